@@ -79,7 +79,9 @@ impl Loaded {
             };
             ends.map(|end| executor(end).map(Mutex::new)).collect::<Result<_>>()
         });
-        let executors = ranks.agree(&doing, executors.flatten())?;
+        // The steps' tables and scratch have taken memory since the first check.
+        let executors = executors.flatten().and_then(|all| check_peak(mesh, &plan).map(|()| all));
+        let executors = ranks.agree(&doing, executors)?;
         let types = |ports: &[Port]| {
             let ty = |port: &Port| ArrayType::of(&plan.buffers[port.buffer]).checked(mesh.shape());
             ports.iter().map(|port| ty(port).map(Arc::new)).collect::<Result<_>>()
@@ -259,11 +261,15 @@ fn check(mesh: &Mesh, plan: &Plan) -> Result<()> {
     }
     let malformed = |why| Error::internal(format!("the plan of `{name}` is malformed: {why}"));
     plan.verify().map_err(malformed)?;
+    check_peak(mesh, plan)
+}
+
+fn check_peak(mesh: &Mesh, plan: &Plan) -> Result<()> {
     if mesh.is_on_gpus() {
         return Ok(());
     }
     let peak = mesh.local_devices().map(|device| u128::from(peak_bytes(plan, device))).sum();
-    check_fits(peak, || format!("the tensors of `{name}` at their peak"))
+    check_fits(peak, || format!("the tensors of `{}` at their peak", plan.name))
 }
 
 /// Its name and its sizes, and a number for all else.

@@ -72,7 +72,7 @@ impl Cpu {
     fn task(&self, job: Box<dyn Job>) -> Result<Box<dyn Task>> {
         let (mut cores, needed) = (lock(&self.cores), job.scratch_bytes());
         if needed > cores.scratch.as_ref().map_or(0, Pages::capacity) {
-            cores.scratch = Some(Pages::new(needed, needed)?);
+            cores.scratch = Some(Pages::scratch(needed)?);
         }
         Ok(Box::new(Prepared { cores: Arc::clone(&self.cores), job }))
     }

@@ -14,14 +14,26 @@ const COLOURS: usize = 7;
 /// Asking the system what is free takes time, so it is done once in this many bytes.
 const UNCHECKED: usize = 32 << 20;
 
-/// The bytes that all pools and scratch areas of the process have asked for.
+/// Memory that no pool provides is checked from this size on, where filling it takes far longer.
+const UNCHECKED_EXTRA: u64 = 1 << 20;
+
+/// The bytes that all pools of the process have asked for.
 static REQUESTED: AtomicUsize = AtomicUsize::new(0);
 static MAPPINGS: AtomicUsize = AtomicUsize::new(0);
 
 /// Refuses more bytes than are free or already ours. `what` names, in the plural, who needs them.
 pub(crate) fn check_fits(bytes: u128, what: impl FnOnce() -> String) -> Result<()> {
     let free = if bytes < UNCHECKED as u128 { None } else { available() };
-    let most = free.map_or(isize::MAX as u64, |free| free + REQUESTED.load(Relaxed) as u64);
+    check(bytes, free.map(|free| free + REQUESTED.load(Relaxed) as u64), what)
+}
+
+/// As [`check_fits`], for memory that can't come from a pool, and so must be free.
+pub(crate) fn check_is_free(bytes: u64, what: impl FnOnce() -> String) -> Result<()> {
+    check(bytes.into(), if bytes < UNCHECKED_EXTRA { None } else { available() }, what)
+}
+
+fn check(bytes: u128, most: Option<u64>, what: impl FnOnce() -> String) -> Result<()> {
+    let most = most.unwrap_or(isize::MAX as u64);
     if bytes <= most.into() {
         return Ok(());
     }
@@ -65,6 +77,22 @@ impl Pages {
             let total = (before + requested) as u128;
             check_fits(total, || format!("with a new block of {requested} bytes, the arrays"))?;
         }
+        let mut pages = Pages::unchecked(capacity, requested)?;
+        REQUESTED.fetch_add(requested, Relaxed);
+        pages.requested = requested;
+        Ok(pages)
+    }
+
+    /// Scratch memory, which no array can use. It is filled now, so that later checks see it as taken.
+    pub fn scratch(bytes: usize) -> Result<Pages> {
+        check_is_free(bytes as u64, || "the work areas of a device's threads".to_owned())?;
+        let pages = Pages::unchecked(bytes, bytes)?;
+        // SAFETY: the pages are new, and as long.
+        unsafe { pages.start.write_bytes(0, bytes) };
+        Ok(pages)
+    }
+
+    fn unchecked(capacity: usize, requested: usize) -> Result<Pages> {
         let (start, mapping) = match capacity < MAPPED {
             // SAFETY: the layout's size isn't zero.
             true => (unsafe { std::alloc::alloc_zeroed(small(capacity)) }, None),
@@ -74,8 +102,7 @@ impl Pages {
             let message = format!("out of memory: the system refused {requested} bytes");
             return Err(Error::resources(message));
         }
-        REQUESTED.fetch_add(requested, Relaxed);
-        Ok(Pages { start, capacity, requested, mapping, heap: None })
+        Ok(Pages { start, capacity, requested: 0, mapping, heap: None })
     }
 
     pub fn on(heap: &'static dyn Heap, capacity: usize) -> Result<Pages> {

@@ -1,9 +1,18 @@
 //! Many 1-D transforms of one kind and length, from strided memory to strided memory.
 
 use super::pencils::Pencils;
+use crate::memory::check_is_free;
+use crate::{Result, lock};
 use axloom_core::DType;
 use axloom_core::plan::FftKind;
-use std::sync::Arc;
+use std::collections::HashMap;
+use std::sync::{Arc, LazyLock, Mutex, Weak};
+
+/// A transform, and whether it takes many lines at a time.
+type Key = (Shape, bool);
+
+/// Every step and device that does the same transform shares its tables.
+static IN_USE: LazyLock<Mutex<HashMap<Key, Weak<dyn Lines>>>> = LazyLock::new(Mutex::default);
 
 /// The same stretch of several lines. Strides are in bytes.
 #[derive(Clone, Copy)]
@@ -78,12 +87,34 @@ impl Shape {
         matches!(self.kind, FftKind::Inverse | FftKind::RealInverse)
     }
 
+    /// The most that rustfft takes while it makes its tables. What is left of the length after its
+    /// small factors needs Bluestein's algorithm, whose inner transform is up to three times as long.
+    pub fn table_bytes(self) -> u64 {
+        let mut rough = self.len;
+        for factor in [2, 3, 5, 7] {
+            while rough.is_multiple_of(factor) {
+                rough /= factor;
+            }
+        }
+        (2 * self.len as u64 + 14 * rough as u64) * self.real.complex().bytes() as u64
+    }
+
     /// `many` says that there are enough lines at a time to fill vectors.
-    pub fn plan(self, many: bool) -> Arc<dyn Lines> {
+    pub fn plan(self, many: bool) -> Result<Arc<dyn Lines>> {
+        let mut in_use = lock(&IN_USE);
+        if let Some(lines) = in_use.get(&(self, many)).and_then(Weak::upgrade) {
+            return Ok(lines);
+        }
+        // rustfft aborts the process if it gets no memory.
+        let len = self.len;
+        check_is_free(self.table_bytes(), || format!("the tables of an FFT of {len} points"))?;
         let abreast = many.then(|| super::abreast::choices(self).next()).flatten();
-        abreast.unwrap_or_else(|| match self.real {
+        let lines = abreast.unwrap_or_else(|| match self.real {
             DType::F32 => Arc::new(Pencils::<f32>::new(self)),
             _ => Arc::new(Pencils::<f64>::new(self)),
-        })
+        });
+        in_use.retain(|_, lines| lines.strong_count() > 0);
+        in_use.insert((self, many), Arc::downgrade(&lines));
+        Ok(lines)
     }
 }

@@ -149,7 +149,7 @@ pub(super) fn prepare(map: &Map, transform: &Transform, threads: usize) -> Resul
     let mut planner = passes::Planner::new(map, transform);
     let passes = planner.passes(sides)?;
     let staged_bytes = planner.staged_bytes.next_multiple_of(64);
-    let thread_bytes = staged_bytes + planner.work_bytes().next_multiple_of(64);
+    let thread_bytes = staged_bytes + planner.work_bytes.next_multiple_of(64);
     let most_tiles = passes.iter().map(|regions| tiles(regions)).max().unwrap_or(0);
     // A lone tile runs on the first thread, and may be far larger than a cache.
     let threads = if most_tiles > 1 { threads } else { 1 };

@@ -1,6 +1,6 @@
 //! Cuts a transform into passes through memory, regions, tiles and sweeps.
 
-use super::lines::{Lines, Shape, Traffic};
+use super::lines::{Shape, Traffic};
 use super::{Place, Region, Sweep, padded};
 use crate::Result;
 use crate::cells::{Grid, Patch, Point, Tiling, extents_of, own_access};
@@ -8,8 +8,6 @@ use crate::executor::{Map, Piece};
 use axloom_core::geometry::{Footprint, Sides, held_sides};
 use axloom_core::plan::{Access, FftKind, Transform};
 use smallvec::SmallVec;
-use std::collections::HashMap;
-use std::sync::Arc;
 
 /// A tile is about this large, unless its transformed dimensions alone are larger.
 const TILE_BYTES: u64 = 256 << 10;
@@ -32,7 +30,8 @@ pub(super) struct Planner<'a> {
     map: &'a Map<'a>,
     transform: &'a Transform,
     target: Access,
-    lines: HashMap<(Shape, bool), Arc<dyn Lines>>,
+    /// The most scratch that any stage's lines need.
+    pub work_bytes: usize,
     /// The most that a staged tile takes.
     pub staged_bytes: usize,
 }
@@ -45,11 +44,7 @@ fn innermost(strides: &[i64], extents: &[u64]) -> Option<usize> {
 impl<'a> Planner<'a> {
     pub fn new(map: &'a Map<'a>, transform: &'a Transform) -> Planner<'a> {
         let target = own_access(map, transform.target);
-        Planner { map, transform, target, lines: HashMap::new(), staged_bytes: 0 }
-    }
-
-    pub fn work_bytes(&self) -> usize {
-        self.lines.values().map(|lines| lines.scratch_bytes()).max().unwrap_or(0)
+        Planner { map, transform, target, work_bytes: 0, staged_bytes: 0 }
     }
 
     /// The bytes of an element between stages.
@@ -109,7 +104,7 @@ impl<'a> Planner<'a> {
             let mut extents = area.extents.clone();
             stages.iter().for_each(|&(axis, _)| extents[axis] = written[axis].len);
             let target = map.piece(&self.target, &to, &area.start, &extents)?;
-            let region = self.region(slabs, target, [area.extents, extents], stages);
+            let region = self.region(slabs, target, [area.extents, extents], stages)?;
             regions.push(Region { first_tile: super::tiles(&regions), ..region });
         }
         Ok(regions)
@@ -122,7 +117,7 @@ impl<'a> Planner<'a> {
         mut target: Piece,
         [mut read, mut written]: [Point; 2],
         stages: &[Stage],
-    ) -> Region {
+    ) -> Result<Region> {
         let is_batch = |dim: usize| stages.iter().all(|stage| stage.0 != dim);
         // One more dimension, of extent 1, gives even a lone line something to be taken along.
         for extents in [&mut read, &mut written] {
@@ -186,7 +181,7 @@ impl<'a> Planner<'a> {
                     vec![(staged.clone(), between[axis])],
                     to,
                     stages,
-                ));
+                )?);
                 continue;
             }
             for (corner, _) in slabs.iter().filter(|(cell, _)| cell.start[axis] == 0) {
@@ -200,11 +195,11 @@ impl<'a> Planner<'a> {
                 let stretch =
                     |(cell, piece): &Slab| (Place::Block(piece.clone()), cell.extents[axis]);
                 let from = slabs.iter().filter(is_level).map(stretch).collect();
-                sweeps.push(self.sweep(shape, axis, part, from, to, stages));
+                sweeps.push(self.sweep(shape, axis, part, from, to, stages)?);
             }
         }
         let delivery = is_delivered.then_some((target, self.complex_width() as usize));
-        Region { first_tile: 0, tiling, sweeps, delivery }
+        Ok(Region { first_tile: 0, tiling, sweeps, delivery })
     }
 
     fn shape(&self, kind: FftKind, longer: u64, written: u64) -> Shape {
@@ -236,7 +231,7 @@ impl<'a> Planner<'a> {
         from: Vec<(Place, u64)>,
         to: &Place,
         stages: &[Stage],
-    ) -> Sweep {
+    ) -> Result<Sweep> {
         let merit = |&dim: &usize| {
             let nearest = from[0].0.strides()[dim].min(to.strides()[dim]);
             (part.extents[dim].min(FEW_LINES), -nearest, -from[0].0.strides()[dim])
@@ -255,15 +250,18 @@ impl<'a> Planner<'a> {
             Place::Block(piece) => is_cold && !self.map.is_staged_at(piece.base),
             Place::Staged(_) => false,
         };
-        Sweep {
-            lines: Arc::clone(self.lines.entry((shape, many)).or_insert_with(|| shape.plan(many))),
+        let traffic = Traffic { cold_source: is_cold(&from[0].0), cold_target: is_cold(to) };
+        let lines = shape.plan(many)?;
+        self.work_bytes = self.work_bytes.max(lines.scratch_bytes());
+        Ok(Sweep {
+            lines,
             axis,
             across,
             transformed: stages.iter().map(|&(dim, _)| (dim, part.extents[dim])).collect(),
-            traffic: Traffic { cold_source: is_cold(&from[0].0), cold_target: is_cold(to) },
+            traffic,
             from,
             to: to.clone(),
             start: part.start,
-        }
+        })
     }
 }

@@ -7,6 +7,9 @@ use crate::tests::fft::naive_dft;
 use axloom_core::DType;
 use axloom_core::plan::FftKind::*;
 use num_complex::Complex64;
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::cell::Cell;
+use std::sync::Arc;
 
 /// Lines in a block of their own, with every other byte set.
 struct Block {
@@ -59,7 +62,7 @@ fn check(shape: Shape, strides: [usize; 2]) {
     };
     let expected: Vec<_> =
         (0..COUNT).map(|line| naive_dft(shape.kind, shape.len, &signal(line))).collect();
-    for lines in choices(shape).chain([shape.plan(false)]) {
+    for lines in choices(shape).chain([shape.plan(false).unwrap()]) {
         let [from, to] =
             [0, 1].map(|side| Block::new(shape.real, parts[side], lens[side], strides));
         for (line, element) in (0..COUNT).flat_map(|line| (0..lens[0]).map(move |k| (line, k))) {
@@ -95,4 +98,55 @@ fn every_engine_matches_the_definition_and_writes_only_its_lines() {
             }
         }
     }
+}
+
+thread_local! {
+    /// The bytes that this thread has from the allocator, and the most that it has had.
+    static HELD: Cell<[i64; 2]> = const { Cell::new([0; 2]) };
+}
+
+struct Counting;
+
+fn count(change: i64) {
+    HELD.with(|held| held.update(|[now, most]| [now + change, most.max(now + change)]));
+}
+
+// SAFETY: the system's allocator does all the work.
+unsafe impl GlobalAlloc for Counting {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        count(layout.size() as i64);
+        // SAFETY: the caller keeps the same contract.
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
+        count(-(layout.size() as i64));
+        // SAFETY: as above.
+        unsafe { System.dealloc(pointer, layout) }
+    }
+}
+
+#[global_allocator]
+static ALLOCATOR: Counting = Counting;
+
+#[test]
+fn the_bound_on_a_transforms_tables_holds_and_is_not_far_off() {
+    // A power of two, smooth lengths, primes for both of rustfft's algorithms, and mixtures.
+    for len in [65_536, 60_000, 78_125, 65_537, 65_539, 49_157, 2 * 32_771, 251 * 257, 64 * 1009] {
+        for kind in [Forward, RealForward, RealInverse] {
+            let shape = Shape { kind, len, real: DType::F32 };
+            HELD.set([0; 2]);
+            let lines = shape.plan(false).unwrap();
+            let (most, bound) = (HELD.get()[1] as u64, shape.table_bytes());
+            assert!(most <= bound && bound < 10 * most, "{kind} of {len}: {most} for {bound}");
+            assert!(Arc::ptr_eq(&lines, &shape.plan(false).unwrap()), "the tables aren't shared");
+        }
+    }
+}
+
+#[test]
+fn tables_that_no_machine_could_hold_are_refused() {
+    let shape = Shape { kind: Forward, len: (1 << 40) + 15, real: DType::F64 };
+    let refusal = shape.plan(false).err().unwrap().to_string();
+    assert!(refusal.contains("out of memory: the tables of an FFT of 1099511627791"), "{refusal}");
 }
