@@ -7,6 +7,7 @@ mod doctor;
 mod explain;
 #[cfg(feature = "cuda")]
 mod gpu;
+mod limits;
 #[cfg(feature = "mpi")]
 mod mpi;
 mod stages;

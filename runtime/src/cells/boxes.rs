@@ -155,6 +155,12 @@ impl Tiling {
         self
     }
 
+    /// The same tiles, as far as they fit, over a smaller box.
+    pub fn within(&self, extents: &[u64]) -> Tiling {
+        let sizes = self.sizes.iter().zip(extents).map(|(&size, &n)| size.min(n.max(1)));
+        Tiling { extents: extents.into(), sizes: sizes.collect() }
+    }
+
     /// Of a full tile.
     pub fn points(&self) -> u64 {
         self.sizes.iter().fold(1, |points, &size| points.saturating_mul(size))

@@ -14,6 +14,14 @@ use smallvec::SmallVec;
 const TASK_WORK: u64 = 1 << 20;
 /// A matrix is cut at multiples of this, which suits the product's blocks of registers.
 const PANEL: u64 = 16;
+/// `gemm` sums in another order if both sides of the result are at most this long, or if one is
+/// shorter than [`NARROW`].
+const SMALL: u64 = 64;
+const NARROW: u64 = 4;
+/// The tasks to aim for where the cut may not depend on the threads. Each piece of a small matrix
+/// packs the other factor again, which a narrow one needn't.
+const SMALL_TASKS: u64 = 4;
+const NARROW_TASKS: u64 = 128;
 
 /// A loop, with its strides in bytes in the left factor, the right one and the target.
 #[derive(Clone, Copy)]
@@ -54,7 +62,11 @@ struct Contract {
     operands: [Piece; 3],
     /// The loops that the target depends on. The last two are the matrix's rows and columns.
     kept: Vec<Loop>,
+    /// Shares out the batch, and leaves the matrices whole.
     tiling: Tiling,
+    /// The position in `kept` of the matrix's longer side, and the pieces that it is cut into.
+    longer: usize,
+    pieces: u64,
     /// The product's own sum, and those around it.
     depth: Loop,
     summed: Vec<Loop>,
@@ -82,22 +94,32 @@ pub(super) fn prepare(
     kept.extend([rows, columns]);
     let lens: Point = kept.iter().map(|one| one.len).collect();
     let task = (TASK_WORK / summed.iter().fold(depth.len, |work, one| work * one.len)).max(1);
-    let mut tiling = Tiling::whole(&lens).shrunk(task, |dim| (dim < batch).then_some(1));
-    // A cut matrix has its other factor packed again, so only idle threads justify that.
-    if tiling.len() < 4 * threads && !tiling.len().is_multiple_of(threads) {
-        let longer = batch + usize::from(columns.len > rows.len);
-        let share = tiling.points().div_ceil(threads as u64).max(task);
-        tiling =
-            tiling.shrunk(share.saturating_add(share / 8), |dim| (dim == longer).then_some(PANEL));
-    }
+    let tiling = Tiling::whole(&lens).shrunk(task, |dim| (dim < batch).then_some(1));
+    let sides = [rows.len.min(columns.len), rows.len.max(columns.len)];
+    let pieces = pieces(sides, tiling.len() as u64, threads as u64);
     Ok(Box::new(Contract {
         dtype: map.plan.buffers[target].dtype,
         operands,
         kept,
+        longer: batch + usize::from(columns.len > rows.len),
+        pieces: pieces.min(tiling.points().div_ceil(task)).max(1),
         tiling,
         depth,
         summed,
     }))
+}
+
+/// How many pieces to cut the longer side of each matrix into, given the tasks of the batch. The
+/// threads have a say only where every piece is summed in the order of the whole.
+fn pieces([shorter, longer]: [u64; 2], tasks: u64, threads: u64) -> u64 {
+    let least = if shorter > SMALL { PANEL } else { SMALL + PANEL };
+    if shorter < NARROW || longer < 2 * least {
+        let wanted = if shorter < NARROW { NARROW_TASKS } else { SMALL_TASKS };
+        return (wanted / tasks).min(longer / PANEL / shorter.div_ceil(SMALL / 2));
+    }
+    // A cut matrix has its other factor packed again, so only idle threads justify that.
+    let leaves_idle = tasks < 4 * threads && !tasks.is_multiple_of(threads);
+    if leaves_idle { threads.min(longer / least) } else { 1 }
 }
 
 /// The offsets of a point of some loops in the three operands.
@@ -110,7 +132,13 @@ fn advance(mut at: [*mut u8; 3], loops: &[Loop], point: &[u64]) -> [*mut u8; 3] 
 
 impl Contract {
     unsafe fn multiply<T: Copy + 'static>(&self, index: usize, bases: &Bases, one: T) {
-        let tile = self.tiling.tile(index);
+        let (mut tile, nth) =
+            (self.tiling.tile(index / self.pieces as usize), index as u64 % self.pieces);
+        let len = tile.extents[self.longer];
+        let edge =
+            |nth| if nth == self.pieces { len } else { len / PANEL * nth / self.pieces * PANEL };
+        (tile.start[self.longer], tile.extents[self.longer]) =
+            (edge(nth), edge(nth + 1) - edge(nth));
         let batch = self.kept.len() - 2;
         let first = advance(
             self.operands.each_ref().map(|piece| piece.address(bases, &[])),
@@ -149,7 +177,7 @@ impl Contract {
 impl Job for Contract {
     unsafe fn run(&self, bases: &Bases, team: &mut Team, _: Shared) -> Result<()> {
         // SAFETY: the caller vouches for the bases, and each type is that of the dtype.
-        team.share(self.tiling.len(), &|_, index| unsafe {
+        team.share(self.tiling.len() * self.pieces as usize, &|_, index| unsafe {
             match self.dtype {
                 DType::F32 => self.multiply(index, bases, 1f32),
                 DType::F64 => self.multiply(index, bases, 1f64),

@@ -65,9 +65,15 @@ pub(super) fn prepare(map: &Map, launch: &Launch) -> Result<Box<dyn Job>> {
     Ok(Box::new(Calls::new(map, launch)?))
 }
 
-/// It depends on sizes alone, so that the number of threads can't change a result.
-fn tiling(launch: &Launch, grid: &Grid, extents: &[u64], output_bytes: u64) -> Tiling {
-    let dims = extents.len();
+/// The tiles of a portion of a device's `whole` box. The chunks of a reduction depend on that box
+/// alone, so that neither the threads nor the slices of an exchange can change a result.
+fn tiling(
+    launch: &Launch,
+    grid: &Grid,
+    [whole, portion]: [&[u64]; 2],
+    output_bytes: u64,
+) -> Tiling {
+    let dims = whole.len();
     let grain = |role: Role| {
         move |dim: usize| {
             let may_cut = launch.roles[dim] == role && !launch.uncut[dim];
@@ -75,11 +81,9 @@ fn tiling(launch: &Launch, grid: &Grid, extents: &[u64], output_bytes: u64) -> T
         }
     };
     let points_of = |keep: &dyn Fn(usize) -> bool| -> u64 {
-        (0..dims)
-            .filter(|&dim| keep(dim))
-            .fold(1, |points, dim| points.saturating_mul(extents[dim]))
+        (0..dims).filter(|&dim| keep(dim)).fold(1, |points, dim| points.saturating_mul(whole[dim]))
     };
-    let mut tiling = Tiling::whole(extents);
+    let mut tiling = Tiling::whole(whole);
     let mut points = TILE_WORK / u64::from(launch.work.max(1));
     let outer_cells = points_of(&|dim| dim + 1 < dims && grain(Role::Parallel)(dim).is_some());
     if output_bytes > 0 && outer_cells < MOST_CHUNKS && !launch.roles.contains(&Role::Serial) {
@@ -95,7 +99,7 @@ fn tiling(launch: &Launch, grid: &Grid, extents: &[u64], output_bytes: u64) -> T
     if (1..dims).any(|dim| grid.is_cut(dim)) {
         points = points.min(CACHED_POINTS);
     }
-    tiling.shrunk(points.max(1), grain(Role::Parallel))
+    tiling.within(portion).shrunk(points.max(1), grain(Role::Parallel))
 }
 
 impl Calls {
@@ -105,7 +109,8 @@ impl Calls {
         let lacking =
             || Error::executable(format!("the executable has no kernel {}", launch.kernel));
         let kernel = *map.kernels.functions.get(launch.kernel).ok_or_else(lacking)?;
-        let sides = map.portion.of(held_sides(&launch.domain, &plan.mesh, map.device));
+        let held = held_sides(&launch.domain, &plan.mesh, map.device);
+        let (whole, sides) = (extents_of(&held), map.portion.of(held));
         let (dims, extents) = (sides.len(), extents_of(&sides));
         let (outputs, output_bytes) = outputs(map, launch, &sides)?;
         let Cells { grid, slots, words, bases } = Cells::new(map, launch, &sides)?;
@@ -118,7 +123,7 @@ impl Calls {
                 .iter()
                 .map(|access| plan.buffers[access.buffer].dtype.bytes() as i64)
                 .collect(),
-            tiling: tiling(launch, &grid, &extents, output_bytes as u64),
+            tiling: tiling(launch, &grid, [&whole, &extents], output_bytes as u64),
             grid,
             words,
             bases,

@@ -1,11 +1,14 @@
 use super::*;
 use num_complex::Complex64;
 
-/// Contracts operands that use the given dimensions, in the given orders.
-fn check(random: &mut Random, mesh: &Mesh, dtype: DType, domain: &[Cut], dims: [Vec<usize>; 3]) {
-    let extents: Vec<u64> = domain.iter().map(|cut| cut.size).collect();
-    let sizes = dims.each_ref().map(|dims| permuted(&extents, dims));
-    let values = [0, 1].map(|side| random_numbers(random, dtype, &sizes[side]));
+/// Contracts two operands. Each of the three uses the given dimensions, in the given order.
+fn product(
+    mesh: &Mesh,
+    dtype: DType,
+    domain: &[Cut],
+    dims: &[Vec<usize>; 3],
+    values: &[Vec<f64>; 2],
+) -> Vec<f64> {
     let mut builder = Builder::new(mesh);
     let [left, right] =
         [0, 1].map(|side| builder.param(dtype, &permuted(domain, &dims[side]), &values[side]));
@@ -19,7 +22,13 @@ fn check(random: &mut Random, mesh: &Mesh, dtype: DType, domain: &[Cut], dims: [
     };
     builder.plan.steps.extend([step, Step::Free(left), Step::Free(right)]);
     builder.result(target);
+    numbers(&builder.run(&[]).results[0])
+}
 
+fn check(random: &mut Random, mesh: &Mesh, dtype: DType, domain: &[Cut], dims: [Vec<usize>; 3]) {
+    let extents: Vec<u64> = domain.iter().map(|cut| cut.size).collect();
+    let sizes = dims.each_ref().map(|dims| permuted(&extents, dims));
+    let values = [0, 1].map(|side| random_numbers(random, dtype, &sizes[side]));
     let parts = if dtype.is_complex() { 2 } else { 1 };
     let mut expected = vec![0.0; sizes[2].iter().product::<u64>() as usize * parts];
     let mut point = vec![0; extents.len()];
@@ -43,8 +52,8 @@ fn check(random: &mut Random, mesh: &Mesh, dtype: DType, domain: &[Cut], dims: [
             .zip([product.re, product.im])
             .for_each(|(sum, term)| *sum += term);
     }
-    let plan = builder.plan.to_string();
-    assert_eq!(numbers(&builder.run(&[]).results[0]), expected, "{plan}");
+    let found = product(mesh, dtype, domain, &dims, &values);
+    assert_eq!(found, expected, "{dtype} over {domain:?}, in the orders {dims:?}");
 }
 
 #[test]
@@ -75,4 +84,35 @@ fn a_large_product_is_shared_among_threads() {
         &domain,
         [vec![0, 2], vec![1, 2], vec![0, 1]],
     );
+}
+
+#[test]
+fn the_number_of_threads_changes_no_bit_of_a_product() {
+    let shapes = [
+        [24, 24, 5000],
+        [100, 100, 1000],
+        [64, 130, 700],
+        [5, 161, 3000],
+        [65, 161, 700],
+        [1, 3001, 1100],
+        [3, 1027, 1100],
+        [1300, 1100, 2],
+    ];
+    for (seed, extents) in (0..).zip(shapes.repeat(2)) {
+        let random = &mut Random(seed);
+        // The other dtypes' products aren't optimised in tests.
+        let dtype = if seed % 8 == 3 { DType::F64 } else { DType::F32 };
+        let dims = [[0, 2], [1, 2], [0, 1]].map(|dims| permuted(&dims, &random.order(2)));
+        let values = [0, 1].map(|side| {
+            let whole = random_numbers(random, dtype, &permuted(&extents, &dims[side]));
+            Vec::from_iter(whole.iter().map(|number| number / 7.0))
+        });
+        let on = |threads| {
+            product(&mesh([1, 1], threads), dtype, &extents.map(Cut::whole), &dims, &values)
+        };
+        let alone = on(1);
+        for threads in [2, 7] {
+            assert!(on(threads) == alone, "{extents:?} in {dims:?}, on {threads} threads");
+        }
+    }
 }
