@@ -80,6 +80,15 @@ impl DType {
         }
     }
 
+    /// The type in which long sums of it accumulate.
+    pub fn widened(self) -> DType {
+        match self {
+            F32 => F64,
+            Cf32 => Cf64,
+            other => other,
+        }
+    }
+
     /// The least and the greatest value of an integer type or of `bool`.
     pub fn integer_range(self) -> Option<(i128, i128)> {
         match self {

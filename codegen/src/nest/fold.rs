@@ -36,11 +36,7 @@ impl Fold {
         };
         let dtype = kernel.operands[operand].dtype;
         let long_sum = combine == Combine::Sum && schedule.terms.is_none_or(|n| n > NARROW_TERMS);
-        let accumulator = match dtype {
-            DType::F32 if long_sum => DType::F64,
-            DType::Cf32 if long_sum => DType::Cf64,
-            _ => dtype,
-        };
+        let accumulator = if long_sum { dtype.widened() } else { dtype };
         Some(Fold { kind, operand, value, combine, dtype, accumulator })
     }
 

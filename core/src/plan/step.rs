@@ -50,7 +50,7 @@ pub struct Access {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Launch {
     pub kernel: usize,
-    /// It has no halo.
+    /// It has a halo only if the kernel asks for no position, which could then lie past the end.
     pub domain: Domain,
     pub roles: SmallVec<[Role; 4]>,
     /// For each dimension, whether each call must cover all that the device has of it.

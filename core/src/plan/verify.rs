@@ -182,11 +182,6 @@ impl<'a> State<'a> {
         Ok(buffer)
     }
 
-    fn domain(&self, domain: &Domain) -> Verdict {
-        require!(domain.iter().all(|cut| cut.halo.is_none()), "the domain has a halo");
-        domain.iter().try_for_each(|cut| cut.verify(&self.plan.mesh))
-    }
-
     fn copy(&self, source: &Access, target: BufferId) -> Verdict {
         let to = self.write(target)?;
         let from = self.access(source, to.axes.len())?;
@@ -200,7 +195,7 @@ impl<'a> State<'a> {
 
     fn launch(&self, launch: &Launch) -> Verdict {
         let dims = launch.domain.len();
-        self.domain(&launch.domain)?;
+        launch.domain.iter().try_for_each(|cut| cut.verify(&self.plan.mesh))?;
         require!(
             launch.roles.len() == dims && launch.uncut.len() == dims,
             "a dimension lacks a role"
@@ -255,7 +250,8 @@ impl<'a> State<'a> {
     }
 
     fn contract(&self, domain: &Domain, accesses: [&Access; 3]) -> Verdict {
-        self.domain(domain)?;
+        require!(domain.iter().all(|cut| cut.halo.is_none()), "the domain has a halo");
+        domain.iter().try_for_each(|cut| cut.verify(&self.plan.mesh))?;
         let dtype = self.write(accesses[2].buffer)?.dtype;
         require!(dtype.is_inexact(), "a contraction is in {dtype}");
         for access in accesses {

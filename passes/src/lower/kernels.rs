@@ -12,7 +12,7 @@ use axloom_core::{Combine, Cut, DType, Elementwise, Layout, Scalar};
 use axloom_dsl::ir::{Axis, Op};
 
 impl Lowering<'_> {
-    fn launch(&mut self, nest: &Nest, body: Body, site: &Site) {
+    pub(super) fn launch(&mut self, nest: &Nest, body: Body, site: &Site) {
         let loops: Vec<_> = nest.loops.iter().map(|own| (own.cut.clone(), own.role)).collect();
         let (kernel, mut launch) = body.finish(&loops, &self.plan.buffers, &self.plan.mesh, site);
         launch.kernel = *self.kernel_numbers.entry(kernel).or_insert_with_key(|kernel| {
@@ -23,7 +23,7 @@ impl Lowering<'_> {
     }
 
     /// Launches a kernel with the effect that `effect` gives at each of an iteration's points.
-    fn run(
+    pub(super) fn run(
         &mut self,
         nest: &Nest,
         site: &Site,
@@ -62,22 +62,6 @@ impl Lowering<'_> {
                 true => Effect::Reduce { operand, value, combine: combine(node) },
                 false => Effect::Store { operand, value },
             }
-        });
-    }
-
-    pub(super) fn scatter(&mut self, node: &Node, axes: &[Axis], add: bool) {
-        let (base, table) =
-            (self.buffer_of[node.inputs[0]], self.define(node.outputs[0], &node.site));
-        self.steps.extend([Step::Share { from: base, to: table }, Step::Own(table)]);
-        let shape = &self.placed.ty(node.outputs[0]).shape;
-        let is_passed = |axis: &Axis| shape.has(axis) && !axes.contains(axis);
-        let nest =
-            self.nest(node, |axis| if is_passed(axis) { Role::Parallel } else { Role::Serial });
-        self.run(&nest, &node.site, |expression, point| {
-            let (operand, indices) =
-                expression.table(node.outputs[0], axes, &node.inputs[1..], point);
-            let value = expression.value(node.inputs[node.inputs.len() - 1], point);
-            Effect::Scatter { operand, indices, value, add }
         });
     }
 

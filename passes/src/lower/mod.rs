@@ -8,6 +8,7 @@ mod lifetimes;
 mod nest;
 mod point;
 mod reach;
+mod scatter;
 mod transforms;
 
 pub use transforms::join_transforms;

@@ -47,6 +47,24 @@ fn a_particles_corner_weights_never_reach_memory() {
 }
 
 #[test]
+fn a_table_accumulates_in_double_precision_only_where_updates_far_outnumber_its_elements() {
+    let source = "#[axis_resources(n = a)]
+        pub fn f(t: f32[bin], at: i32[n], v: f32[n]) -> f32[bin] {
+            let mut t = t;
+            t[bin = at] += v;
+            t
+        }";
+    for (n, is_widened) in [(800, false), (801, true)] {
+        for mesh in [[1, 1], [16, 1]] {
+            let plan = planned(source, mesh, &[("bin", 100), ("n", n)]).plan;
+            let is_double = |buffer: usize| plan.buffers[buffer].dtype == axloom_core::DType::F64;
+            assert_eq!((0..plan.buffers.len()).any(is_double), is_widened, "{plan}");
+            assert!(!plan.exchanges.iter().any(|exchange| is_double(exchange.buffer)), "{plan}");
+        }
+    }
+}
+
+#[test]
 fn a_sum_of_products_goes_to_the_gemm_however_it_is_written() {
     for product in ["dot(p, q, k)", "sum(p * q, k)", "sum(q * broadcast(p, j), k)"] {
         let source = format!("pub fn f(p: f32[i, k], q: f32[k, j]) -> f32[i, j] {{ {product} }}");

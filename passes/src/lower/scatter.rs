@@ -1,0 +1,67 @@
+//! Indexed stores and sums. A long sum of single precision goes through a table of doubles.
+
+use super::Lowering;
+use super::body::{Body, Reach};
+use super::nest::{Loop, Nest};
+use crate::placed::Node;
+use axloom_core::Elementwise;
+use axloom_core::kernel::{Effect, Role};
+use axloom_core::plan::{Access, Buffer, BufferId, Coord, Site, Step};
+use axloom_dsl::ir::Axis;
+
+/// With more terms than this for each element, two more passes over the table cost little.
+const NARROW_TERMS: u64 = 8;
+
+impl Lowering<'_> {
+    pub(super) fn scatter(&mut self, node: &Node, axes: &[Axis], add: bool) {
+        let (output, site) = (node.outputs[0], &node.site);
+        let (base, table) = (self.buffer_of[node.inputs[0]], self.define(output, site));
+        let (ty, domain) = (self.placed.ty(output), self.placed.domain_shape(node));
+        // Global sizes decide, so that the accuracy is the same on every mesh.
+        let is_long = add && domain.elements() > NARROW_TERMS * ty.shape.elements();
+        let dtype = if is_long { ty.dtype.widened() } else { ty.dtype };
+        let is_widened = dtype != ty.dtype;
+        if is_widened {
+            let sums = Buffer { dtype, ..self.plan.buffers[table].clone() };
+            self.buffer_of[output] = self.add_buffer(sums);
+            self.convert(base, self.buffer_of[output], site);
+        } else {
+            self.steps.extend([Step::Share { from: base, to: table }, Step::Own(table)]);
+        }
+        let is_passed = |axis: &Axis| ty.shape.has(axis) && !axes.contains(axis);
+        let nest =
+            self.nest(node, |axis| if is_passed(axis) { Role::Parallel } else { Role::Serial });
+        self.run(&nest, site, |expression, point| {
+            let (operand, indices) = expression.table(output, axes, &node.inputs[1..], point);
+            let mut value = expression.value(node.inputs[node.inputs.len() - 1], point);
+            if is_widened {
+                value = expression.body.apply(Elementwise::Cast(dtype), &[value]);
+            }
+            Effect::Scatter { operand, indices, value, add }
+        });
+        if is_widened {
+            let sums = std::mem::replace(&mut self.buffer_of[output], table);
+            self.convert(sums, table, site);
+        }
+    }
+
+    /// Fills a new buffer with all that a device holds of another of its layout, halos included.
+    fn convert(&mut self, source: BufferId, target: BufferId, site: &Site) {
+        self.steps.push(Step::Allocate { buffer: target, reuse: None });
+        let Buffer { axes, layout, dtype, .. } = &self.plan.buffers[target];
+        let loops = axes.iter().zip(&layout.cuts).map(|(axis, cut)| Loop {
+            axis: Axis::new(axis),
+            cut: cut.clone(),
+            role: Role::Parallel,
+        });
+        let (nest, mut body) = (Nest { loops: loops.collect(), unrolled: vec![] }, Body::default());
+        let [from, to] = [source, target].map(|buffer| {
+            let coords = (0..axes.len()).map(Coord::along).collect();
+            body.operand(Access { buffer, coords, exchange: None }, Reach::default())
+        });
+        let value = body.load(from, &[], self.plan.buffers[source].dtype);
+        let value = body.apply(Elementwise::Cast(*dtype), &[value]);
+        body.effects.push(Effect::Store { operand: to, value });
+        self.launch(&nest, body, site);
+    }
+}
