@@ -18,7 +18,7 @@ HERE = Path(__file__).resolve().parent
 ROOT = HERE.parent.parent
 sys.path.insert(0, str(ROOT / "tests" / "cases"))
 
-from check import ELF_HEADER, MANIFEST, RUNNERS
+from binaries import ELF_HEADER, MANIFEST, RUNNERS
 from run import select
 
 MOST_BYTES = 50_000_000
@@ -43,6 +43,9 @@ def timed_programs(small: bool) -> dict[str, tuple[Path, int, list[str]]]:
     for name in ("elementwise", "transposed"):
         flags = ["--fn", name, "--size", f"x={side},y={side}"]
         programs[name] = (HERE / "bandwidth.axl", side, flags)
+    # An `f32` block of this side has 2.1 GiB.
+    side = 24 if small else 24_000
+    programs["large"] = (HERE / "large.axl", side, ["--size", f"x={side},y={side}"])
     return programs
 
 
@@ -72,8 +75,9 @@ def main() -> None:
     bundle.mkdir(parents=True)
     shutil.copytree(ROOT / "tests" / "cases", bundle / "cases", ignore=lambda *_: ["__pycache__"])
     shutil.move(bundle / "cases" / "run.py", bundle)
-    for script in (HERE / "check.py", ROOT / "benches" / "workloads.py"):
-        shutil.copy(script, bundle)
+    for script in ("binaries.py", "check.py", "driver.py", "speeds.py"):
+        shutil.copy(HERE / script, bundle)
+    shutil.copy(ROOT / "benches" / "workloads.py", bundle)
     for backend in RUNNERS:
         (bundle / backend).mkdir()
     for runner in set(RUNNERS.values()):
