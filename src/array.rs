@@ -3,8 +3,8 @@
 use crate::element::{self, Element};
 use crate::placement::{self, Placement};
 use crate::{Block, BlockMut, Error, ErrorKind, Mesh, Result};
-use axloom_core::staging::Staging;
-use axloom_runtime::files::{self, NpyReader};
+use axloom_io::NpyReader;
+use axloom_io::Staging;
 use ndarray::{ArrayD, AsArray, Dimension, Slice};
 use std::fmt;
 use std::marker::PhantomData;
@@ -117,7 +117,8 @@ impl<T: Element> Array<T> {
         opened: axloom_runtime::Result<NpyReader>,
     ) -> Result<Self> {
         let names: Vec<_> = placement.names().collect();
-        let checked = opened.and_then(|file| file.check_rank(&names).map(|()| file));
+        let checked =
+            opened.and_then(|file| file.check_kind().and(file.check_rank(&names)).map(|()| file));
         let file = mesh.runtime().ranks().agree("opening a file", checked).map_err(Error::of)?;
         let ty = placement.with_shape(T::DTYPE, file.shape())?;
         Ok(Array::new(mesh, file.to_array(mesh.runtime(), ty).map_err(Error::of)?))
@@ -129,8 +130,8 @@ impl<T: Element> Array<T> {
     /// If the file can't be written. Whatever had its name is then left as it was.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         let mut staging = Staging::default();
-        files::save_array(&mut staging, path.as_ref(), &self.untyped).map_err(Error::of)?;
-        files::commit(self.mesh.runtime().ranks(), staging).map_err(Error::of)
+        axloom_io::save_array(&mut staging, path.as_ref(), &self.untyped).map_err(Error::of)?;
+        axloom_io::commit(self.mesh.runtime().ranks(), staging).map_err(Error::of)
     }
 
     /// Gathers the whole array, with its dimensions in the order of [`Array::axes`].

@@ -2,8 +2,7 @@
 
 use crate::placement::Placement;
 use crate::{Array, Element, Error, Mesh, Result};
-use axloom_core::staging::Staging;
-use axloom_runtime::files;
+use axloom_io::Staging;
 use std::fmt;
 use std::path::Path;
 
@@ -21,15 +20,16 @@ use std::path::Path;
 /// assert_eq!(again.to_ndarray()?, bias.to_ndarray()?);
 /// # Ok::<(), axloom::Error>(())
 /// ```
-pub struct Safetensors(files::Safetensors);
+pub struct Safetensors(axloom_io::Safetensors);
 
 impl Safetensors {
-    /// Reads a file's header, and none of its tensors.
+    /// Reads a file's header, and none of its tensors. A path that ends in `.json` is the index of
+    /// a sharded checkpoint, such as `model.safetensors.index.json`.
     ///
     /// # Errors
     /// If the file is missing, or its tensors don't fill it exactly as its header says.
     pub fn open(path: impl AsRef<Path>) -> Result<Safetensors> {
-        files::Safetensors::open(path.as_ref()).map(Safetensors).map_err(Error::of)
+        axloom_io::Safetensors::open(path.as_ref()).map(Safetensors).map_err(Error::of)
     }
 
     /// Writes arrays and structs under their names. A struct's fields are named `NAME.FIELD`.
@@ -44,8 +44,9 @@ impl Safetensors {
         // What is on a mesh of several processes must be written by all of them.
         let ranks = all.0.iter().map(|(_, array)| array.mesh().ranks());
         let ranks = ranks.max_by_key(|ranks| ranks.count()).cloned().unwrap_or_default();
-        files::save_safetensors(&ranks, &mut staging, path.as_ref(), &all.0).map_err(Error::of)?;
-        files::commit(&ranks, staging).map_err(Error::of)
+        axloom_io::save_safetensors(&ranks, &mut staging, path.as_ref(), &all.0)
+            .map_err(Error::of)?;
+        axloom_io::commit(&ranks, staging).map_err(Error::of)
     }
 
     /// The names of its tensors, sorted.

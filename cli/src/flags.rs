@@ -1,7 +1,9 @@
 //! The flags that every way of running a program takes.
 
 use crate::{Failure, Result};
+use axloom_core::Number;
 use clap::{Args, ValueEnum};
+use std::num::NonZeroU32;
 use std::path::PathBuf;
 
 /// `NAME=VALUE`.
@@ -15,6 +17,11 @@ pub fn assignment(text: &str) -> std::result::Result<Assignment<String>, String>
         }
         _ => Err("expected NAME=VALUE".to_owned()),
     }
+}
+
+pub fn count(text: &str) -> std::result::Result<NonZeroU32, String> {
+    let count = Number::parse(text).and_then(|number| NonZeroU32::new(number.whole()?));
+    count.ok_or_else(|| format!("`{text}` is not a whole number from 1 to 2^32 - 1"))
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
@@ -81,4 +88,11 @@ pub struct CallFlags {
     /// Write when each device ran each step of one call, for Perfetto
     #[arg(long, value_name = "FILE.json")]
     pub trace: Option<PathBuf>,
+}
+
+impl CallFlags {
+    /// The files that it asks for, beside the results.
+    pub fn reports(&self) -> impl Iterator<Item = &PathBuf> {
+        self.stats.iter().chain(&self.trace)
+    }
 }

@@ -1,12 +1,11 @@
 //! The values of `--in`.
 
 use crate::{Assignment, Result, tell};
-use axloom_core::{DType, HostTensor};
-use axloom_runtime::files::{NpyReader, Purpose};
+use axloom_core::{DType, HostTensor, Number};
+use axloom_io::{NpyReader, Purpose};
 use axloom_runtime::{Array, Loaded};
-use num_complex::{Complex32, Complex64};
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 /// A tensor that an entry point takes.
 pub struct Parameter {
@@ -72,6 +71,14 @@ impl Inputs {
         files.collect()
     }
 
+    /// Every file that an input is read from.
+    pub fn files(&self) -> impl Iterator<Item = &PathBuf> {
+        self.0.iter().flat_map(|(_, input)| match input {
+            Some(Input::File(file)) => file.files(),
+            _ => &[],
+        })
+    }
+
     /// Refuses to go on while a parameter has no value.
     pub fn complete(self) -> Result<Inputs> {
         self.all()?;
@@ -117,13 +124,18 @@ impl Input {
         purpose: Purpose,
         text: &str,
     ) -> std::result::Result<Input, String> {
-        let (dtype, word) = (parameter.dtype, text.trim().to_lowercase());
-        if word.parse::<Complex64>().is_ok() || word.parse::<bool>().is_ok() {
+        let dtype = parameter.dtype;
+        let truth =
+            text.trim().to_lowercase().parse().ok().map(|it: bool| if it { "1" } else { "0" });
+        let number = Number::parse(truth.unwrap_or(text));
+        if let Some(number) =
+            number.filter(|_| parameter.axes.is_empty() || !Path::new(text).is_file())
+        {
             if !parameter.axes.is_empty() {
                 return Err(format!("it has axes, so it takes a .npy file, not the number {text}"));
             }
-            let bytes =
-                number(&word, dtype).ok_or_else(|| format!("{text} doesn't fit {dtype}"))?;
+            let value = number.to(dtype).filter(|_| truth.is_none() || dtype == DType::Bool);
+            let bytes = value.ok_or_else(|| format!("{text} doesn't fit {dtype}"))?.to_bytes();
             return Ok(Input::Number(HostTensor { dtype, shape: Vec::new(), bytes }));
         }
         let file =
@@ -132,34 +144,4 @@ impl Input {
         file.note().inspect(|note| tell(&format!("note: {note}")));
         Ok(Input::File(file))
     }
-}
-
-/// The bytes of a number in lower case, if the dtype can hold it.
-fn number(word: &str, dtype: DType) -> Option<Vec<u8>> {
-    let fits = |overflowed: bool| (!overflowed || word.contains("inf")).then_some(());
-    Some(match dtype {
-        DType::Bool => vec![word.parse().map(bool::into).or(word.parse()).ok().filter(|&b| b < 2)?],
-        DType::I32 => word.parse::<i32>().ok()?.to_ne_bytes().into(),
-        DType::I64 => word.parse::<i64>().ok()?.to_ne_bytes().into(),
-        DType::U32 => word.parse::<u32>().ok()?.to_ne_bytes().into(),
-        DType::U64 => word.parse::<u64>().ok()?.to_ne_bytes().into(),
-        DType::F32 => {
-            let value: f32 = word.parse().ok()?;
-            fits(value.is_infinite()).map(|()| value.to_ne_bytes().into())?
-        }
-        DType::F64 => {
-            let value: f64 = word.parse().ok()?;
-            fits(value.is_infinite()).map(|()| value.to_ne_bytes().into())?
-        }
-        DType::Cf32 => {
-            let value: Complex32 = word.parse().ok()?;
-            fits(value.is_infinite())
-                .map(|()| [value.re, value.im].map(f32::to_ne_bytes).concat())?
-        }
-        DType::Cf64 => {
-            let value: Complex64 = word.parse().ok()?;
-            fits(value.is_infinite())
-                .map(|()| [value.re, value.im].map(f64::to_ne_bytes).concat())?
-        }
-    })
 }

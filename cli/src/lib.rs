@@ -10,12 +10,13 @@ mod outputs;
 pub mod payload;
 mod ranks;
 pub mod runner;
+mod signals;
 mod status;
 mod timing;
 
-pub use flags::{Assignment, Backend, CallFlags, assignment};
+pub use flags::{Assignment, Backend, CallFlags, assignment, count};
 pub use inputs::{Inputs, Parameter};
-pub use outputs::{Outputs, json};
+pub use outputs::{Outputs, json, refuse_to_replace};
 pub use ranks::{join, main, ranks, world};
 pub use status::with_status;
 pub use timing::Timing;

@@ -4,8 +4,8 @@ use crate::{CallFlags, Result, ranks};
 use axloom_core::HostTensor;
 use axloom_core::plan::Plan;
 use axloom_core::report::Usage;
-use axloom_core::staging::{Staging, cannot_write};
-use axloom_runtime::{Array, Loaded, Outcome, Stats, files};
+use axloom_io::{Staging, cannot_write, is_same_file};
+use axloom_runtime::{Array, Loaded, Outcome, Stats};
 use std::path::{Path, PathBuf};
 
 pub struct Outputs<'a> {
@@ -18,7 +18,7 @@ pub struct Outputs<'a> {
 impl<'a> Outputs<'a> {
     /// Makes the folder, and tries it, so that a bad path is known before a long run.
     pub fn new(folder: &'a Path, flags: &'a CallFlags) -> Result<Outputs<'a>> {
-        files::prepare_folder(&ranks(), folder)?;
+        axloom_io::prepare_folder(&ranks(), folder)?;
         Outputs::for_reports(flags).map(|outputs| Outputs { folder, ..outputs })
     }
 
@@ -26,11 +26,9 @@ impl<'a> Outputs<'a> {
     pub fn for_reports(flags: &'a CallFlags) -> Result<Outputs<'a>> {
         let (stats, trace) =
             (flags.stats.as_deref().filter(|_| ranks().rank() == 0), flags.trace.as_deref());
-        if let Some(path) = stats {
-            Staging::default().write(path, &[]).map_err(|error| cannot_write(path, error))?;
-        }
-        if let Some(path) = trace.filter(|_| ranks().rank() == 0) {
-            Staging::default().create(path).map_err(|error| cannot_write(path, error))?;
+        let mut trial = Staging::default();
+        for path in flags.reports().filter(|_| ranks().rank() == 0) {
+            trial.create(path).map_err(|error| cannot_write(path, error))?;
         }
         Ok(Outputs { folder: Path::new(""), stats, trace, staging: Staging::default() })
     }
@@ -39,18 +37,18 @@ impl<'a> Outputs<'a> {
     pub fn call(&mut self, loaded: &Loaded, arguments: Vec<Array>) -> Result<Outcome> {
         let Some(path) = self.trace else { return Ok(loaded.call(arguments)?) };
         let (outcome, trace) = loaded.call_traced(arguments)?;
-        trace.save(&mut self.staging, path)?;
+        axloom_io::save_trace(&mut self.staging, path, trace)?;
         Ok(outcome)
     }
 
     pub fn array(&mut self, name: &str, array: &Array) -> Result<()> {
         let path = self.path(name);
-        Ok(files::save_array(&mut self.staging, &path, array)?)
+        Ok(axloom_io::save_array(&mut self.staging, &path, array)?)
     }
 
     pub fn host_tensor(&mut self, name: &str, tensor: &HostTensor) -> Result<()> {
         let path = self.path(name);
-        Ok(files::save_host(&mut self.staging, &path, tensor)?)
+        Ok(axloom_io::save_host(&mut self.staging, &path, tensor)?)
     }
 
     pub fn stats(&mut self, plan: &Plan, stats: &Stats) -> Result<()> {
@@ -61,11 +59,28 @@ impl<'a> Outputs<'a> {
     }
 
     pub fn commit(self) -> Result<()> {
-        Ok(files::commit(&ranks(), self.staging)?)
+        Ok(axloom_io::commit(&ranks(), self.staging)?)
     }
 
     fn path(&self, result: &str) -> PathBuf {
         self.folder.join(format!("{result}.npy"))
+    }
+}
+
+/// Guards the files that a command reads against a slip in the name of an output.
+pub fn refuse_to_replace<'a>(
+    output: &Path,
+    read: impl IntoIterator<Item = &'a PathBuf>,
+) -> Result<()> {
+    let own = std::env::current_exe().ok().filter(|own| is_same_file(own, output));
+    match read.into_iter().find(|file| is_same_file(file, output)).cloned().or(own) {
+        Some(file) => Err(format!(
+            "the output {} would replace {}, which this command reads",
+            output.display(),
+            file.display()
+        )
+        .into()),
+        None => Ok(()),
     }
 }
 

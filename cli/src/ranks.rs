@@ -48,6 +48,7 @@ pub fn main<Flags>(
     start: Start,
     command: impl FnOnce(Flags) -> Result<()>,
 ) -> ExitCode {
+    crate::signals::clean_up_when_stopped();
     let outcome = match flags {
         Ok(flags) => command(flags),
         Err(refusal) if is_launched() && join(Backend::Mpi, start).is_ok() => {

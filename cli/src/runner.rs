@@ -19,7 +19,7 @@ struct Flags {
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
     /// Also time so many calls, and print what `axloom bench --json` would
-    #[arg(long, value_name = "N")]
+    #[arg(long, value_name = "N", value_parser = crate::count)]
     repeat: Option<NonZeroU32>,
 }
 
@@ -52,6 +52,7 @@ fn run(executable: &Executable, Flags { call, out, repeat }: Flags, start: Start
     });
     let inputs = Inputs::open(&plan.name, parameters.collect(), &call.inputs)?.complete()?;
     check_sizes(plan, &inputs)?;
+    call.reports().try_for_each(|report| crate::refuse_to_replace(report, inputs.files()))?;
     let mesh = crate::mesh(&plan.mesh, gpu)?;
     let outputs = Outputs::new(&out, &call)?;
     let loaded = Loaded::new(&mesh, executable)?;

@@ -1,7 +1,6 @@
 //! The JIT's cache on disk. Any of it may be deleted, damaged or unwritable at any time.
 
 use crate::{Compiled, Options, Target, compile};
-use axloom_core::staging::Staging;
 use axloom_dsl::Instance;
 use std::fs::{self, DirBuilder};
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -87,9 +86,9 @@ impl Entry {
         let body = postcard::to_allocvec(&(executable, seconds, warnings)).ok()?;
         let folder = self.path.parent()?;
         DirBuilder::new().recursive(true).mode(0o700).create(folder).ok()?;
-        let mut staging = Staging::default();
-        staging.write(&self.path, &[&self.checksum(&body), &body[..]].concat()).ok()?;
-        staging.commit().ok()?;
+        let draft = tempfile::NamedTempFile::new_in(folder).ok()?;
+        fs::write(&draft, [&self.checksum(&body), &body[..]].concat()).ok()?;
+        draft.persist(&self.path).ok()?;
         evict(folder)
     }
 }

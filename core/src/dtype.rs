@@ -171,6 +171,20 @@ impl Scalar {
         }
     }
 
+    /// As an element of a tensor holds it.
+    pub fn to_bytes(self) -> Vec<u8> {
+        let (re, im) = self.parts();
+        let mut bytes = match self.dtype {
+            Bool => vec![self.bits[0] as u8],
+            I32 | U32 => (self.bits[0] as u32).to_ne_bytes().into(),
+            I64 | U64 => self.bits[0].to_ne_bytes().into(),
+            F32 | Cf32 => [re as f32, im as f32].map(f32::to_ne_bytes).concat(),
+            F64 | Cf64 => [re, im].map(f64::to_ne_bytes).concat(),
+        };
+        bytes.truncate(self.dtype.bytes());
+        bytes
+    }
+
     /// The real and the imaginary part.
     pub fn parts(self) -> (f64, f64) {
         match self.as_int() {

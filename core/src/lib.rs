@@ -14,9 +14,9 @@ mod layout;
 pub mod limits;
 pub mod memory;
 mod mesh;
+mod number;
 pub mod plan;
 pub mod report;
-pub mod staging;
 mod tensor;
 
 pub use dtype::{DType, Scalar};
@@ -25,4 +25,5 @@ pub use executable::{Code, Executable, MachineCode};
 pub use forecast::{Collective, Forecast, forecast, forecast_quickly, peak_bytes};
 pub use layout::{Cut, Edges, Halo, Held, Layout, Partial};
 pub use mesh::{MeshAxes, MeshShape};
+pub use number::Number;
 pub use tensor::HostTensor;

@@ -1,8 +1,9 @@
 //! Reads the arguments of `#[aot(…)]`.
 
-use axloom_core::MeshShape;
+use axloom_core::{MeshShape, Number};
 use axloom_dsl::{Bindings, ConstKind, ConstValue, Program};
 use proc_macro2::TokenStream;
+use quote::ToTokens;
 use syn::meta::ParseNestedMeta;
 use syn::parse::{ParseStream, Parser};
 use syn::{Error, Ident, Lit, LitStr, Result, Token};
@@ -52,12 +53,15 @@ impl Attribute {
                     ConstValue::Int(int) if known.kind >= ConstKind::Float => {
                         ConstValue::Float(int as f64)
                     }
+                    ConstValue::Float(real) if known.kind == ConstKind::Int && is_whole(real) => {
+                        ConstValue::Int(real as i128)
+                    }
                     value => value,
                 })
             })?),
             "backend" => self.gpu = is_gpu(part.value()?)?,
             "cpu" => self.cpu = Some(word(part.value()?)?),
-            "memory_limit" => self.memory_limit = Some(whole_number(part.value()?)?),
+            "memory_limit" => self.memory_limit = Some(bytes(part.value()?)?),
             "bandwidth" => self.bandwidth = per_axis(part)?,
             "latency" => self.latency = per_axis(part)?,
             _ => {
@@ -141,6 +145,27 @@ fn number(input: ParseStream) -> Result<f64> {
     }
 }
 
+fn is_whole(real: f64) -> bool {
+    real.fract() == 0.0 && real.abs() < 2f64.powi(f64::MANTISSA_DIGITS as i32)
+}
+
+/// It reads a literal's text as the command line would, so that `1e3` and `4G` mean the same here.
+fn spelled(input: ParseStream, read: fn(&str) -> Option<u64>, wanted: &str) -> Result<u64> {
+    let literal: Lit = input.parse()?;
+    let text = match &literal {
+        Lit::Int(value) if value.suffix().starts_with(['i', 'u']) => {
+            value.base10_digits().to_owned()
+        }
+        Lit::Str(text) => text.value(),
+        other => other.to_token_stream().to_string(),
+    };
+    read(&text).ok_or_else(|| Error::new(literal.span(), format!("expected {wanted}")))
+}
+
 fn whole_number(input: ParseStream) -> Result<u64> {
-    input.parse::<syn::LitInt>()?.base10_parse()
+    spelled(input, |text| Number::parse(text)?.whole(), "a whole number")
+}
+
+fn bytes(input: ParseStream) -> Result<u64> {
+    spelled(input, Number::bytes, "a number of bytes, such as 4e9, 4GB or 512MiB")
 }

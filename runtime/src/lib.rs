@@ -10,7 +10,6 @@ mod cpu;
 mod cuda;
 mod error;
 mod executor;
-pub mod files;
 mod kernels;
 mod loaded;
 mod memory;
@@ -19,6 +18,7 @@ mod ranks;
 #[cfg(test)]
 mod tests;
 mod threads;
+mod trace;
 mod transport;
 
 pub use array::{Array, ArrayType, Block};
@@ -27,8 +27,10 @@ pub use cuda::missing_gpu_libraries;
 pub use error::{Error, ErrorKind, Result};
 pub use executor::Progress;
 pub use loaded::{Loaded, Outcome, Stats};
+pub use memory::check_fits;
 pub use mesh::{Mesh, THREAD_DEVICES};
 pub use ranks::{Ranks, is_launched};
+pub use trace::{Trace, TracePart};
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

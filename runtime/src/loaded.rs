@@ -3,10 +3,10 @@
 use crate::array::Blocks;
 use crate::error::catching;
 use crate::executor::{Executor, Progress, Recorder, ticks};
-use crate::files::Trace;
 use crate::kernels::Kernels;
 use crate::memory::check_fits;
 use crate::ranks::fingerprint;
+use crate::trace::Trace;
 use crate::transport::Clock;
 use crate::{Array, ArrayType, Error, Mesh, Result, lock};
 use axloom_core::plan::{Plan, Port};

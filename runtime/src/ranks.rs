@@ -27,6 +27,9 @@ pub(crate) trait Peers: Send + Sync {
     /// Gives every rank the bytes of one.
     fn broadcast(&self, from: usize, bytes: Vec<u8>) -> Vec<u8>;
 
+    /// Sends each rank its stretch of one buffer, and receives a stretch of another from each.
+    fn all_to_all(&self, sent: (&[u8], &[usize]), received: (&mut [u8], &[usize]));
+
     /// The number of ranks that run on the same cores as this one, which is among them.
     fn rivals(&self) -> usize;
 
@@ -84,6 +87,15 @@ impl Ranks {
     /// Replaces each value by its greatest over all ranks.
     pub(crate) fn most(&self, values: &mut [u64]) {
         self.peers().inspect(|peers| peers.most(values));
+    }
+
+    /// Each buffer comes with the length of its stretch for each rank, on which the ranks agree.
+    /// It starts with no meeting, so no rank may fail between the last meeting and it.
+    pub fn all_to_all(&self, sent: (&[u8], &[usize]), received: (&mut [u8], &[usize])) {
+        match self.peers() {
+            Some(peers) => peers.all_to_all(sent, received),
+            None => received.0.copy_from_slice(sent.0),
+        }
     }
 
     /// Ends the job, or this process if it is alone, for an error that would else hang it.

@@ -9,8 +9,8 @@ pub use variant::{Code, Variant};
 use crate::{Array, Element, Error, Mesh, Options, Report, Result, Scalar, Stats};
 use axloom_core::MeshShape;
 use axloom_core::report::{self, Meshes, Usage};
-use axloom_core::staging::Staging;
-use axloom_runtime::{Loaded, Outcome, files};
+use axloom_io::Staging;
+use axloom_runtime::{Loaded, Outcome};
 use std::collections::HashMap;
 use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -132,8 +132,8 @@ fn call_traced(
     path: &Path,
 ) -> axloom_runtime::Result<Outcome> {
     let ((outcome, trace), mut staging) = (loaded.call_traced(arrays)?, Staging::default());
-    trace.save(&mut staging, path)?;
-    files::commit(loaded.mesh().ranks(), staging).map(|()| outcome)
+    axloom_io::save_trace(&mut staging, path, trace)?;
+    axloom_io::commit(loaded.mesh().ranks(), staging).map(|()| outcome)
 }
 
 /// A mesh's shape, and whether its devices are GPUs.

@@ -34,7 +34,7 @@ fn bad_builds_are_refused() {
     let folder = Folder::new();
     let build = |flags: &str| folder.axloom(&format!("build p.axl --fn double --size x=5 {flags}"));
     assert_fails(&mut build("-o double --cpu abacus"), 1, "abacus");
-    assert_fails(&mut build("-o p.axl"), 1, "would replace the program");
+    assert_fails(&mut build("-o p.axl"), 1, "would replace");
     assert_eq!(folder.files_in("."), [folder.path("./p.axl")]);
     assert_eq!(fs::read_to_string(folder.path("p.axl")).unwrap(), PROGRAM);
     let mut bare = folder.command(env!("CARGO_BIN_EXE_axloom-runner"), "--out out");

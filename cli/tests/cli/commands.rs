@@ -35,7 +35,7 @@ fn a_wider_file_is_narrowed_with_a_note() {
 #[test]
 fn an_archive_fills_parameters_and_whole_structs() {
     let folder = Folder::new();
-    let samples = Path::new(env!("CARGO_MANIFEST_DIR")).join("../runtime/src/files/samples");
+    let samples = Path::new(env!("CARGO_MANIFEST_DIR")).join("../io/src/samples");
     fs::copy(samples.join("deflated.npz"), folder.path("d.npz")).unwrap();
     let program = "mesh a; struct W { é: f64[x, y @ a, z], scalar: f64[] }
         pub fn f(w: W, count: f64[x, y, z], t: f64[x, y, z]) -> f64[] {
@@ -163,5 +163,30 @@ fn no_output_takes_the_place_of_another() {
             "another output has the same",
         );
         assert!(folder.files_in("ramp").is_empty() && !folder.path("z.json").exists());
+    }
+}
+
+#[test]
+fn a_number_means_the_same_in_every_flag() {
+    let folder = Folder::new();
+    let program = "mesh a; const N = 1; const DT = 0.5;
+        pub fn f(i: i64[], z: cf64[]) -> f64[x @ a] { (i + N) as f64 + DT * imag(z) + index(x) as f64 }";
+    fs::write(folder.path("f.axl"), program).unwrap();
+    folder.succeeds(
+        "run f.axl --in i=1e3 --in z=(1+2j) --const N=2e3,DT=0x2A --size x=0_2 --mesh a=0x2 \
+         --memory-limit 4G --bandwidth 10GB/s --latency 1_0e-7 --out o",
+    );
+    assert_eq!(folder.values("o/out0.npy"), [3084.0, 3085.0]);
+    let fraction = "run f.axl --in i=1 --in z=1 --size x=1 --out o --const N=2.5";
+    assert_fails(&mut folder.axloom(fraction), 1, "is a static integer");
+}
+
+#[test]
+fn a_warning_comes_from_check_and_from_a_cached_program_too() {
+    let folder = Folder::new();
+    fs::write(folder.path("f.axl"), "pub fn f(u: f32[]) -> f32[] {\n u * (1 / 6) }").unwrap();
+    for words in ["check f.axl", "run f.axl --in u=1 --out o", "run f.axl --in u=1 --out o"] {
+        let (_, message) = finish(&mut folder.axloom(words), 0);
+        assert!(message.contains("drops a remainder") && message.contains("f.axl:2:"), "{message}");
     }
 }

@@ -57,7 +57,7 @@ fn a_picture_does_not_grow_with_the_mesh_or_replace_the_program() {
     let explain = "explain p.axl --fn total --size x=1e9 --mesh a=1024,b=1024 --svg";
     folder.succeeds(&format!("{explain} plan.svg"));
     assert!(fs::metadata(folder.path("plan.svg")).unwrap().len() < 100_000);
-    assert_fails(folder.axloom(explain).arg("p.axl"), 1, "would replace the program");
+    assert_fails(folder.axloom(explain).arg("p.axl"), 1, "would replace");
     assert_fails(folder.axloom(explain).arg("no/plan.svg"), 1, "cannot write no/plan.svg");
 }
 

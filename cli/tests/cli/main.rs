@@ -5,6 +5,7 @@ mod cache;
 mod commands;
 mod doctor;
 mod explain;
+mod files;
 #[cfg(feature = "cuda")]
 mod gpu;
 mod limits;
@@ -14,7 +15,7 @@ mod stages;
 mod watch;
 
 use axloom_core::DType;
-use axloom_runtime::files::NpyReader;
+use axloom_io::NpyReader;
 use std::fs;
 use std::path::PathBuf;
 use std::process::{Command, Output};

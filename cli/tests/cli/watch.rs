@@ -84,7 +84,7 @@ fn a_trace_has_each_step_of_each_device_by_line() {
     let refused = |flags: &str| folder.axloom(&format!("run t\"1.axl --out none {flags}"));
     assert_fails(&mut refused("--trace no/trace.json"), 1, "cannot write no/trace.json");
     assert_fails(&mut refused("--trace t.json --backend reference"), 1, "`--trace`");
-    assert_fails(&mut refused("--trace t\"1.axl"), 1, "would replace the program");
+    assert_fails(&mut refused("--trace t\"1.axl"), 1, "would replace");
     assert!(folder.files_in("none").is_empty());
 }
 

@@ -2,14 +2,16 @@
 
 use crate::case::Case;
 use crate::{check, tensors};
-use axloom_core::staging::Staging;
+use axloom_io::Staging;
 use std::error::Error;
 use std::path::Path;
 
 /// The program, and the command that runs it.
 pub fn describe(case: &Case, seed: u64) -> String {
     let command = save(case, &seed.to_string()).unwrap_or_else(|why| why.to_string());
-    format!("{}{command}\n(with {} threads on each device)\n", case.source(), case.threads)
+    let plan =
+        if case.random_plan.is_some() { ", and a random plan that it can't make" } else { "" };
+    format!("{}{command}\n(with {} threads on each device{plan})\n", case.source(), case.threads)
 }
 
 /// Writes the program and its arguments, and gives the command that runs them.
@@ -43,7 +45,7 @@ fn save(case: &Case, name: &str) -> Result<String, Box<dyn Error>> {
     let mut staging = Staging::default();
     for (port, tensor) in function.params.iter().zip(tensors::arguments(case, &function)) {
         let file = format!("{}.npy", port.name);
-        axloom_runtime::files::save_host(&mut staging, &folder.join(&file), &tensor)?;
+        axloom_io::save_host(&mut staging, &folder.join(&file), &tensor)?;
         command += &format!(" --in {}={file}", port.name);
     }
     staging.commit()?;

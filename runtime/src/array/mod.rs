@@ -56,22 +56,47 @@ impl Array {
         ty: ArrayType,
         mut fill: impl FnMut(&Block, &mut [u8]) -> Result<(), E>,
     ) -> Result<Array, E> {
+        Array::filled(mesh, ty, 1, |blocks| blocks.iter_mut().try_for_each(|(it, to)| fill(it, to)))
+    }
+
+    /// As [`Array::from_blocks`], but `fill` gets all the local blocks at once.
+    pub fn from_all_blocks<E: From<Error>>(
+        mesh: &Mesh,
+        ty: ArrayType,
+        fill: impl FnMut(&mut [(Block, &mut [u8])]) -> Result<(), E>,
+    ) -> Result<Array, E> {
+        Array::filled(mesh, ty, usize::MAX, fill)
+    }
+
+    fn filled<E: From<Error>>(
+        mesh: &Mesh,
+        ty: ArrayType,
+        at_once: usize,
+        mut fill: impl FnMut(&mut [(Block, &mut [u8])]) -> Result<(), E>,
+    ) -> Result<Array, E> {
         let ty = ty.checked(mesh.shape())?;
         let bytes = |device| ty.layout.elements(mesh.shape(), device) as usize * ty.dtype.bytes();
         let total = mesh.local_devices().map(|device| bytes(device) as u128).sum();
         check_fits(total, || format!("the blocks of {}", ty.spell()))?;
         let mut blocks = Blocks::new();
-        for device in mesh.local_devices() {
-            let mut storage = mesh.pool().allocate(bytes(device))?;
-            let bytes = storage.bytes_mut().expect("new storage isn't shared");
-            fill(&ty.block(mesh.shape(), device), bytes)?;
-            if ty.dtype == DType::Bool {
-                bytes.iter_mut().for_each(|byte| *byte = u8::from(*byte != 0));
-            }
-            blocks.push(match mesh.gpus() {
-                Some(gpus) => gpus.upload(device, &storage)?,
-                None => storage,
+        for devices in Vec::from_iter(mesh.local_devices()).chunks(at_once) {
+            let storage = devices.iter().map(|&device| mesh.pool().allocate(bytes(device)));
+            let mut storage = storage.collect::<Result<Blocks>>()?;
+            let open = devices.iter().zip(&mut storage).map(|(&device, storage)| {
+                (ty.block(mesh.shape(), device), storage.bytes_mut().expect("it is new"))
             });
+            let mut open = Vec::from_iter(open);
+            fill(&mut open)?;
+            if ty.dtype == DType::Bool {
+                let all = open.into_iter().flat_map(|(_, bytes)| bytes);
+                all.for_each(|byte| *byte = u8::from(*byte != 0));
+            }
+            for (&device, storage) in devices.iter().zip(storage) {
+                blocks.push(match mesh.gpus() {
+                    Some(gpus) => gpus.upload(device, &storage)?,
+                    None => storage,
+                });
+            }
         }
         Ok(Array::of(mesh, Arc::new(ty), blocks))
     }

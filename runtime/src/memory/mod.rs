@@ -2,7 +2,8 @@
 
 mod pages;
 
-pub(crate) use pages::{Heap, Pages, check_fits, check_is_free};
+pub use pages::check_fits;
+pub(crate) use pages::{Heap, Pages, check_is_free};
 
 use crate::{Result, lock};
 use std::sync::{Arc, Mutex};

@@ -22,7 +22,7 @@ static REQUESTED: AtomicUsize = AtomicUsize::new(0);
 static MAPPINGS: AtomicUsize = AtomicUsize::new(0);
 
 /// Refuses more bytes than are free or already ours. `what` names, in the plural, who needs them.
-pub(crate) fn check_fits(bytes: u128, what: impl FnOnce() -> String) -> Result<()> {
+pub fn check_fits(bytes: u128, what: impl FnOnce() -> String) -> Result<()> {
     let free = if bytes < UNCHECKED as u128 { None } else { available() };
     check(bytes, free.map(|free| free + REQUESTED.load(Relaxed) as u64), what)
 }

@@ -4,7 +4,7 @@ use crate::flags::JobFlags;
 use crate::job::{Job, compiling, warn};
 use axloom_cli::{Backend, Result, payload};
 use axloom_compiler::Target;
-use axloom_core::staging::{Staging, cannot_write};
+use axloom_io::{Staging, cannot_write};
 use std::fs;
 use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
@@ -16,9 +16,9 @@ pub fn build(flags: &JobFlags, output: &Path, cpu: &Target) -> Result<()> {
             .to_owned()
             .into());
     }
-    let Job { instance, options, .. } = Job::to_compile(flags)?;
-    flags.refuse_to_replace(output)?;
+    let Job { instance, options, .. } = Job::to_compile(flags, Some(output))?;
     let (path, runner) = runner(flags.call.backend)?;
+    axloom_cli::refuse_to_replace(output, [&path])?;
     let executable =
         warn(compiling(&instance, || axloom_compiler::compile(&instance, &options, cpu))?);
     let binary = payload::attach(&runner, &executable.to_bytes())
@@ -28,7 +28,7 @@ pub fn build(flags: &JobFlags, output: &Path, cpu: &Target) -> Result<()> {
         // Whoever may read it, by the umask, may run it.
         let mode = file.metadata()?.permissions().mode();
         file.set_permissions(fs::Permissions::from_mode(mode | (mode & 0o444) >> 2))?;
-        file.write_all(&binary)
+        file.write_all(&binary).and_then(|()| file.sync_data())
     });
     written.map_err(|error| cannot_write(output, error))?;
     Ok(staging.commit()?)

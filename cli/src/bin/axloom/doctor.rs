@@ -3,9 +3,9 @@
 use crate::build::runner;
 use axloom_cli::{Backend, Failure, Result, print};
 use axloom_compiler::{Options, Target};
-use axloom_core::staging::Staging;
 use axloom_core::{HostTensor, MeshShape};
 use axloom_dsl::{Bindings, Instance, Program};
+use axloom_io::Staging;
 use axloom_runtime::Loaded;
 use std::process::Command;
 

@@ -1,12 +1,13 @@
 //! The commands and their flags.
 
-use axloom_cli::{Assignment, CallFlags, assignment};
+use axloom_cli::{Assignment, CallFlags, assignment, count};
 use axloom_compiler::{Stage, Target};
-use axloom_dsl::ConstValue;
+use axloom_core::Number;
+use axloom_dsl::{ConstKind, ConstValue};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser};
-use std::num::{NonZeroU32, NonZeroUsize};
-use std::path::{Path, PathBuf};
+use std::num::NonZeroU32;
+use std::path::PathBuf;
 
 /// Compiles and runs tensor programs over named axes, on a mesh of devices.
 #[derive(Parser)]
@@ -25,7 +26,7 @@ pub enum Command {
         #[command(flatten)]
         job: JobFlags,
         /// How many calls to time, after one that warms up
-        #[arg(long, value_name = "N", default_value = "9")]
+        #[arg(long, value_name = "N", default_value = "9", value_parser = count)]
         repeat: NonZeroU32,
         /// Print JSON
         #[arg(long)]
@@ -42,8 +43,8 @@ pub enum Command {
         #[arg(long, value_name = "FILE.svg")]
         svg: Option<PathBuf>,
         /// Rank the meshes of N devices, and explain the fastest; axes in --mesh keep their sizes
-        #[arg(long, value_name = "N")]
-        devices: Option<NonZeroUsize>,
+        #[arg(long, value_name = "N", value_parser = count)]
+        devices: Option<NonZeroU32>,
         /// Ignored, so that the flags of any `run` can be explained.
         #[arg(long = "out", hide = true)]
         _out: Option<PathBuf>,
@@ -94,7 +95,7 @@ pub struct JobFlags {
     pub sizes: Vec<Assignment<u64>>,
     /// New values for the program's consts
     #[arg(long = "const", value_name = "N=3,…", value_delimiter = ',', value_parser = constant)]
-    pub consts: Vec<Assignment<ConstValue>>,
+    pub consts: Vec<Assignment<Constant>>,
     #[command(flatten)]
     pub call: CallFlags,
     /// Bytes a second over the links of all mesh axes, or of each
@@ -103,18 +104,22 @@ pub struct JobFlags {
     /// Seconds for a message over the links of all mesh axes, or of each
     #[arg(long, value_name = "2e-6|a=1e-5,…", value_delimiter = ',', value_parser = latency)]
     pub latency: Vec<(Option<String>, f64)>,
-    /// The most tensor storage that a device may hold, such as 4e9, 4GB or 512MiB
+    /// The most tensor storage that a device may hold, such as 4e9, 4GB, 4G or 512MiB
     #[arg(long, value_name = "BYTES", value_parser = bytes)]
     pub memory_limit: Option<u64>,
 }
 
-impl JobFlags {
-    /// Guards the program against a slip in the name of an output.
-    pub fn refuse_to_replace(&self, output: &Path) -> Result<(), String> {
-        match output.canonicalize().is_ok_and(|it| Some(it) == self.file.canonicalize().ok()) {
-            true => Err(format!("the output would replace the program {}", output.display())),
-            false => Ok(()),
-        }
+/// A value for a `const`, whose kind only the program knows.
+#[derive(Clone, Copy)]
+pub struct Constant {
+    value: ConstValue,
+    /// Its exact value, if that is whole.
+    whole: Option<i128>,
+}
+
+impl Constant {
+    pub fn for_kind(self, kind: Option<ConstKind>) -> ConstValue {
+        self.whole.filter(|_| kind == Some(ConstKind::Int)).map_or(self.value, ConstValue::Int)
     }
 }
 
@@ -138,60 +143,46 @@ fn stage() -> impl TypedValueParser<Value = Stage> {
     })
 }
 
-/// Also takes forms such as `4e9`.
-fn whole_number(text: &str) -> Result<u64, String> {
-    let text = text.trim();
-    let exact = |value: &f64| value.fract() == 0.0 && (0.0..2f64.powi(53)).contains(value);
-    let number = text.parse().ok().or_else(|| Some(text.parse().ok().filter(exact)? as u64));
-    number.ok_or_else(|| format!("`{text}` is not a whole number from 0 to 2^64 - 1"))
-}
-
 fn bytes(text: &str) -> Result<u64, String> {
-    let scaled = ["k", "m", "g", "t"].into_iter().zip(1..).find_map(|(prefix, power)| {
-        [("ib", 1024f64), ("b", 1000.0)].into_iter().find_map(|(ending, base)| {
-            let number = text
-                .trim()
-                .to_lowercase()
-                .strip_suffix(ending)?
-                .strip_suffix(prefix)?
-                .trim()
-                .parse::<f64>();
-            Some((number.ok()? * base.powi(power)).round().to_string())
-        })
-    });
-    whole_number(scaled.as_deref().unwrap_or(text))
-        .map_err(|_| format!("`{text}` is not a number of bytes, such as 4e9, 4GB or 512MiB"))
+    Number::bytes(text)
+        .ok_or_else(|| format!("`{text}` is not a number of bytes, such as 4e9, 4GB or 512MiB"))
 }
 
 fn size(text: &str) -> Result<Assignment<u64>, String> {
     let (name, value) = assignment(text)?;
-    Ok((name, whole_number(&value)?))
+    let size = Number::parse(&value).and_then(|number| number.whole());
+    Ok((name, size.ok_or_else(|| format!("`{value}` is not a whole number from 0 to 2^64 - 1"))?))
 }
 
-fn constant(text: &str) -> Result<Assignment<ConstValue>, String> {
-    let (name, value) = assignment(text)?;
-    let word = value.trim().to_lowercase();
-    let value = (word.parse().map(ConstValue::Int).ok())
-        .or(word.parse().map(ConstValue::Float).ok())
-        .or(word.parse().map(ConstValue::Bool).ok());
-    Ok((name, value.ok_or_else(|| format!("`{word}` is not a number, `true` or `false`"))?))
+fn constant(text: &str) -> Result<Assignment<Constant>, String> {
+    let (name, text) = assignment(text)?;
+    let (number, truth) = (Number::parse(&text), text.trim().to_lowercase().parse().ok());
+    let value = number.as_ref().and_then(Number::real).map(ConstValue::Float);
+    let value = value.or(truth.map(ConstValue::Bool));
+    let value = value.ok_or_else(|| format!("`{text}` is not a real number, `true` or `false`"))?;
+    Ok((name, Constant { value, whole: number.and_then(|number| number.whole()) }))
 }
 
 fn bandwidth(text: &str) -> Result<(Option<String>, f64), String> {
-    per_axis(text, "a positive number", |value| value > 0.0)
+    let rate =
+        |text: &str| real(text).or(Number::bytes(text.trim_end_matches("/s")).map(|it| it as f64));
+    per_axis(text, "a positive number", |text| rate(text).filter(|&value| value > 0.0))
 }
 
 fn latency(text: &str) -> Result<(Option<String>, f64), String> {
-    per_axis(text, "a number that is 0 or more", |value| value >= 0.0)
+    per_axis(text, "a number that is 0 or more", |text| real(text).filter(|&value| value >= 0.0))
+}
+
+fn real(text: &str) -> Option<f64> {
+    Number::parse(text)?.real().filter(|value| value.is_finite())
 }
 
 fn per_axis(
     text: &str,
     wanted: &str,
-    valid: fn(f64) -> bool,
+    read: impl Fn(&str) -> Option<f64>,
 ) -> Result<(Option<String>, f64), String> {
     let named = assignment(text).map(|(axis, value)| (Some(axis), value));
     let (axis, value) = named.unwrap_or((None, text.to_owned()));
-    let number = value.trim().parse().ok().filter(|&value: &f64| value.is_finite() && valid(value));
-    Ok((axis, number.ok_or_else(|| format!("`{value}` is not {wanted}"))?))
+    Ok((axis, read(&value).ok_or_else(|| format!("`{value}` is not {wanted}"))?))
 }

@@ -26,7 +26,12 @@ pub struct Unbound {
 }
 
 impl Unbound {
-    pub fn new(flags: &JobFlags, accept: fn(Inputs) -> Result<Inputs>) -> Result<Unbound> {
+    /// `output` is a file that the command will write, beside those of `flags`.
+    pub fn new(
+        flags: &JobFlags,
+        output: Option<&Path>,
+        accept: fn(Inputs) -> Result<Inputs>,
+    ) -> Result<Unbound> {
         flags.call.backend.available()?;
         let program = load(&flags.file)?;
         let entry = entry(&program, flags)?;
@@ -37,10 +42,18 @@ impl Unbound {
             axes: tensor.axes.clone(),
         });
         let inputs = accept(Inputs::open(&entry.name, parameters.collect(), &flags.call.inputs)?)?;
+        for output in flags.call.reports().map(AsRef::as_ref).chain(output) {
+            let sources = program.included_files().iter().chain([&flags.file]);
+            axloom_cli::refuse_to_replace(output, sources.chain(inputs.files()))?;
+        }
+        let consts = unique("--const", &flags.consts)?.into_iter().map(|(name, given)| {
+            let kind = program.consts().iter().find(|it| it.name == name).map(|it| it.kind);
+            (name, given.for_kind(kind))
+        });
         let bindings = Bindings {
             mesh: mesh(&program, flags)?,
             sizes: unique("--size", &flags.sizes)?,
-            consts: unique("--const", &flags.consts)?,
+            consts: consts.collect(),
             shapes: inputs.shapes(),
         };
         let (bandwidth, latency) = (flags.bandwidth.clone(), flags.latency.clone());
@@ -64,21 +77,19 @@ impl Unbound {
 
 impl Job {
     /// Inputs only give sizes, so any may be left out.
-    pub fn to_compile(flags: &JobFlags) -> Result<Job> {
-        Unbound::new(flags, Ok)?.bind()
+    pub fn to_compile(flags: &JobFlags, output: Option<&Path>) -> Result<Job> {
+        Unbound::new(flags, output, Ok)?.bind()
     }
 
     pub fn to_call(flags: &JobFlags) -> Result<Job> {
         axloom_cli::join(flags.call.backend, axloom_cli::world)?;
         for (flag, path) in [("--stats", &flags.call.stats), ("--trace", &flags.call.trace)] {
-            let Some(path) = path else { continue };
-            if flags.call.backend == Backend::Reference {
+            if path.is_some() && flags.call.backend == Backend::Reference {
                 let why = "the reference back end has no devices to measure";
                 return Err(format!("{why}; leave out `{flag}`").into());
             }
-            flags.refuse_to_replace(path)?;
         }
-        Unbound::new(flags, Inputs::complete)?.bind()
+        Unbound::new(flags, None, Inputs::complete)?.bind()
     }
 
     /// Starts the devices, and compiles for them: under MPI, on rank 0.

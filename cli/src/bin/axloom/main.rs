@@ -32,14 +32,17 @@ fn execute(command: Command) -> Result<()> {
             explain::explain(&job, json, svg.as_deref(), devices)
         }
         Command::Dump { job, stage, cpu } => {
-            let Job { instance, options, .. } = Job::to_compile(&job)?;
+            let Job { instance, options, .. } = Job::to_compile(&job, None)?;
             let cpu = cpu.target()?;
             print(&job::compiling(&instance, || {
                 axloom_compiler::dump(&instance, &options, &cpu, stage)
             })?)
         }
         Command::Build { job, output, cpu } => build::build(&job, &output, &cpu.target()?),
-        Command::Check { file } => job::load(&file).map(drop),
+        Command::Check { file } => {
+            job::load(&file)?.warnings().iter().for_each(|it| axloom_cli::tell(&it.to_string()));
+            Ok(())
+        }
         Command::Doctor => doctor::doctor(),
     }
 }

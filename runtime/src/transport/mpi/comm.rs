@@ -204,6 +204,22 @@ impl Comm {
         traded
     }
 
+    /// Each buffer comes with the length of its stretch for each member.
+    pub fn all_to_all(&self, sent: (&[u8], &[usize]), received: (&mut [u8], &[usize])) {
+        let ((mut from, sent), (mut to, received), mut requests) = (sent, received, Vec::new());
+        for (peer, &length) in received.iter().enumerate().filter(|(_, length)| **length > 0) {
+            let to = to.split_off_mut(..length).expect("the lengths add up to the buffer's");
+            // SAFETY: the stretch is this request's alone, and outlives the wait.
+            requests.push(unsafe { self.receive(peer, 0, to.as_mut_ptr(), length) });
+        }
+        for (peer, &length) in sent.iter().enumerate().filter(|(_, length)| **length > 0) {
+            let from = from.split_off(..length).expect("the lengths add up to the buffer's");
+            // SAFETY: the stretch is borrowed until after the wait.
+            requests.push(unsafe { self.send(peer, 0, from.as_ptr(), length) });
+        }
+        requests.into_iter().for_each(Request::wait);
+    }
+
     /// Replaces each value by its greatest over all members.
     pub fn most(&self, values: &mut [u64]) {
         // Some builds of MPI compare unsigned words as signed, so the words are made signed.

@@ -14,6 +14,7 @@ use super::{Channel, Clock, Transport};
 use crate::kernels::Kernels;
 use crate::memory::Pool;
 use crate::{Error, Ranks, Result, lock};
+use axloom_core::Number;
 use axloom_core::plan::Plan;
 use channel::End;
 use comm::Comm;
@@ -40,8 +41,11 @@ impl Mpi {
     /// The settings are those of rank 0, as a launcher needn't pass its environment to other hosts.
     fn new(ranks: &Ranks, comm: Comm, pool: Pool, threads: usize) -> Result<Mpi> {
         let settings = ranks.from_first("reading its settings", || {
-            let slice_bytes = setting("AXLOOM_SLICE_BYTES", 1..=1 << 60, "a positive number")?;
-            let overlap = setting("AXLOOM_OVERLAP", 0..=1, "0 or 1")?;
+            let bytes =
+                |text: &str| Number::bytes(text).filter(|bytes| (1..=1 << 60).contains(bytes));
+            let slice_bytes = setting("AXLOOM_SLICE_BYTES", bytes, "a positive number")?;
+            let switch = |text: &str| Number::parse(text)?.whole().filter(|&it: &u64| it <= 1);
+            let overlap = setting("AXLOOM_OVERLAP", switch, "0 or 1")?;
             let slice_bytes = slice_bytes.unwrap_or(SLICE_BYTES * threads as u64);
             let depth = if overlap == Some(0) { 1 } else { DEPTH };
             Ok([slice_bytes, depth].map(u64::to_ne_bytes).concat())
@@ -52,13 +56,14 @@ impl Mpi {
     }
 }
 
-fn setting(name: &str, valid: std::ops::RangeInclusive<u64>, wanted: &str) -> Result<Option<u64>> {
+fn setting(name: &str, read: fn(&str) -> Option<u64>, wanted: &str) -> Result<Option<u64>> {
     let Some(text) = std::env::var_os(name).filter(|text| !text.is_empty()) else {
         return Ok(None);
     };
     let text = text.to_string_lossy();
-    let value = text.parse().ok().filter(|value| valid.contains(value));
-    value.map(Some).ok_or_else(|| Error::argument(format!("{name} is `{text}`, not {wanted}")))
+    read(&text)
+        .map(Some)
+        .ok_or_else(|| Error::argument(format!("{name} is `{text}`, not {wanted}")))
 }
 
 impl Transport for Mpi {

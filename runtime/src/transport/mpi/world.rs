@@ -103,6 +103,10 @@ impl Peers for Comm {
         Comm::broadcast(self, from, bytes)
     }
 
+    fn all_to_all(&self, sent: (&[u8], &[usize]), received: (&mut [u8], &[usize])) {
+        Comm::all_to_all(self, sent, received);
+    }
+
     fn rivals(&self) -> usize {
         let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
         let cores = status.lines().find(|line| line.starts_with("Cpus_allowed:"));

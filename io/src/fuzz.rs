@@ -4,8 +4,8 @@
 
 use super::NpyReader;
 use super::tests::sample;
-use crate::{ArrayType, Mesh, Result};
 use axloom_core::{DType, MeshShape, limits};
+use axloom_runtime::{ArrayType, Mesh, Result};
 use fastrand::Rng;
 use std::fs;
 use std::path::Path;
@@ -105,10 +105,10 @@ fn no_mutant_panics_or_reads_two_ways() {
         (0..random.usize(1..4)).for_each(|_| mutate(&mut bytes, &mut random));
         fs::write(folder.path().join(file), &bytes).unwrap();
         let attempt = || read_both_ways(&folder.path().join(seed), dtype, &mesh, &mut random);
-        match crate::error::catching(attempt) {
+        match std::panic::catch_unwind(std::panic::AssertUnwindSafe(attempt)) {
             Ok(Ok(())) => read += 1,
             Ok(Err(refusal)) => assert!(refusal.message.contains(file), "{refusal}"),
-            Err(panic) => panic!("{panic}, for mutant {tried} of {seed}: {}", bytes.escape_ascii()),
+            Err(_) => panic!("a panic, for mutant {tried} of {seed}: {}", bytes.escape_ascii()),
         }
         fs::remove_file(folder.path().join(file)).unwrap();
         tried += 1;

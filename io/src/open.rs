@@ -1,11 +1,12 @@
 //! Finds the array that a path stands for: `FILE.npy`, or a member of an `.npz` or safetensors file.
 
-use super::header::Header;
-use super::npz::{self, Npz};
-use super::reader::{Contents, NpyReader, cannot_read, open_regular};
-use super::safetensors::Safetensors;
-use crate::Result;
+use crate::foreign;
+use crate::header::Header;
+use crate::npz::{self, Npz};
+use crate::reader::{Contents, NpyReader, cannot_read, open_regular};
+use crate::safetensors::Safetensors;
 use axloom_core::DType;
+use axloom_runtime::Result;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileExt;
@@ -24,15 +25,29 @@ pub struct Purpose<'a> {
 }
 
 impl NpyReader {
-    /// Opens `FILE` or `FILE:MEMBER`, whose elements are of `dtype`, or of its kind.
+    /// Opens `FILE` or `FILE:MEMBER`, whose elements convert to `dtype`.
     pub fn open(path: &Path, dtype: DType) -> Result<NpyReader> {
         NpyReader::open_for(Purpose::default(), path, dtype)
     }
 
     pub fn open_for(purpose: Purpose, path: &Path, dtype: DType) -> Result<NpyReader> {
         let (path, member) = split(path);
+        let opened = NpyReader::open_member(purpose, path, member, dtype);
+        let mut reader = opened.map_err(|error| {
+            foreign::explain(path).map_or(error, |why| cannot_read(path.display(), &why))
+        })?;
+        reader.files.push(path.to_owned());
+        Ok(reader)
+    }
+
+    fn open_member(
+        purpose: Purpose,
+        path: &Path,
+        member: Option<&str>,
+        dtype: DType,
+    ) -> Result<NpyReader> {
         let refuse = |why: String| cannot_read(path.display(), &why);
-        if path.extension() == Some("safetensors".as_ref()) {
+        if has_extension(path, "safetensors") || has_extension(path, "json") {
             let file = Safetensors::open(path)?;
             let name = purpose.choose(member, file.names().collect()).map_err(refuse)?;
             return file.tensor(&name, dtype, None);
@@ -55,6 +70,10 @@ impl NpyReader {
         }
         NpyReader::new(path.display().to_string(), Contents::Plain(Arc::new(file)), header, dtype)
     }
+}
+
+pub fn has_extension(path: &Path, extension: &str) -> bool {
+    path.extension().is_some_and(|own| own.eq_ignore_ascii_case(extension))
 }
 
 /// A colon starts a member's name only after the name of a file that exists.

@@ -1,6 +1,7 @@
 //! The header of a `.npy` file, versions 1 to 3.
 
-use super::element::Stored;
+use crate::element::Stored;
+use crate::region::Region;
 use axloom_core::{DType, limits};
 use std::io::Read;
 
@@ -56,6 +57,21 @@ impl Header {
     /// The bytes of the elements.
     pub fn data_bytes(&self) -> u64 {
         self.shape.iter().product::<u64>() * self.element.bytes as u64
+    }
+
+    /// Its axes, from the one that varies fastest in the file.
+    pub fn innermost_first(&self) -> impl Iterator<Item = usize> {
+        let rank = self.shape.len();
+        (0..rank).map(move |nth| if self.fortran_order { nth } else { rank - 1 - nth })
+    }
+
+    /// Where in the file a region's first element is.
+    pub fn start_of(&self, region: &Region) -> u64 {
+        let start = (self.offset, self.element.bytes as u64);
+        let step = |(offset, stride), axis: usize| {
+            (offset + region.ranges[axis].start * stride, stride * self.shape[axis])
+        };
+        self.innermost_first().fold(start, step).0
     }
 
     pub fn check_size(&self, held: u64) -> Result<(), String> {

@@ -1,6 +1,5 @@
 //! `.npz` files: zip archives of `.npy` files, stored or deflated.
 
-use crate::memory::check_fits;
 use flate2::CrcReader;
 use flate2::read::DeflateDecoder;
 use rawzip::{CompressionMethod, FileReader, RangeReader, ZipArchive, ZipArchiveEntryWayfinder};
@@ -97,13 +96,6 @@ impl Member {
         let bytes: Box<dyn Read> =
             if self.is_deflated { Box::new(DeflateDecoder::new(packed)) } else { Box::new(packed) };
         Stream { member: self, bytes: CrcReader::new(bytes), position: 0 }
-    }
-
-    pub fn unpack(&self) -> Result<Vec<u8>, String> {
-        check_fits(self.size.into(), || "its bytes".to_owned()).map_err(|error| error.message)?;
-        let (mut stream, mut bytes) = (self.stream(), vec![0; self.size as usize]);
-        stream.read_at(&mut bytes, 0)?;
-        stream.finish().map(|()| bytes)
     }
 }
 

@@ -76,14 +76,19 @@ impl Stored {
         Stored { big_endian: NATIVE_IS_BIG, ..self } == Stored::native(dtype)
     }
 
-    /// Whether the two are both booleans, integers, floats or complex numbers.
-    pub fn converts_to(self, dtype: DType) -> bool {
-        let kind = if self.kind == 'B' { 'f' } else { self.kind };
-        kind == Stored::native(dtype).kind || (self.is_integer() && dtype.is_integer())
+    /// Whether its bytes need no conversion. A `bool` may be stored as any byte but 0.
+    pub fn is_native(self, dtype: DType) -> bool {
+        self == Stored::native(dtype) && dtype != DType::Bool
     }
 
-    fn is_integer(self) -> bool {
-        matches!(self.kind, 'i' | 'u')
+    /// 0 for booleans, and then integers, reals and complex numbers.
+    pub fn level(self) -> Option<usize> {
+        ["b", "iu", "fB", "c"].iter().position(|kinds| kinds.contains(self.kind))
+    }
+
+    /// Each of booleans, integers, reals and complex numbers converts to its own and later kinds.
+    pub fn converts_to(self, dtype: DType) -> bool {
+        self.level() <= Stored::native(dtype).level()
     }
 
     /// Fills `to` with the elements in `from`, or names one that doesn't fit `dtype`.
@@ -92,48 +97,57 @@ impl Stored {
             to.iter_mut().zip(from).for_each(|(to, from)| *to = u8::from(*from != 0));
             return Ok(());
         }
-        if self == Stored::native(dtype) {
-            to.copy_from_slice(from);
-            return Ok(());
-        }
-        let part = if self.kind == 'c' { self.bytes / 2 } else { self.bytes };
-        let parts = from.chunks_exact(part).zip(to.chunks_exact_mut(dtype.real().bytes()));
-        for (from, to) in parts {
+        let (real, parts) = (dtype.real(), if self.kind == 'c' { 2 } else { 1 });
+        let (part, stride) = (self.bytes / parts, dtype.bytes() / parts);
+        for (from, to) in from.chunks_exact(part).zip(to.chunks_exact_mut(stride)) {
             let append = |bits: u64, byte: &u8| bits << 8 | u64::from(*byte);
             let bits = match self.big_endian {
                 true => from.iter().fold(0, append),
                 false => from.iter().rev().fold(0, append),
             };
-            let bits = self.convert_part(bits, part, dtype.real()).map_err(|value| {
+            let bits = self.convert_part(bits, part, real).map_err(|value| {
                 format!("it holds the value {value}, which doesn't fit {dtype}")
             })?;
+            let (to, imaginary) = to.split_at_mut(real.bytes());
             match to.len() {
                 4 => to.copy_from_slice(&(bits as u32).to_ne_bytes()),
                 _ => to.copy_from_slice(&bits.to_ne_bytes()),
             }
+            imaginary.fill(0);
         }
         Ok(())
     }
 
     /// The bits of one real number in another type, or its text if it doesn't fit.
     fn convert_part(self, bits: u64, bytes: usize, to: DType) -> Result<u64, String> {
-        if let Some((least, most)) = to.integer_range() {
-            let spare = 64 - 8 * bytes;
-            let signed = i128::from((bits << spare) as i64 >> spare);
-            let value = if self.kind == 'i' { signed } else { bits.into() };
-            let fits = (least..=most).contains(&value);
-            return if fits { Ok(value as u64) } else { Err(value.to_string()) };
-        }
-        match (bytes, to) {
-            (2, _) if self.kind == 'B' => self.convert_part(bits << 16, 4, to),
-            (2, _) => self.convert_part(widen_half(bits as u32).into(), 4, to),
-            (4, DType::F64) => Ok(f64::from(f32::from_bits(bits as u32)).to_bits()),
-            (8, DType::F32) => match f64::from_bits(bits) {
+        let spare = 64 - 8 * bytes;
+        match (self.kind, bytes, to) {
+            ('b', ..) => integer_as(i128::from(bits != 0), to),
+            ('i', ..) => integer_as(((bits << spare) as i64 >> spare).into(), to),
+            ('u', ..) => integer_as(bits.into(), to),
+            ('B', 2, _) => self.convert_part(bits << 16, 4, to),
+            (_, 2, _) => self.convert_part(widen_half(bits as u32).into(), 4, to),
+            (_, 4, DType::F64) => Ok(f64::from(f32::from_bits(bits as u32)).to_bits()),
+            (_, 8, DType::F32) => match f64::from_bits(bits) {
                 wide if wide.is_finite() && (wide as f32).is_infinite() => Err(format!("{wide:e}")),
                 wide => Ok((wide as f32).to_bits().into()),
             },
             _ => Ok(bits),
         }
+    }
+}
+
+/// The bits of an integer in a type that holds it exactly, or else its text.
+fn integer_as(value: i128, to: DType) -> Result<u64, String> {
+    let (size, sign) = (value.unsigned_abs() as u64, if value < 0 { -1.0 } else { 1.0 });
+    let digits = u64::BITS.saturating_sub(size.leading_zeros() + size.trailing_zeros());
+    match (to, to.integer_range()) {
+        (_, Some((least, most))) if (least..=most).contains(&value) => Ok(value as u64),
+        (DType::F32, _) if digits <= f32::MANTISSA_DIGITS => {
+            Ok(((sign * size as f64) as f32).to_bits().into())
+        }
+        (DType::F64, _) if digits <= f64::MANTISSA_DIGITS => Ok((sign * size as f64).to_bits()),
+        _ => Err(value.to_string()),
     }
 }
 

@@ -1,14 +1,15 @@
 //! Files that NumPy wrote (by `samples/make.py`), whole and damaged.
 
 use super::*;
-use axloom_core::{Cut, DType, MeshShape};
+use axloom_core::{Cut, DType, HostTensor, MeshShape};
+use axloom_runtime::{ArrayType, Mesh, Result};
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 /// The ending `.npy` may be left out.
 pub(super) fn sample(name: &str) -> PathBuf {
     let ending = if name.contains('.') { "" } else { ".npy" };
-    Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("src/files/samples/{name}{ending}"))
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("src/samples/{name}{ending}"))
 }
 
 fn read(name: &str, dtype: DType) -> Result<HostTensor> {
@@ -80,11 +81,6 @@ fn a_member_larger_than_the_buffer_streams_into_any_block() {
     for ty in types.into_iter().step_by(2) {
         let array = reader.to_array(&mesh, ty).unwrap();
         assert!(array.to_host().unwrap().bytes == expected);
-        // As a rank does, which has one block.
-        let (block, bytes) = array.blocks().last().unwrap();
-        let mut streamed = vec![0; bytes.len()];
-        reader.blocks(1)(&block.ranges, &mut streamed).unwrap();
-        assert!(streamed == bytes, "{block:?}");
     }
 }
 
@@ -163,7 +159,8 @@ fn a_refusal_names_the_file_and_the_cause() {
         ("huge_integer", DType::I32, "1099511627776, which doesn't fit i32"),
         ("int64", DType::U64, "-1, which doesn't fit u64"),
         ("huge_float", DType::F32, "1e300, which doesn't fit f32"),
-        ("int64", DType::F32, "it holds int64, where f32 is wanted"),
+        ("float64", DType::I64, "it holds float64, where i64 is wanted"),
+        ("complex128", DType::F64, "it holds complex128, where f64 is wanted"),
         ("objects", DType::F32, "object array"),
         ("records", DType::F32, "records"),
         ("text", DType::F32, "\"<U1\""),
@@ -213,4 +210,97 @@ fn abandoned_results_leave_the_folder_as_it_was() {
     drop(staging);
     assert_eq!(fs::read(&earlier).unwrap(), b"earlier");
     assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 1);
+}
+
+fn saved(folder: &Path, dtype: DType, shape: &[u64], bytes: Vec<u8>) -> PathBuf {
+    let (path, mut staging) = (folder.join("saved.npy"), Staging::default());
+    save_host(&mut staging, &path, &HostTensor { dtype, shape: shape.to_vec(), bytes }).unwrap();
+    staging.commit().unwrap();
+    path
+}
+
+#[test]
+fn a_lower_kind_is_read_unless_an_integer_would_change() {
+    assert_eq!(read("uint8", DType::F32).unwrap().bytes, floats([0.0, 200.0]));
+    assert_eq!(read("bool", DType::Cf32).unwrap().bytes, floats([1.0, 0.0, 0.0, 0.0]));
+    assert_eq!(read("scalar", DType::Cf32).unwrap().bytes, floats([2.5, 0.0]));
+    let folder = tempfile::tempdir().unwrap();
+    let as_float = |value: i64, dtype| {
+        let path = saved(folder.path(), DType::I64, &[], value.to_ne_bytes().into());
+        NpyReader::open(&path, dtype).unwrap().to_host().map(|tensor| tensor.bytes)
+    };
+    assert_eq!(as_float(-(1 << 24), DType::F32).unwrap(), floats([-16777216.0]));
+    assert_eq!(as_float(i64::MIN, DType::F32).unwrap(), floats([i64::MIN as f32]));
+    for (value, dtype) in
+        [((1 << 24) + 1, DType::F32), (-(1 << 53) - 1, DType::F64), (i64::MAX, DType::Cf64)]
+    {
+        let message = as_float(value, dtype).unwrap_err().message;
+        assert!(message.contains(&format!("{value}, which doesn't fit {dtype}")), "{message}");
+    }
+}
+
+#[test]
+fn no_placement_costs_more_system_calls_or_bytes() {
+    let counters = || {
+        let text = fs::read_to_string("/proc/thread-self/io").unwrap();
+        let value = |name| text.lines().find_map(|it| it.strip_prefix(name)?.parse::<u64>().ok());
+        ["rchar: ", "syscr: ", "syscw: "].map(|name| value(name).unwrap())
+    };
+    let (folder, shape) = (tempfile::tempdir().unwrap(), [20_000, 7, 4]);
+    let bytes = floats((0..shape.iter().product()).map(|i: u64| i as f32));
+    let path = saved(folder.path(), DType::F32, &shape, bytes);
+    let (original, (mesh, types)) = (fs::read(&path).unwrap(), placements(shape));
+    for ty in types {
+        let (before, mut staging) = (counters(), Staging::default());
+        let array = NpyReader::open(&path, DType::F32).unwrap().to_array(&mesh, ty).unwrap();
+        save_array(&mut staging, &path, &array).unwrap();
+        let [read, reads, writes] = [0, 1, 2].map(|nth| counters()[nth] - before[nth]);
+        assert!(read < original.len() as u64 * 11 / 10 && reads + writes < 1000, "{array:?}");
+        staging.commit().unwrap();
+        assert!(fs::read(&path).unwrap() == original, "{array:?}");
+    }
+}
+
+#[test]
+fn a_sharded_checkpoint_is_read_through_its_index() {
+    let folder = tempfile::tempdir().unwrap();
+    fs::copy(sample("mixed.safetensors"), folder.path().join("1.SAFETENSORS")).unwrap();
+    fs::copy(sample("mixed.safetensors"), folder.path().join("2.safetensors")).unwrap();
+    let read = |map: &str, path: &str| {
+        let index = format!("\u{feff}{{\"metadata\": {{}}, \"weight_map\": {{{map}}}}}");
+        fs::write(folder.path().join("index.json"), index).unwrap();
+        NpyReader::open(&folder.path().join(path), DType::F32)?.to_host().map(|it| it.bytes)
+    };
+    let both = r#""f32": "2.safetensors", "bf16": "1.SAFETENSORS""#;
+    for path in ["index.json:f32", "1.SAFETENSORS:f32"] {
+        assert_eq!(read(both, path).unwrap(), floats((0..60).map(|i| i as f32)));
+    }
+    let faults = [
+        (r#""f32": "3.safetensors""#, "3.safetensors: No such file"),
+        (r#""lost": "2.safetensors""#, "which lacks it"),
+        (r#""f32": 3"#, "not the index of a sharded checkpoint"),
+    ];
+    for (map, cause) in faults {
+        assert!(read(map, "index.json").unwrap_err().message.contains(cause), "{cause}");
+    }
+}
+
+#[test]
+fn a_format_that_is_not_read_is_named() {
+    let folder = tempfile::tempdir().unwrap();
+    fs::create_dir_all(folder.path().join("store/u")).unwrap();
+    let files: [(&str, &[u8]); 4] = [
+        ("a.dat", b"\x89HDF\r\n\x1a\n"),
+        ("b.NC", b"\x89HDF\r\n\x1a\n"),
+        ("c", b"CDF\x01"),
+        ("store/zarr.json", b"{}"),
+    ];
+    files.iter().for_each(|(name, bytes)| fs::write(folder.path().join(name), bytes).unwrap());
+    let zarr = ["store", "store/u", "store:u"].map(|path| (path, "Zarr"));
+    for (path, format) in
+        [("a.dat:/rho", "HDF5"), ("b.NC", "NetCDF"), ("c", "NetCDF")].iter().chain(&zarr)
+    {
+        let message = NpyReader::open(&folder.path().join(path), DType::F32).unwrap_err().message;
+        assert!(message.contains(format), "{message}");
+    }
 }

@@ -1,7 +1,7 @@
 //! The header of a safetensors file: its length in 8 bytes, then JSON that says where each tensor is.
 
-use crate::files::element::Stored;
-use crate::files::header::Header;
+use crate::element::Stored;
+use crate::header::Header;
 use axloom_core::DType;
 use serde::de::{IgnoredAny, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};

@@ -1,11 +1,11 @@
 //! Files that the Python package wrote (by `samples/make.py`), whole and damaged.
 
 use super::*;
-use crate::files::tests::{floats, placements};
+use crate::tests::{floats, placements};
 use std::fs;
 
 fn sample(name: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("src/files/samples/{name}.safetensors"))
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("src/samples/{name}.safetensors"))
 }
 
 fn parse(bytes: &[u8]) -> Result<Index, String> {
@@ -46,7 +46,7 @@ fn arrays_in_any_placement_are_saved_as_the_python_package_saves_them() {
     let dtypes = [("a", DType::I64), ("b \"é\"", DType::F32), ("c", DType::Bool)];
     for ty in types {
         let arrays = dtypes.map(|(name, dtype)| {
-            let ty = crate::ArrayType { dtype, ..ty.clone() };
+            let ty = axloom_runtime::ArrayType { dtype, ..ty.clone() };
             (name.to_owned(), file.tensor(name, dtype, None).unwrap().to_array(&mesh, ty).unwrap())
         });
         let mut staging = Staging::default();

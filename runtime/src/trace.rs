@@ -1,20 +1,23 @@
 //! A call's spans in the JSON trace event format, which Perfetto opens.
 
-use super::write_together;
 use crate::executor::{Span, Work};
 use crate::{Ranks, Result};
 use axloom_core::plan::{ExchangeId, Plan, Site, Step, Trips, is_name};
-use axloom_core::staging::Staging;
 use serde_json::{Value, json};
-use std::os::unix::fs::FileExt;
-use std::path::Path;
 
 /// The events of one call on this process's devices.
 pub struct Trace {
     ranks: Ranks,
-    /// The file up to the events, each of which starts with a comma.
-    opening: String,
+    /// Rank 0 has the opening of the file. Each event starts with a comma.
     events: String,
+}
+
+/// One rank's stretch of a trace's file.
+pub struct TracePart {
+    pub text: String,
+    pub start: u64,
+    /// The length of the whole file.
+    pub total: u64,
 }
 
 impl Trace {
@@ -26,7 +29,10 @@ impl Trace {
         let name = format!("{} on the mesh {}{caveat}", plan.name, plan.mesh);
         let process = json!({"ph": "M", "pid": 1, "name": "process_name", "args": {"name": name}});
         let opening = format!("{{\"displayTimeUnit\": \"ns\", \"traceEvents\": [\n{process}");
-        Trace { ranks: ranks.clone(), opening, events: String::new() }
+        Trace {
+            ranks: ranks.clone(),
+            events: if ranks.rank() == 0 { opening } else { String::new() },
+        }
     }
 
     pub(crate) fn add(&mut self, plan: &Plan, device: usize, spans: &[Span<&Step>], dropped: u64) {
@@ -53,8 +59,12 @@ impl Trace {
         }
     }
 
-    /// Stages one file with the events of all ranks.
-    pub fn save(mut self, staging: &mut Staging, path: &Path) -> Result<()> {
+    pub fn ranks(&self) -> &Ranks {
+        &self.ranks
+    }
+
+    /// All ranks call it together.
+    pub fn into_part(mut self) -> Result<TracePart> {
         let (ranks, rank) = (&self.ranks, self.ranks.rank());
         if rank + 1 == ranks.count() {
             self.events += "\n]}\n";
@@ -63,11 +73,8 @@ impl Trace {
         let mut lengths = vec![0; ranks.count()];
         lengths[rank] = self.events.len() as u64;
         ranks.most(&mut lengths);
-        let start = self.opening.len() as u64 + lengths[..rank].iter().sum::<u64>();
-        let layout = (self.opening.as_bytes(), lengths.iter().sum());
-        write_together(ranks, staging, path, layout, |file| {
-            file.write_all_at(self.events.as_bytes(), start)
-        })
+        let (start, total) = (lengths[..rank].iter().sum(), lengths.iter().sum());
+        Ok(TracePart { text: self.events, start, total })
     }
 }
 
