@@ -27,6 +27,8 @@ pub enum Elementwise {
     Sin,
     Cos,
     Tanh,
+    /// The slope of `Tanh`, which `1 - tanh²` would lose in the tails.
+    Sech2,
     Erf,
     /// The inverse of `Erf`, which shapes normal random numbers.
     ErfInv,
@@ -83,7 +85,7 @@ impl Elementwise {
             (Abs, &[t]) => number(t).then_some(t.real()),
             (Sign, &[t]) => ordered(t).then_some(t),
             (Floor | Ceil | Round | Erf | ErfInv, &[t]) => t.is_float().then_some(t),
-            (Sqrt | Rsqrt | Exp | Expm1 | Log | Log1p | Sin | Cos | Tanh, &[t]) => {
+            (Sqrt | Rsqrt | Exp | Expm1 | Log | Log1p | Sin | Cos | Tanh | Sech2, &[t]) => {
                 t.is_inexact().then_some(t)
             }
             (Real | Imag, &[t]) => t.is_complex().then_some(t.real()),

@@ -7,6 +7,7 @@ pub mod ir;
 
 mod autodiff;
 mod build;
+mod complex;
 mod diagnostic;
 mod elaborate;
 mod interface;

@@ -23,6 +23,7 @@ pub struct Program {
     consts: Vec<Const>,
     structs: Vec<Struct>,
     entries: Vec<Entry>,
+    warnings: Diagnostics,
 }
 
 impl Program {
@@ -75,7 +76,7 @@ impl Program {
             let Loader { map, module, errors, included, .. } = loader;
             let kinds =
                 if errors.is_empty() { elaborate::check(&module, &map) } else { Err(errors) };
-            let kinds = kinds.map_err(|errors| Diagnostics::new(errors, &map))?;
+            let (kinds, warnings) = kinds.map_err(|errors| Diagnostics::new(errors, &map))?;
             let consts = module.consts.items.iter().zip(kinds).map(|(def, kind)| Const {
                 name: def.name.text.clone(),
                 docs: def.docs.clone(),
@@ -88,6 +89,7 @@ impl Program {
                 consts: consts.collect(),
                 structs: module.structs.items.iter().map(describe_struct).collect(),
                 entries: entries.map(|function| describe_entry(&module, function)).collect(),
+                warnings: Diagnostics::new(warnings, &map),
                 map,
                 module,
                 included,
@@ -102,6 +104,11 @@ impl Program {
     /// The canonical paths of the files that were read for its includes.
     pub fn included_files(&self) -> &[PathBuf] {
         &self.included
+    }
+
+    /// The warnings that depend on no size or const. An instance repeats those of its entry point.
+    pub fn warnings(&self) -> &Diagnostics {
+        &self.warnings
     }
 
     pub fn mesh_axes(&self) -> &[String] {

@@ -1,8 +1,7 @@
 //! Values that are worked out at compile time.
 
 use crate::diagnostic::{Result, bail, fault};
-use crate::interpret::{complex_expm1, complex_log1p};
-use crate::{ConstKind, ConstValue};
+use crate::{ConstKind, ConstValue, Span, complex};
 use axloom_core::Elementwise::{self, *};
 use axloom_core::{DType, Scalar};
 use num_complex::Complex64;
@@ -11,7 +10,8 @@ use std::fmt;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Static {
     Bool(bool),
-    Int(i128),
+    /// With the place of a division that dropped a remainder on the way to it.
+    Int(i128, Option<Span>),
     Float(f64),
     Complex(Complex64),
     /// A value that is known only once sizes and consts are bound.
@@ -22,7 +22,7 @@ impl From<ConstValue> for Static {
     fn from(value: ConstValue) -> Static {
         match value {
             ConstValue::Bool(value) => Static::Bool(value),
-            ConstValue::Int(value) => Static::Int(value),
+            ConstValue::Int(value) => Static::Int(value, None),
             ConstValue::Float(value) => Static::Float(value),
         }
     }
@@ -32,7 +32,7 @@ impl fmt::Display for Static {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Static::Bool(value) => write!(f, "the bool `{value}`"),
-            Static::Int(value) => write!(f, "the integer {value}"),
+            Static::Int(value, _) => write!(f, "the integer {value}"),
             Static::Float(value) => write!(f, "the float {value:?}"),
             Static::Complex(value) => write!(f, "the complex number {value}"),
             Static::Unknown(kind) => write!(f, "a static {kind}"),
@@ -71,7 +71,7 @@ impl Static {
     pub fn kind(self) -> ConstKind {
         match self {
             Static::Bool(_) => ConstKind::Bool,
-            Static::Int(_) => ConstKind::Int,
+            Static::Int(_, _) => ConstKind::Int,
             Static::Float(_) => ConstKind::Float,
             Static::Complex(_) => ConstKind::Complex,
             Static::Unknown(kind) => kind,
@@ -82,8 +82,8 @@ impl Static {
     pub fn widened(self, kind: ConstKind) -> Option<Static> {
         (self.kind().join(kind) == Some(kind)).then(|| match (self, kind) {
             (Static::Unknown(_), _) => Static::Unknown(kind),
-            (Static::Int(value), ConstKind::Float) => Static::Float(value as f64),
-            (Static::Int(value), ConstKind::Complex) => Static::Complex((value as f64).into()),
+            (Static::Int(value, _), ConstKind::Float) => Static::Float(value as f64),
+            (Static::Int(value, _), ConstKind::Complex) => Static::Complex((value as f64).into()),
             (Static::Float(value), ConstKind::Complex) => Static::Complex(value.into()),
             _ => self,
         })
@@ -93,7 +93,7 @@ impl Static {
     pub fn cast(self, dtype: DType) -> Scalar {
         match self {
             Static::Bool(value) => Scalar::int(dtype, value.into()),
-            Static::Int(value) => Scalar::int(dtype, value),
+            Static::Int(value, _) => Scalar::int(dtype, value),
             Static::Float(value) => Scalar::float(dtype, value),
             Static::Complex(value) => Scalar::complex(dtype, value.re, value.im),
             Static::Unknown(_) => Scalar::int(dtype, 1),
@@ -109,7 +109,7 @@ impl Static {
         let scalar = self.cast(dtype);
         let finite = |(re, im): (f64, f64)| re.is_finite() && im.is_finite();
         let fits = match self {
-            Static::Int(value) if dtype.is_integer() => scalar.as_int() == Some(value),
+            Static::Int(value, _) if dtype.is_integer() => scalar.as_int() == Some(value),
             _ => finite(scalar.parts()) == finite(self.cast(DType::Cf64).parts()),
         };
         if !fits {
@@ -145,14 +145,24 @@ pub fn apply(op: Elementwise, operands: &[Static]) -> Result<Option<Static>> {
         }
         ([], Static::Bool(a), Static::Bool(b)) if op == Not => Static::Bool(!(a && b)),
         ([], Static::Bool(a), Static::Bool(b)) => match integer(op, a.into(), b.into())? {
-            Static::Int(bit) => Static::Bool(bit != 0),
+            Static::Int(bit, _) => Static::Bool(bit != 0),
             compared => compared,
         },
-        ([], Static::Int(a), Static::Int(b)) => integer(op, a, b)?,
+        ([], Static::Int(a, first), Static::Int(b, second)) => match integer(op, a, b)? {
+            Static::Int(value, _) => Static::Int(value, first.or(second)),
+            compared => compared,
+        },
         ([], Static::Float(a), Static::Float(b)) => float(op, a, b),
         ([], Static::Complex(a), Static::Complex(b)) => complex(op, a, b),
         _ => Static::Unknown(ConstKind::of(dtype)),
     }))
+}
+
+/// Whether `op` takes the integers among these operands for floats.
+pub fn promotes(op: Elementwise, operands: &[Static]) -> bool {
+    let dtypes = Vec::from_iter(operands.iter().map(|value| value.kind().dtype()));
+    !keeps(op, dtypes[0])
+        && (dtypes.iter().any(|it| it.is_inexact()) || op.result(&dtypes).is_none())
 }
 
 /// Whether `op` leaves all values of a dtype as they are, so that generic code may apply it.
@@ -202,7 +212,7 @@ fn integer(op: Elementwise, a: i128, b: i128) -> Result<Static> {
         _ => return Ok(compare(op, a, b)),
     };
     value
-        .map(Static::Int)
+        .map(|value| Static::Int(value, None))
         .ok_or_else(|| fault!("this static integer does not fit in 128 bits").into())
 }
 
@@ -241,27 +251,11 @@ fn float(op: Elementwise, a: f64, b: f64) -> Static {
 }
 
 fn complex(op: Elementwise, a: Complex64, b: Complex64) -> Static {
-    Static::Complex(match op {
-        Abs => return Static::Float(a.norm()),
-        Real => return Static::Float(a.re),
-        Imag => return Static::Float(a.im),
-        Neg => -a,
-        Conj => a.conj(),
-        Sqrt => a.sqrt(),
-        Rsqrt => a.sqrt().inv(),
-        Exp => a.exp(),
-        Expm1 => complex_expm1(a),
-        Log => a.ln(),
-        Log1p => complex_log1p(a),
-        Sin => a.sin(),
-        Cos => a.cos(),
-        Tanh => a.tanh(),
-        Add => a + b,
-        Sub => a - b,
-        Mul => a * b,
-        Div => a / b,
-        Pow if b == f64::from(b.re as i16).into() => a.powi(b.re as i32),
-        Pow => a.powc(b),
-        _ => return Static::Bool((a == b) == (op == Eq)),
-    })
+    match (op, complex::unary(op, a).or_else(|| complex::binary(op, a, b))) {
+        (_, Some(value)) => Static::Complex(value),
+        (Abs, _) => Static::Float(a.norm()),
+        (Real, _) => Static::Float(a.re),
+        (Imag, _) => Static::Float(a.im),
+        _ => Static::Bool((a == b) == (op == Eq)),
+    }
 }

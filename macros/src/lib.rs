@@ -6,9 +6,10 @@ mod attribute;
 mod items;
 mod variant;
 
-use axloom_dsl::{Diagnostics, Program, TokenMap};
+use axloom_dsl::{Diagnostic, Diagnostics, Program, TokenMap};
 use proc_macro2::{Span, TokenStream};
 use quote::{quote, quote_spanned};
+use std::cell::RefCell;
 use std::path::PathBuf;
 
 #[proc_macro]
@@ -17,7 +18,9 @@ pub fn program(tokens: proc_macro::TokenStream) -> proc_macro::TokenStream {
     let root = PathBuf::from(std::env::var_os("CARGO_MANIFEST_DIR").unwrap_or_default());
     let map = TokenMap::new(tokens.clone());
     match Program::from_tokens(tokens, &root) {
-        Ok(program) => Expansion { program: &program, map: &map }.items(),
+        Ok(program) => {
+            Expansion { program: &program, map: &map, warned: RefCell::default() }.items()
+        }
         Err(diagnostics) => errors(&diagnostics, &map, Span::call_site()).into_compile_error(),
     }
     .into()
@@ -27,12 +30,17 @@ pub fn program(tokens: proc_macro::TokenStream) -> proc_macro::TokenStream {
 struct Expansion<'a> {
     program: &'a Program,
     map: &'a TokenMap,
+    /// The warnings so far, so that several variants give each just once.
+    warned: RefCell<Vec<(Diagnostic, Span)>>,
 }
 
 impl Expansion<'_> {
     fn items(&self) -> TokenStream {
         let structs = self.program.structs().iter().map(|item| self.rust_struct(item));
-        let entries = self.program.entries().iter().map(|entry| self.entry(entry));
+        self.warn(self.program.warnings(), Span::call_site());
+        let entries = Vec::from_iter(self.program.entries().iter().map(|entry| self.entry(entry)));
+        let warnings =
+            self.warned.take().into_iter().map(|(it, elsewhere)| warning(&it, self.map, elsewhere));
         // Cargo builds again when a file that `include_bytes!` names has changed.
         let included =
             self.program.included_files().iter().filter_map(|path| {
@@ -42,7 +50,33 @@ impl Expansion<'_> {
             #(const _: &[::core::primitive::u8] = ::core::include_bytes!(#included);)*
             #(#structs)*
             #(#entries)*
+            #(#warnings)*
         }
+    }
+
+    fn warn(&self, warnings: &Diagnostics, elsewhere: Span) {
+        let mut warned = self.warned.borrow_mut();
+        for warning in warnings.iter() {
+            if warned.iter().all(|(earlier, _)| earlier != warning) {
+                warned.push((warning.clone(), elsewhere));
+            }
+        }
+    }
+}
+
+/// On stable Rust, a macro can warn only by using something that is deprecated.
+fn warning(diagnostic: &Diagnostic, map: &TokenMap, elsewhere: Span) -> TokenStream {
+    let own = diagnostic.span.and_then(|span| map.span(span));
+    let place = diagnostic.location().filter(|_| own.is_none()).map(|it| format!(", at {it}"));
+    let notes = String::from_iter(diagnostic.notes.iter().map(|note| format!("; {note}")));
+    let text = format!("{}{}{notes}", diagnostic.message, place.unwrap_or_default());
+    let used = quote_spanned!(own.unwrap_or(elsewhere)=> AxloomWarning);
+    quote! {
+        const _: () = {
+            #[deprecated(note = #text)]
+            struct AxloomWarning;
+            let _ = #used;
+        };
     }
 }
 

@@ -16,6 +16,7 @@ impl Expansion<'_> {
         let bindings = &attribute.bindings;
         let instance = (self.program.instantiate(&entry.name, bindings))
             .map_err(|diagnostics| errors(&diagnostics, self.map, at))?;
+        self.warn(&instance.warnings, at);
 
         let mesh = named(instance.function.mesh.axes().iter().map(|(axis, size)| (axis, size)));
         let sizes = named(&bindings.sizes);

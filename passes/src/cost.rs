@@ -34,7 +34,7 @@ pub fn elementwise_work(op: Elementwise, dtype: DType) -> u32 {
     let real = match op {
         Threefry(_) => 40,
         Pow | ErfInv => 40,
-        Exp | Expm1 | Log | Log1p | Sin | Cos | Tanh | Erf => 20,
+        Exp | Expm1 | Log | Log1p | Sin | Cos | Tanh | Sech2 | Erf => 20,
         Div | Sqrt | Rsqrt | Rem | RemEuclid => 4,
         _ => 1,
     };

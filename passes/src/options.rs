@@ -27,6 +27,9 @@ pub struct Options {
     pub edges_in_kernels: bool,
     /// Rewrites to leave out, by name, to measure what they are worth.
     pub without: Vec<String>,
+    /// A seed by which most ops take a random strategy, whatever it costs. Tests reach with it, on
+    /// small tensors, the plans that only large ones would get.
+    pub random_plan: Option<u64>,
 }
 
 impl Options {

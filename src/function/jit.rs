@@ -6,6 +6,7 @@ use axloom_core::Executable;
 use axloom_core::report::Report;
 use axloom_dsl::{Bindings, ConstValue, Instance, Program, SourceFile, Sources};
 use axloom_runtime as runtime;
+use std::io::{self, Write};
 
 pub(super) fn compile(request: &Request, ranks: &runtime::Ranks) -> Result<Executable> {
     let Request { function, sizes, consts, .. } = request;
@@ -14,7 +15,14 @@ pub(super) fn compile(request: &Request, ranks: &runtime::Ranks) -> Result<Execu
         (format!("`{}` for {}", function.name, spell("sizes", sizes)), rest)
     };
     let compile = || {
-        let compiled = axloom_compiler::compile_for_host(&instance(request)?, &options(request));
+        let (program, instance) = instance(request)?;
+        // Rust's compiler has shown the others already.
+        let sized = instance
+            .warnings
+            .iter()
+            .filter(|it| program.warnings().iter().all(|known| known.span != it.span));
+        sized.for_each(|warning| drop(writeln!(io::stderr(), "{warning}")));
+        let compiled = axloom_compiler::compile_for_host(&instance, &options(request));
         Ok(compiled.map_err(refusal)?.executable)
     };
     let shared = |error: Error| runtime::Error::new(runtime::ErrorKind::Compile, error.to_string());
@@ -22,10 +30,10 @@ pub(super) fn compile(request: &Request, ranks: &runtime::Ranks) -> Result<Execu
 }
 
 pub(super) fn explain(request: &Request) -> Result<Report> {
-    axloom_compiler::explain(&instance(request)?, &options(request)).map_err(refusal)
+    axloom_compiler::explain(&instance(request)?.1, &options(request)).map_err(refusal)
 }
 
-fn instance(request: &Request) -> Result<Instance> {
+fn instance(request: &Request) -> Result<(Program, Instance)> {
     let files = request.function.sources.iter();
     let files = files.map(|&(name, text)| SourceFile { name: name.into(), text: text.into() });
     let program = Program::from_sources(&Sources { files: files.collect() }).map_err(refusal)?;
@@ -43,7 +51,8 @@ fn instance(request: &Request) -> Result<Instance> {
         consts: consts.collect(),
         ..Bindings::default()
     };
-    program.instantiate(request.function.name, &bindings).map_err(refusal)
+    let instance = program.instantiate(request.function.name, &bindings).map_err(refusal)?;
+    Ok((program, instance))
 }
 
 fn options(request: &Request) -> axloom_compiler::Options {

@@ -82,11 +82,26 @@ pub fn expm1(x: Value<'_>) -> Value<'_> {
     (half + half).unless(x.abs().lt(1e-18), x)
 }
 
-pub fn tanh(x: Value<'_>) -> Value<'_> {
-    let reduced = Reduced::new((x.abs() * 2).at_most(40));
+/// From here on, `tanh` is ±1 to the last digit.
+const SATURATION: i64 = 20;
+
+/// `exp(2|x|) - 1`, up to the saturation. A kernel that has both `tanh` and its slope works it out once.
+fn doubled_growth(x: Value<'_>) -> Value<'_> {
+    let reduced = Reduced::new((x.abs() * 2).at_most(2 * SATURATION));
     let power = reduced.power(0);
-    let growth = power.mul_add(reduced.growth(), power - 1);
+    power.mul_add(reduced.growth(), power - 1)
+}
+
+pub fn tanh(x: Value<'_>) -> Value<'_> {
+    let growth = doubled_growth(x);
     (growth / (growth + 2)).copysign(x)
+}
+
+pub fn sech2(x: Value<'_>) -> Value<'_> {
+    let growth = doubled_growth(x);
+    let numerator = growth.mul_add(4, 4);
+    let near = numerator / growth.mul_add(growth, numerator);
+    near.patch(x.abs().gt(SATURATION), || exp(x.abs() * -2) * 4)
 }
 
 pub fn sinh_cosh(x: Value<'_>) -> (Value<'_>, Value<'_>) {

@@ -12,7 +12,7 @@ mod pow;
 mod trig;
 
 pub use erf::{erf, erfinv};
-pub use exp::{exp, expm1, sinh_cosh, tanh};
+pub use exp::{exp, expm1, sech2, sinh_cosh, tanh};
 #[cfg(feature = "cuda")]
 pub use far::TURNS;
 pub use log::{log, log1p};

@@ -56,7 +56,7 @@ pub fn arithmetic(kernel: &Kernel) -> u64 {
     use Elementwise::*;
     let cost = |instr: &Instr| match instr {
         Instr::Const(_) => 0,
-        Instr::Apply { op: Exp | Expm1 | Log | Log1p | Sin | Cos | Tanh, .. } => 25,
+        Instr::Apply { op: Exp | Expm1 | Log | Log1p | Sin | Cos | Tanh | Sech2, .. } => 25,
         Instr::Apply { op: Erf | ErfInv | Threefry(_), .. } => 50,
         _ => 1,
     };

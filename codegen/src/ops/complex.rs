@@ -33,6 +33,7 @@ pub fn unary(op: Elementwise, z: Complex<'_>) -> Number<'_> {
         Elementwise::Sin => z.stretch(math::sin(z.re), math::cos(z.re)).into(),
         Elementwise::Cos => z.stretch(math::cos(z.re), -math::sin(z.re)).into(),
         Elementwise::Tanh => z.tanh().into(),
+        Elementwise::Sech2 => z.sech2().into(),
         _ => unreachable!("`{op}` of one complex value in a verified kernel"),
     }
 }
@@ -53,6 +54,11 @@ pub fn binary<'b>(op: Elementwise, z: Complex<'b>, w: Complex<'b>) -> Number<'b>
 /// A product in which a zero `factor` outweighs an overflow of `large`.
 fn times<'b>(factor: Value<'b>, large: Value<'b>) -> Value<'b> {
     factor * large.unless(factor.eq(0), large.lit(1).copysign(large))
+}
+
+/// Whether `exp(x)` may overflow, although its product with a sine or a cosine need not.
+fn is_vast(x: Value<'_>) -> Value<'_> {
+    x.gt(by_precision(x, 88, 709))
 }
 
 impl<'b> Complex<'b> {
@@ -82,16 +88,24 @@ impl<'b> Complex<'b> {
 
     /// Smith's method, which squares nothing.
     fn div(self, w: Complex<'b>) -> Complex<'b> {
-        // Each sum below may reach twice its terms.
-        let limit = by_precision(w.re, f32::MAX.into(), f64::MAX) / 2.0;
-        let huge = self.larger_part().at_least(w.larger_part()).gt(limit);
-        let [z, w] = [self, w].map(|z| z.map(|part| part.unless(huge, part * 0.5)));
+        let restore = self.headroom(f64::recip) * w.headroom(|factor| factor);
+        let [z, w] = [self, w].map(|z| z.map(|part| part * z.headroom(|factor| factor)));
         // Turning both by a quarter makes the divisor's real part the larger.
         let steep = w.re.abs().lt(w.im.abs());
         let [z, w] = [z, w].map(|z| z.unless(steep, Complex { re: z.im, im: -z.re }));
         let ratio = (w.im / w.re).unless(w.im.eq(0), 0);
         let numerator = Complex { re: z.re + times(ratio, z.im), im: z.im - times(ratio, z.re) };
-        numerator.map(|part| part / (w.re + w.im * ratio))
+        numerator.map(|part| part / (w.re + w.im * ratio) * restore)
+    }
+
+    /// `pick` of the power of two by which to multiply both parts, so that their sum is finite and
+    /// a subnormal term of it is negligible.
+    fn headroom(self, pick: fn(f64) -> f64) -> Value<'b> {
+        let (larger, (top, bottom)) =
+            (self.larger_part(), by_precision(self.re, (126, -100), (1022, -960)));
+        let option = |exponent| larger.lit(pick(2f64.powi(exponent)));
+        let small = option(0).unless(larger.lt(2f64.powi(bottom)), option(64));
+        small.unless(larger.gt(2f64.powi(top)), option(-2))
     }
 
     /// `pick` of the power of four by which to divide both parts, so that their squares are normal.
@@ -127,7 +141,9 @@ impl<'b> Complex<'b> {
 
     fn exp(self) -> Complex<'b> {
         let direction = Complex { re: math::cos(self.im), im: math::sin(self.im) };
-        direction.map(|part| times(part, math::exp(self.re)))
+        let vast = is_vast(self.re);
+        let first = math::exp(self.re.unless(vast, self.re * 0.5));
+        direction.map(|part| times(times(part, first), vast.select(first, 1)))
     }
 
     fn log(self) -> Complex<'b> {
@@ -153,8 +169,11 @@ impl<'b> Complex<'b> {
 
     /// Continues a sinusoid off the real axis, from its value and slope at the real part.
     fn stretch(self, value: Value<'b>, slope: Value<'b>) -> Complex<'b> {
-        let (sinh, cosh) = math::sinh_cosh(self.im);
-        Complex { re: times(value, cosh), im: times(slope, sinh) }
+        let vast = is_vast(self.im.abs());
+        let (sinh, cosh) = math::sinh_cosh(self.im.unless(vast, self.im * 0.5));
+        // That far out, doubling the argument multiplies both functions by `2 cosh`.
+        let rest = vast.select(cosh + cosh, 1);
+        Complex { re: times(value, cosh), im: times(slope, sinh) }.map(|part| times(part, rest))
     }
 
     fn tanh(self) -> Complex<'b> {
@@ -166,19 +185,29 @@ impl<'b> Complex<'b> {
         Complex { re: sinh * cosh / divisor, im }
     }
 
+    fn sech2(self) -> Complex<'b> {
+        // Beyond the limit, the result rounds to zero.
+        let limit = by_precision(self.re, 60.0, 400.0);
+        let (sinh, cosh) = math::sinh_cosh(self.re.at_most(limit).at_least(-limit));
+        let divisor = Complex { re: cosh * math::cos(self.im), im: sinh * math::sin(self.im) };
+        let sech = self.real(1).div(divisor);
+        sech.mul(sech)
+    }
+
     fn pow(self, w: Complex<'b>) -> Complex<'b> {
-        let constant = w.re.as_float().filter(|_| w.im.as_float() == Some(0.0));
-        if let Some(whole) = constant.filter(|re| re.fract() == 0.0 && re.abs() <= 100.0) {
-            let repeated = |base| math::by_squaring(base, whole.abs() as u64, Complex::mul);
-            return match whole as i64 {
-                0 => self.real(1),
-                1.. => repeated(self),
-                _ => repeated(self.real(1).div(self)),
-            };
-        }
-        // The exponential magnifies the error of its argument, so that gets all the bits there are.
+        // A power magnifies the errors on its way, so it gets all the bits there are.
         let [z, wide] = [self, w].map(|z| z.map(|part| part.to(Elem::F64)));
-        let power = wide.mul(z.log()).exp().map(|part| part.to(self.re.elem()));
-        power.unless(self.is_zero() & w.re.gt(0), self.real(0)).unless(w.is_zero(), self.real(1))
+        let constant = w.re.as_float().filter(|_| w.im.as_float() == Some(0.0));
+        let power = match constant.filter(|re| re.fract() == 0.0 && re.abs() <= 100.0) {
+            Some(0.0) => z.real(1),
+            Some(whole) => {
+                let base = if whole < 0.0 { z.real(1).div(z) } else { z };
+                math::by_squaring(base, whole.abs() as u64, Complex::mul)
+            }
+            None => (wide.mul(z.log()).exp())
+                .unless(self.is_zero() & w.re.gt(0), z.real(0))
+                .unless(w.is_zero(), z.real(1)),
+        };
+        power.map(|part| part.to(self.re.elem()))
     }
 }

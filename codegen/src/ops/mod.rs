@@ -101,6 +101,7 @@ fn unary(op: Elementwise, x: Value<'_>) -> Value<'_> {
         Elementwise::Sin => math::sin(x),
         Elementwise::Cos => math::cos(x),
         Elementwise::Tanh => math::tanh(x),
+        Elementwise::Sech2 => math::sech2(x),
         Elementwise::Erf => math::erf(x),
         Elementwise::ErfInv => math::erfinv(x),
         _ => unreachable!("`{op}` of one real in a verified kernel"),

@@ -117,7 +117,7 @@ fn close(got: Scalar, expected: num_complex::Complex64) -> bool {
 
 #[test]
 fn complex_functions_match_num_complex() {
-    let ops = [Abs, Sqrt, Exp, Log, Sin, Cos, Tanh, Mul, Div, Pow];
+    let ops = [Abs, Sqrt, Exp, Log, Sin, Cos, Tanh, Sech2, Mul, Div, Pow];
     let mut cases = cases(&ops, |_, dtypes| dtypes.iter().all(|dtype| dtype.is_complex()));
     for (dtype, exponent) in [(Cf32, 2), (Cf32, 0), (Cf64, -3), (Cf64, 5)] {
         let constant = Some(Scalar::int(dtype, exponent));

@@ -83,6 +83,7 @@ fn functions_of_one_real_keep_their_bounds() {
         (Sin, 2.5),
         (Cos, 2.5),
         (Tanh, 4.0),
+        (Sech2, 6.0),
         (Erf, 2.0),
         (ErfInv, 5.0),
         (Rsqrt, 1.5),

@@ -52,6 +52,8 @@ pub struct Case {
     pub options: Options,
     /// A memory limit, as a share of the peak that the plan has without one.
     pub squeeze: Option<f64>,
+    /// The seed of a random plan, which takes the place of the best one and of the options.
+    pub random_plan: Option<u64>,
     /// Structs and helpers by name, each after those that it uses.
     pub definitions: Vec<(String, Vec<String>)>,
     pub sizes: Vec<(String, u64)>,

@@ -4,9 +4,10 @@ use crate::case::Case;
 use crate::{rounding, tensors};
 use axloom_compiler::{Options, Target};
 use axloom_core::plan::{Plan, Step, Trips};
-use axloom_core::{Executable, HostTensor, forecast};
+use axloom_core::{Code, Executable, HostTensor, forecast};
 use axloom_dsl::ir::Function;
 use axloom_dsl::{Bindings, Instance, Program, interpret};
+use axloom_passes::Planned;
 use axloom_runtime::{Array, ErrorKind, Loaded, Mesh, Stats};
 use fastrand::Rng;
 use std::collections::BTreeSet;
@@ -63,6 +64,19 @@ pub fn options(case: &Case, instance: &Instance) -> Result<Options, Stop> {
 
 const UNCOMPILED: &str = "it doesn't compile";
 
+fn compile(
+    instance: &Instance,
+    options: &Options,
+    random_plan: Option<u64>,
+) -> Result<Executable, String> {
+    if random_plan.is_none() {
+        return Ok(axloom_compiler::compile(instance, options, &Target::host())?.executable);
+    }
+    let options = axloom_passes::Options { random_plan, ..Default::default() };
+    let Planned { plan, kernels, .. } = axloom_passes::plan(&instance.function, &options)?;
+    Ok(Executable { plan, code: Code::Cpu(axloom_codegen::compile(&kernels, &Target::host())?) })
+}
+
 fn compare(source: &str, case: &Case) -> Result<Reached, Stop> {
     let instance = instantiate(source, case)?;
     axloom_compiler::verify(&instance).map_err(fault(UNCOMPILED))?;
@@ -74,10 +88,13 @@ fn compare(source: &str, case: &Case) -> Result<Reached, Stop> {
         Err(_) => Some(Vec::new()),
     };
     let tolerances = tolerances.ok_or(Stop::IllConditioned)?;
+    if let Some(why) = rounding::needs_equal_bits(function, &arguments, &tolerances) {
+        return Err(fault("a result needs a recomputed sum to keep its bits")(why));
+    }
 
     let options = options(case, &instance)?;
-    let executable = match axloom_compiler::compile(&instance, &options, &Target::host()) {
-        Ok(compiled) => compiled.executable,
+    let executable = match compile(&instance, &options, case.random_plan) {
+        Ok(executable) => executable,
         Err(why) if case.squeeze.is_some() && why.contains("does not fit the memory limit") => {
             return Ok(Reached::from(["refusal".into()]));
         }

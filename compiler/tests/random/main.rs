@@ -15,15 +15,24 @@ mod tensors;
 
 use case::Case;
 use check::{Reached, Stop};
-use generate::Mode;
+use generate::{Mode, Theme};
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Mutex;
 use std::thread;
 
-const QUICK_PROGRAMS: u64 = 100;
+const QUICK_PROGRAMS: u64 = 160;
 /// Each seed that is a multiple of this checks gradients.
 const GRADIENTS_EVERY: u64 = 4;
+/// The seeds take these in turn.
+#[rustfmt::skip]
+const THEMES: [Theme; 16] = {
+    use Theme::{Any, Guards, Recurrences};
+    [
+        Any, Guards, Any, Any, Recurrences, Any, Any, Any,
+        Guards, Any, Any, Guards, Recurrences, Any, Guards, Any,
+    ]
+};
 /// Failures with one signature that are shrunk; later ones are printed as they are.
 const MOST_SHRUNK: usize = 3;
 
@@ -99,11 +108,13 @@ fn seeds() -> Range<u64> {
 
 fn try_seed(seed: u64, gpu: bool, shows: bool, tally: &Mutex<Tally>) {
     let mode = if seed.is_multiple_of(GRADIENTS_EVERY) { Mode::Gradients } else { Mode::Values };
+    let theme = THEMES[seed as usize % THEMES.len()];
     let mut rng = fastrand::Rng::with_seed(seed);
     // So many ill-conditioned programs in a row fail the test anyway.
     for _ in 0..10 {
-        let mut case = generate::case(mode, rng.fork());
+        let mut case = generate::case(mode, theme, rng.fork());
         case.options.gpu = gpu;
+        case.random_plan.take_if(|_| gpu);
         if shows {
             println!("{}", replay::describe(&case, seed));
         }

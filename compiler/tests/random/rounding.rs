@@ -1,13 +1,16 @@
 //! How far rounding may move a program's results.
 //!
 //! The interpreter runs the program again with an error of a few ulps put into every operation that
-//! rounds. A result that this leaves unchanged must match exactly.
+//! rounds. A result that this leaves unchanged must match exactly. A gradient's copy of an operation
+//! gets the error of the original, so that a result which needs them to agree counts as a fault and
+//! not as ill conditioned.
 
 use crate::tensors::{floats, integers};
 use axloom_core::{Combine, DType, Elementwise, HostTensor, Scalar};
 use axloom_dsl::interpret;
 use axloom_dsl::ir::{Block, Function, Node, Op, TensorType, Value};
 use fastrand::Rng;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 /// The most that is put into one operation.
 const ULPS: f64 = 4.0;
@@ -24,9 +27,7 @@ pub fn tolerances(
 ) -> Option<Vec<f64>> {
     let mut tolerances = vec![0.0f64; results.len()];
     for seed in 0..2 {
-        let mut noisy = function.clone();
-        noisy.body = disturbed(&mut noisy, &function.body, &mut Rng::with_seed(seed));
-        let moved = interpret::run(&noisy, arguments).ok()?;
+        let moved = Noise { seed, regrouping: None }.run(function, arguments)?;
         for ((tolerance, result), moved) in tolerances.iter_mut().zip(results).zip(&moved) {
             if result.bytes == moved.bytes {
                 continue;
@@ -45,6 +46,22 @@ pub fn tolerances(
         }
     }
     Some(tolerances)
+}
+
+/// Where a result moves once each copy of a sum rounds in its own way, as under another plan.
+pub fn needs_equal_bits(
+    function: &Function,
+    arguments: &[HostTensor],
+    tolerances: &[f64],
+) -> Option<String> {
+    // Only the gradients of loops and branches make copies.
+    function.body.nodes.iter().find(|node| !node.blocks.is_empty())?;
+    let run = |regrouping| Noise { seed: 0, regrouping }.run(function, arguments);
+    let (alike, apart) = (run(None)?, run(Some(Rng::with_seed(0)))?);
+    tolerances.iter().enumerate().find_map(|(position, &tolerance)| {
+        let why = mismatch(&alike[position], &apart[position], tolerance)?;
+        Some(format!("result {position}: {why}"))
+    })
 }
 
 /// Where `found` is further than `tolerance` from `expected`, in words.
@@ -114,20 +131,51 @@ fn terms(function: &Function, node: &Node) -> Option<u64> {
     }
 }
 
+/// The errors that one run puts in.
+struct Noise {
+    seed: u64,
+    /// Draws a further error for each sum and addition, which its copies don't share.
+    regrouping: Option<Rng>,
+}
+
+impl Noise {
+    fn run(mut self, function: &Function, arguments: &[HostTensor]) -> Option<Vec<HostTensor>> {
+        let mut noisy = function.clone();
+        noisy.body = disturbed(&mut noisy, &function.body, &mut self);
+        interpret::run(&noisy, arguments).ok()
+    }
+
+    /// A generator that is the same for a node and its copies.
+    fn shared(&self, function: &Function, node: &Node) -> Rng {
+        let types: Vec<_> = node.inputs.iter().map(|&input| function.ty(input)).collect();
+        let hasher = BuildHasherDefault::<DefaultHasher>::default();
+        Rng::with_seed(hasher.hash_one((self.seed, node.site.line, &node.op, types)))
+    }
+
+    /// In ulps.
+    fn own(&mut self, op: &Op) -> f64 {
+        use Elementwise::{Add, Sub};
+        let is_sum = matches!(op, Op::Map(Add | Sub)) || !matches!(op, Op::Map(_));
+        self.regrouping.as_mut().filter(|_| is_sum).map_or(0.0, |rng| rng.i8(-2..=2).into())
+    }
+}
+
 /// The block, with each rounded value scaled and shifted a little. The shift stands for
 /// cancellation among terms near 1.
-fn disturbed(function: &mut Function, block: &Block, rng: &mut Rng) -> Block {
+fn disturbed(function: &mut Function, block: &Block, noise: &mut Noise) -> Block {
     let mut nodes = Vec::new();
     for node in &block.nodes {
-        let blocks = node.blocks.iter().map(|inner| disturbed(function, inner, rng)).collect();
+        let blocks = node.blocks.iter().map(|inner| disturbed(function, inner, noise)).collect();
         nodes.push(Node { blocks, ..node.clone() });
         let Some(terms) = terms(function, node) else { continue };
         let (output, ty) = (node.outputs[0], function.ty(node.outputs[0]).clone());
+        let mut rng = noise.shared(function, node);
         let mut error = || {
             let size = ULPS * ulp(ty.dtype) * (0.5 + 0.5 * rng.f64());
             if rng.bool() { size } else { -size }
         };
-        let scale = Scalar::float(ty.dtype.real(), 1.0 + error());
+        let own = noise.own(&node.op) * ulp(ty.dtype);
+        let scale = Scalar::float(ty.dtype.real(), 1.0 + error() + own);
         let spread = (terms as f64).sqrt();
         let shift = Scalar::complex(ty.dtype, spread * error(), spread * error());
         let [rounded, scaled] = [(); 2].map(|()| function.new_value(ty.clone()));

@@ -75,6 +75,9 @@ fn smaller(case: &Case) -> Vec<Case> {
     if case.squeeze.is_some() {
         add(&|case| case.squeeze = None);
     }
+    if case.random_plan.is_some() {
+        add(&|case| case.random_plan = None);
+    }
     if case.threads > 1 {
         add(&|case| case.threads = 1);
     }

@@ -1,8 +1,8 @@
 //! Gradients of branches and loops. Both replay their forward code inside the backward pass; a loop
 //! then reads from storage whatever it should not work out again.
 
-use super::Backward;
 use super::replay::Copies;
+use super::{Backward, agreement};
 use crate::build::{Builder, liveness};
 use crate::diagnostic::{Result, fault};
 use crate::ir::{Axes, Block, Node, Op, Trips, Value};
@@ -102,7 +102,10 @@ impl Backward<'_> {
                 .filter(|(_, progress)| progress.is_none())
                 .map(|(param, _)| param),
         );
-        let read: HashSet<Value> = stored.iter().map(|value| copies[value]).collect();
+        let mut read: HashSet<Value> = stored.iter().map(|value| copies[value]).collect();
+        let nodes = replayed.nodes.iter().chain(&backward.nodes);
+        agreement::forget_stale(self.build, nodes, &backward.results, &mut read);
+        stored.retain(|value| read.contains(&copies[value]));
         replayed.nodes.retain(|node| !node.outputs.iter().any(|output| read.contains(output)));
         backward.nodes.splice(..0, replayed.nodes);
         let live = prune(self.build, &mut backward);

@@ -65,8 +65,8 @@ fn unary(build: &mut Builder, op: Elementwise, a: Value, output: Value, g: Value
         }
         Sqrt => (Div, build.with_int(Mul, output, 2)?),
         Rsqrt => {
-            let ratio = build.binary(Div, output, a)?;
-            (Mul, build.with_float(Mul, ratio, -0.5)?)
+            let half = build.with_float(Mul, output, -0.5)?;
+            (Mul, build.binary(Div, half, a)?)
         }
         Exp => (Mul, output),
         Expm1 => (Mul, build.unary(Exp, a)?),
@@ -77,9 +77,11 @@ fn unary(build: &mut Builder, op: Elementwise, a: Value, output: Value, g: Value
             let sine = build.unary(Sin, a)?;
             (Mul, build.unary(Neg, sine)?)
         }
-        Tanh => {
-            let (one, square) = (build.int(build.dtype(a), 1)?, build.binary(Mul, output, output)?);
-            (Mul, build.binary(Sub, one, square)?)
+        Tanh => (Mul, build.unary(Sech2, a)?),
+        Sech2 => {
+            let tanh = build.unary(Tanh, a)?;
+            let factor = build.with_int(Mul, tanh, -2)?;
+            (Mul, build.binary(Mul, factor, output)?)
         }
         Erf => {
             let square = build.binary(Mul, a, a)?;

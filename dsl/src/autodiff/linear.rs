@@ -1,13 +1,13 @@
 //! The adjoints of the operations that move, reduce and transform elements.
 
-use super::elementwise::chain;
-use super::{Backward, masked};
+use super::Backward;
+use super::products::{contraction, product};
 use crate::build::{Builder, index_dtype};
 use crate::diagnostic::{Result, bail};
 use crate::ir::{Axes, Axis, Node, Op, Reindex, Shape, TensorType, Value};
 use axloom_core::Elementwise::*;
 use axloom_core::plan::FftKind;
-use axloom_core::{Combine, DType, Scalar};
+use axloom_core::{Combine, Scalar};
 
 impl Backward<'_> {
     pub fn through_linear(&mut self, node: &Node) -> Result<()> {
@@ -152,45 +152,13 @@ fn window(build: &mut Builder, whole: &Shape, reads: &[Reindex], g: Value) -> Re
     Ok(spread)
 }
 
-/// The cotangent's part for the factor `own`.
-fn contraction(build: &mut Builder, own: Value, other: Value, g: Value) -> Result<Value> {
-    let other = masked(build, other)?;
-    let other = build.unary(Conj, other)?;
-    let joint = build.shape(g).union(&build.shape(other))?;
-    let axes: Axes = joint.names().filter(|axis| !build.has(own, axis)).cloned().collect();
-    if axes.is_empty() {
-        build.binary(Mul, g, other)
-    } else {
-        build.emit(Op::Contract(axes), &[g, other])
-    }
-}
-
-/// Ties share equally.
+/// Ties share equally. In a loop, [`super::agreement`] sees to it that `output` is an element of `a`.
 fn extreme(build: &mut Builder, a: Value, axes: &Axes, output: Value, g: Value) -> Result<Value> {
     let hit = build.binary(Eq, a, output)?;
     let ones = build.cast(hit, build.dtype(a))?;
     let count = build.reduce(Combine::Sum, ones, axes.clone())?;
     let share = build.binary(Div, g, count)?;
     build.only_where(hit, share)
-}
-
-/// The product of the other elements. Zeros stay factors, so that its own slope is right too.
-fn product(build: &mut Builder, a: Value, axes: &Axes, g: Value) -> Result<Value> {
-    let is_zero = build.with_int(Eq, a, 0)?;
-    let (nonzero, zero) = (build.replace_where(is_zero, 1, a)?, build.only_where(is_zero, a)?);
-    let counted = build.cast(is_zero, DType::I64)?;
-    let mut of_others = |value: Value, combine: Combine, undo| {
-        let all = build.reduce(combine, value, axes.clone())?;
-        build.binary(undo, all, value)
-    };
-    let rest = of_others(nonzero, Combine::Product, Div)?;
-    let (other_zero, other_zeros) =
-        (of_others(zero, Combine::Sum, Sub)?, of_others(counted, Combine::Sum, Sub)?);
-    let (none, one) = (build.with_int(Eq, other_zeros, 0)?, build.with_int(Eq, other_zeros, 1)?);
-    let factor = build.only_where(one, other_zero)?;
-    let factor = build.replace_where(none, 1, factor)?;
-    let slope = build.binary(Mul, rest, factor)?;
-    chain(build, Mul, g, slope)
 }
 
 /// Of the values that a store writes to one place, only the one that stays has a gradient.

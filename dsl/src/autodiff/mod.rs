@@ -4,9 +4,11 @@
 //! holomorphic function multiplies it by the conjugate of its slope.
 
 mod activity;
+mod agreement;
 mod control;
 mod elementwise;
 mod linear;
+mod products;
 mod replay;
 
 use crate::Span;
@@ -40,6 +42,8 @@ struct Backward<'b> {
     cotangents: HashMap<Value, Value>,
     /// The values whose cotangents are asked for.
     sources: &'b [Value],
+    /// The mapped indices for which the gradient itself is taken, if it is under a mapped condition.
+    mask: Option<Value>,
 }
 
 /// Where the nodes that may depend on `source` start. Values are numbered as they are made.
@@ -72,9 +76,9 @@ impl Gradients {
         let mut between: HashSet<Value> = varied.intersection(&useful).copied().collect();
 
         build.enter(Block::default());
-        let mut active = between.clone();
+        let (mut active, mask) = (between.clone(), build.mask);
         let mut backward =
-            Backward { build, active: &mut active, cotangents: HashMap::new(), sources };
+            Backward { build, active: &mut active, cotangents: HashMap::new(), sources, mask };
         for &(value, cotangent) in seeds {
             let cotangent = backward.build.broadcast(cotangent, &backward.build.shape(value))?;
             backward.accumulate(value, cotangent)?;
@@ -168,12 +172,22 @@ impl Backward<'_> {
                 continue;
             }
             let marks = self.build.marks(node.outputs[0]).clone();
-            (self.build.site, self.build.mask) = (node.site.clone(), marks.mask);
+            self.build.site = node.site.clone();
+            self.build.mask = match (self.mask, marks.mask) {
+                (Some(outer), Some(own)) if outer != own => {
+                    Some(self.build.binary(Elementwise::And, outer, own)?)
+                }
+                (outer, own) => own.or(outer),
+            };
             match node.op {
                 _ if marks.stop => {}
                 Op::Loop(trips) => {
+                    let hoisted = agreement::hoist_compared_sums(self.build, &mut nodes[end]);
                     let before = self.through_loop(&mut nodes[end], trips, marks.checkpoint)?;
-                    nodes.splice(end..end, before);
+                    // The cotangents still have to pass through what was hoisted.
+                    let place = end;
+                    end += hoisted.len();
+                    nodes.splice(place..place, hoisted.into_iter().chain(before));
                 }
                 Op::Branch => self.through_branch(node)?,
                 _ if !node.inputs.iter().any(|input| self.active.contains(input)) => {}

@@ -83,8 +83,9 @@ impl Backward<'_> {
         seeds: &[(usize, Value)],
         wanted: &[Value],
     ) -> Result<Vec<Value>> {
+        let (build, active) = (&mut *self.build, &mut *self.active);
         let mut inner =
-            Backward { build: self.build, active: self.active, cotangents: known, sources: &[] };
+            Backward { build, active, cotangents: known, sources: &[], mask: self.mask };
         seeds
             .iter()
             .try_for_each(|&(slot, cotangent)| inner.accumulate(block.results[slot], cotangent))?;

@@ -105,8 +105,12 @@ impl Builder {
         if self.marks(a).constant.and_then(Scalar::as_int).is_some_and(passes) {
             return Ok(a);
         }
-        let inputs: Vec<Value> = [a].into_iter().chain(self.mask_of(a)?).collect();
-        self.emit(Op::Check(kind), &inputs)
+        let Some(mask) = self.mask_of(a)? else { return self.emit(Op::Check(kind), &[a]) };
+        let checked = self.emit(Op::Check(kind.clone()), &[a, mask])?;
+        let CheckKind::Bounded { lo, hi } = kind else { return Ok(checked) };
+        // The check proves nothing where it is switched off, and a halo needs the bounds everywhere.
+        let raised = self.with_int(Maximum, checked, lo)?;
+        self.with_int(Minimum, raised, hi)
     }
 }
 

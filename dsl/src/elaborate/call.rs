@@ -7,7 +7,7 @@ use super::{Elaborator, PRELUDE, builtin};
 use crate::diagnostic::{Error, Result, bail, fault};
 use crate::ir::{Axis, Shape, TensorType, Value};
 use crate::syntax::ast::{Arg, Call, Expr, FnDef, NamedType, ParamKind};
-use crate::syntax::name_hint;
+use crate::syntax::{is_misspelling, name_hint};
 use crate::{Span, limits};
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -52,12 +52,12 @@ impl<'p> Elaborator<'p> {
         }
         builtin::call(self, call).unwrap_or_else(|| {
             let fault = fault!(name.span => "there is no function `{name}`");
-            let known = self.module.functions.names().chain(PRELUDE.functions.names());
-            let known: Vec<&str> =
-                known.chain(builtin::names().map(|name| -> &str { name })).collect();
-            Err(match name_hint(&name.text) {
-                Some(hint) => fault.help(hint),
-                None => fault.suggest(&name.text, known),
+            let mut built_in =
+                PRELUDE.functions.names().chain(builtin::names().map(|it| -> &str { it }));
+            Err(match (name_hint(&name.text), built_in.find(|it| is_misspelling(&name.text, it))) {
+                (Some(hint), _) => fault.help(hint),
+                (_, Some(meant)) => fault.help(format!("did you mean `{meant}`?")),
+                _ => fault.suggest(&name.text, self.module.functions.names()),
             }
             .into())
         })
@@ -113,11 +113,15 @@ impl<'p> Elaborator<'p> {
         let result = self.scope(&function.body)?;
         let span = function.body.tail.as_ref().map_or(function.result.span(), |tail| tail.span);
         self.cite(span);
-        self.conform(&result, &function.result, true).map_err(|error| match function.body.tail {
-            // A stray `;` has been reported already.
-            None if self.errors.len() > errors => Default::default(),
-            _ => error.at(span),
-        })
+        let conformed = self.conform(&result, &function.result, true).map_err(|error| {
+            match function.body.tail {
+                // A stray `;` has been reported already.
+                None if self.errors.len() > errors => Default::default(),
+                _ => error.at(span),
+            }
+        })?;
+        self.warn_of_spreading(function, &result, &conformed, span);
+        Ok(conformed)
     }
 
     /// The result that the signature promises. The body is checked later, once for all like calls.

@@ -28,11 +28,11 @@ pub struct Variant<'p> {
     pub call: Option<Span>,
 }
 
-/// Gives the kind of each const, or the program's errors.
+/// Gives the kind of each const and the warnings, or the program's errors.
 pub fn check(
     module: &Module,
     map: &SourceMap,
-) -> std::result::Result<Vec<ConstKind>, Vec<Diagnostic>> {
+) -> std::result::Result<(Vec<ConstKind>, Vec<Diagnostic>), Vec<Diagnostic>> {
     let bindings = Bindings::default();
     let mesh = super::entry::complete_mesh(module, &bindings).map_err(Vec::from_iter)?;
     let mut this = Elaborator::new(module, map, &bindings, mesh, true);
@@ -48,7 +48,7 @@ pub fn check(
         }
         this.check_functions();
     }
-    if this.errors.is_empty() { Ok(kinds) } else { Err(this.errors) }
+    if this.errors.is_empty() { Ok((kinds, this.warnings)) } else { Err(this.errors) }
 }
 
 impl<'p> Variant<'p> {

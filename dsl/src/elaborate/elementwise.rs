@@ -10,6 +10,10 @@ use crate::syntax::ast::Operator;
 use axloom_core::DType;
 use axloom_core::Elementwise::{self, *};
 use axloom_core::plan::CheckKind;
+use std::ops::RangeInclusive;
+
+/// The exponents for which plain products of floats stay within 3 ulp.
+const FEW_FACTORS: RangeInclusive<i128> = -1..=4;
 
 impl<'p> Elaborator<'p> {
     pub fn operate(
@@ -81,7 +85,12 @@ impl<'p> Elaborator<'p> {
                     Some(_) => Some(Val::Tensor(this.build.constant(values[0].cast(dtype))?)),
                     None => None,
                 },
-                (_, Some(values)) => statics::apply(op, values)?.map(Val::Static),
+                (_, Some(values)) => {
+                    if statics::promotes(op, values) {
+                        values.iter().for_each(|&value| this.warn_of_truncation(value));
+                    }
+                    statics::apply(op, values)?.map(Val::Static)
+                }
                 (_, None) => this.on_tensors(op, operands)?.map(Val::Tensor),
             };
             result.ok_or_else(|| this.refusal(op, label, operands))
@@ -184,8 +193,11 @@ impl<'p> Elaborator<'p> {
     /// A power as a few products, where those are exact or as accurate.
     fn small_power(&mut self, base: Value, exponent: Static) -> Result<Option<Value>> {
         let dtype = self.build.dtype(base);
+        if dtype.is_inexact() {
+            self.warn_of_truncation(exponent);
+        }
         let exponent = match exponent {
-            Static::Int(exponent) if dtype != DType::Bool => exponent,
+            Static::Int(exponent, _) if dtype != DType::Bool => exponent,
             Static::Float(exponent) if dtype.is_inexact() && exponent.fract() == 0.0 => {
                 exponent as i128
             }
@@ -193,7 +205,7 @@ impl<'p> Elaborator<'p> {
         };
         let small = match dtype {
             _ if dtype.is_integer() => 0..=64,
-            _ if dtype.is_float() => -1..=4,
+            _ if dtype.is_float() => FEW_FACTORS,
             _ => -64..=64,
         };
         if !small.contains(&exponent) {
@@ -203,6 +215,14 @@ impl<'p> Elaborator<'p> {
             let one = self.build.int(dtype, 1)?;
             return self.build.broadcast(one, &self.build.shape(base)).map(Some);
         };
+        // A long chain magnifies its errors, so a `cf32` one is worked out in double precision.
+        let is_long = dtype.is_complex() && !FEW_FACTORS.contains(&exponent);
+        let mut base = if is_long { self.build.cast(base, DType::Cf64)? } else { base };
+        // The reciprocal comes first, since the power may overflow where its reciprocal is representable.
+        if exponent < 0 {
+            let one = self.build.int(self.build.dtype(base), 1)?;
+            base = self.build.binary(Div, one, base)?;
+        }
         let mut power = base;
         for bit in (0..top).rev() {
             power = self.build.binary(Mul, power, power)?;
@@ -210,10 +230,6 @@ impl<'p> Elaborator<'p> {
                 power = self.build.binary(Mul, power, base)?;
             }
         }
-        if exponent < 0 {
-            let one = self.build.int(dtype, 1)?;
-            power = self.build.binary(Div, one, power)?;
-        }
-        Ok(Some(power))
+        self.build.cast(power, dtype).map(Some)
     }
 }

@@ -33,6 +33,7 @@ pub fn instantiate(
     let (params, results, values) =
         this.expand(function).map_err(|error| error.at(function.name.span))?;
     this.warn_of_unused_axes(function);
+    this.warn_of_wrapping();
     let name = function.name.text.clone();
     Ok((
         ir::Function { name, mesh: this.mesh, params, results, ..this.build.finish(values) },
@@ -189,19 +190,5 @@ impl<'p> Elaborator<'p> {
             }
         }
         Ok(())
-    }
-
-    fn warn_of_unused_axes(&mut self, function: &FnDef) {
-        let (attributes, words) = (&function.attributes, &self.module.words);
-        let names = attributes
-            .resources
-            .iter()
-            .map(|(name, _)| name)
-            .chain(attributes.sizes.iter().map(|(name, _)| name));
-        for name in names.filter(|name| !words.contains(&name.text)) {
-            let warning =
-                Diagnostic::warning(format!("the program has no axis `{name}`")).at(name.span);
-            self.warnings.push(warning.suggest(&name.text, words.iter().map(String::as_str)));
-        }
     }
 }

@@ -71,13 +71,27 @@ impl<'p> Elaborator<'p> {
         for (operator, span, right) in rest {
             let right = self.expr(right)?;
             self.cite(*span);
+            let truncates = match (&left, &right) {
+                (Val::Static(Static::Int(a, _)), Val::Static(Static::Int(b, _))) => {
+                    operator.op == Elementwise::Div && a.checked_rem(*b) != Some(0)
+                }
+                _ => false,
+            };
             left = self.operate(*operator, left, right).map_err(|error| error.at(*span))?;
+            if let (true, Val::Static(Static::Int(_, division))) = (truncates, &mut left) {
+                *division = Some(*span);
+            }
         }
         Ok(left)
     }
 
     fn cast(&mut self, operand: &'p Expr, dtype: &Name) -> Result<Val<'p>> {
-        let (operand, dtype) = (self.expr(operand)?, self.dtype(dtype)?);
+        let (span, operand, dtype) = (operand.span, self.expr(operand)?, self.dtype(dtype)?);
+        if dtype.is_inexact() && self.sized() {
+            let integers =
+                operand.tensors().into_iter().filter(|&it| self.build.dtype(it).is_integer());
+            self.integer_casts.extend(integers.map(|value| (value, span)));
+        }
         self.elementwise(Elementwise::Cast(dtype), &format!("as {dtype}"), &[operand])
     }
 
@@ -142,6 +156,7 @@ impl<'p> Elaborator<'p> {
             let tensor = self
                 .filled_to(&val, &def.fields[position].ty)
                 .map_err(|error| error.at(value.span))?;
+            self.note_spreading(&val, &def.fields[position].ty, tensor, value.span);
             fields[position] = Some(Val::Tensor(tensor));
         }
         if let Some(position) = fields.iter().position(Option::is_none) {

@@ -179,6 +179,9 @@ impl<'p> Elaborator<'p> {
         if let Some(dtype) = &def.dtype {
             let dtype = self.dtype(dtype)?;
             value.fitted(dtype).map_err(|error| error.at(span))?;
+            if dtype.is_inexact() && !self.bindings.consts.contains_key(&name.text) {
+                self.warn_of_truncation(value);
+            }
             value = value.widened(ConstKind::of(dtype)).unwrap_or(value);
         }
         let Some(given) = self.bindings.consts.get(&name.text).map(|&given| Static::from(given))

@@ -175,7 +175,7 @@ impl<'p> Elaborator<'p> {
             _ => (index, Edge::Fail),
         };
         Ok(match self.expr(index)? {
-            Val::Static(Static::Int(position)) => Pick::Static(position, edge),
+            Val::Static(Static::Int(position, _)) => Pick::Static(position, edge),
             Val::Static(Static::Unknown(ConstKind::Int)) => Pick::Static(0, edge),
             other => Pick::Tensor(self.integers(&other, false, "an index")?, edge),
         })

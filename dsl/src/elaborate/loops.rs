@@ -22,7 +22,7 @@ impl<'p> Elaborator<'p> {
             this.frame.forget(declared);
             result
         };
-        if let (Val::Static(Static::Int(from)), Val::Static(Static::Int(to))) = (from, to) {
+        if let (Val::Static(Static::Int(from, _)), Val::Static(Static::Int(to, _))) = (from, to) {
             let trips = Trips::Fixed((to - from + i128::from(each.inclusive)).max(0) as u64);
             let outputs = self.carry(&each.body, trips, &[first], |this, own| {
                 step(this, own[0])?;

@@ -18,6 +18,8 @@ mod loops;
 mod placement;
 mod types;
 mod value;
+mod warnings;
+mod wrapping;
 
 pub(crate) use check::check;
 pub(crate) use entry::instantiate;
@@ -25,6 +27,7 @@ pub(crate) use entry::instantiate;
 use crate::autodiff::Gradients;
 use crate::build::Builder;
 use crate::diagnostic::{Diagnostic, Error};
+use crate::ir::Value;
 use crate::source::{SourceMap, Span};
 use crate::statics::Static;
 use crate::syntax::ast::{FnDef, Module};
@@ -65,6 +68,10 @@ struct Elaborator<'p> {
     recovers: bool,
     errors: Vec<Diagnostic>,
     warnings: Vec<Diagnostic>,
+    /// The integer tensors that the program casts to floats, and where.
+    integer_casts: Vec<(Value, Span)>,
+    /// The values that were repeated along a parameter's axis to fit a type: the axis, and where.
+    spread: BTreeMap<Value, (String, Span)>,
     /// How deep the current expression is, and how many came before it.
     depth: usize,
     steps: usize,
@@ -93,6 +100,8 @@ impl<'p> Elaborator<'p> {
             recovers: sizeless,
             errors: Vec::new(),
             warnings: Vec::new(),
+            integer_casts: Vec::new(),
+            spread: BTreeMap::new(),
             depth: 0,
             steps: 0,
         }

@@ -129,6 +129,9 @@ impl<'p> Elaborator<'p> {
         match val {
             Val::Tensor(value) => Ok(*value),
             Val::Static(value) => {
+                if dtype.is_some_and(DType::is_inexact) {
+                    self.warn_of_truncation(*value);
+                }
                 self.build.constant(value.fitted(dtype.unwrap_or(value.kind().dtype()))?)
             }
             other => bail!("expected a tensor, found {}", self.describe(other)),
@@ -152,7 +155,7 @@ impl<'p> Elaborator<'p> {
     /// A static integer; `None` if it is not known yet.
     pub fn static_int(&mut self, expr: &'p Expr, what: &str) -> Result<Option<i128>> {
         match self.expr(expr)? {
-            Val::Static(Static::Int(value)) => Ok(Some(value)),
+            Val::Static(Static::Int(value, _)) => Ok(Some(value)),
             Val::Static(Static::Unknown(crate::ConstKind::Int)) => Ok(None),
             other => {
                 let fault = fault!(expr.span => "{what} must be a static integer, but is {}", self.describe(&other));

@@ -1,5 +1,6 @@
 //! The operations on single elements, in `i128` and `f64`.
 
+use crate::complex;
 use axloom_core::{Combine, DType, Elementwise, Scalar};
 use num_complex::Complex64;
 use std::f64::consts::{FRAC_2_SQRT_PI, PI};
@@ -76,7 +77,9 @@ pub fn apply(op: Elementwise, result: DType, operands: &[Number]) -> Number {
         (_, &[Float(a)]) => Float(float_unary(op, a)),
         (_, &[Float(a), Float(b)]) => float_binary(op, a, b),
         (_, &[Complex(a)]) => complex_unary(op, a),
-        (_, &[Complex(a), Complex(b)]) => Complex(complex_binary(op, a, b)),
+        (_, &[Complex(a), Complex(b)]) => {
+            Complex(complex::binary(op, a, b).unwrap_or_else(|| ill_typed(op)))
+        }
         (Elementwise::Mul, &[Complex(a), Float(b)]) => Complex(a * b),
         (Elementwise::Div, &[Complex(a), Float(b)]) => Complex(a / b),
         _ => ill_typed(op),
@@ -155,6 +158,7 @@ fn float_unary(op: Elementwise, a: f64) -> f64 {
         Sin => a.sin(),
         Cos => a.cos(),
         Tanh => a.tanh(),
+        Sech2 => a.cosh().recip().powi(2),
         Erf => libm::erf(a),
         ErfInv => inverse_erf(a),
         _ => ill_typed(op),
@@ -182,57 +186,11 @@ fn float_binary(op: Elementwise, a: f64, b: f64) -> Number {
 }
 
 fn complex_unary(op: Elementwise, a: Complex64) -> Number {
-    use Elementwise::*;
-    Number::Complex(match op {
-        Abs => return Number::Float(a.norm()),
-        Real => return Number::Float(a.re),
-        Imag => return Number::Float(a.im),
-        Neg => -a,
-        Conj => a.conj(),
-        Sqrt => a.sqrt(),
-        Rsqrt => complex_binary(Div, Complex64::ONE, a.sqrt()),
-        Exp => a.exp(),
-        Expm1 => complex_expm1(a),
-        Log => a.ln(),
-        Log1p => complex_log1p(a),
-        Sin => a.sin(),
-        Cos => a.cos(),
-        // Out here the textbook formula overflows, and the result is ±1 to the last digit.
-        Tanh if a.re.abs() > 300.0 => a.re.signum().into(),
-        Tanh => a.tanh(),
-        _ => ill_typed(op),
-    })
-}
-
-pub fn complex_expm1(a: Complex64) -> Complex64 {
-    if a.norm() < 0.25 { series(a, |n| 1.0 / (n + 1.0)) } else { a.exp() - 1.0 }
-}
-
-pub fn complex_log1p(a: Complex64) -> Complex64 {
-    if a.norm() < 0.25 { series(a, |n| -n / (n + 1.0)) } else { (a + 1.0).ln() }
-}
-
-/// A power series that starts with `a`, which is small. `ratio(n)` leads from the n-th coefficient to
-/// the next.
-fn series(a: Complex64, ratio: fn(f64) -> f64) -> Complex64 {
-    a * (1..30).rfold(Complex64::ONE, |rest, n| 1.0 + a * rest * ratio(n.into()))
-}
-
-fn complex_binary(op: Elementwise, a: Complex64, b: Complex64) -> Complex64 {
-    use Elementwise::*;
     match op {
-        Add => a + b,
-        Sub => a - b,
-        Mul => a * b,
-        Div if b.im == 0.0 => a / b.re,
-        Div => {
-            let scale = b.re.abs().max(b.im.abs());
-            (a / scale) / (b / scale)
-        }
-        Pow if b.im == 0.0 && b.re.fract() == 0.0 && b.re.abs() < 100.0 => a.powi(b.re as i32),
-        Pow if a == Complex64::ZERO && b.re > 0.0 => Complex64::ZERO,
-        Pow => (b * a.ln()).exp(),
-        _ => ill_typed(op),
+        Elementwise::Abs => Number::Float(a.norm()),
+        Elementwise::Real => Number::Float(a.re),
+        Elementwise::Imag => Number::Float(a.im),
+        _ => Number::Complex(complex::unary(op, a).unwrap_or_else(|| ill_typed(op))),
     }
 }
 

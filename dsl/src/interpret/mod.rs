@@ -11,8 +11,6 @@ mod tensor;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use arithmetic::{complex_expm1, complex_log1p};
-
 use crate::ir::{Block, Function, Node, Op, Trips, Value};
 use axloom_core::HostTensor;
 use lifetimes::Lifetimes;

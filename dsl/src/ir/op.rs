@@ -37,7 +37,8 @@ pub enum Op {
     },
     Map(Elementwise),
     /// Its first input, an integer tensor; an error if an element fails. A second input, of `bool`,
-    /// limits the check to where that holds, and broadcasts with the first.
+    /// limits the check to where that holds, and broadcasts with the first. Elsewhere the elements
+    /// may have any value.
     Check(CheckKind),
     /// Adds axes that the input lacks.
     Broadcast(Shape),

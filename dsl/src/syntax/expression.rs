@@ -97,10 +97,10 @@ impl Parser<'_> {
         let operand = self.nested(Self::unary)?;
         let kind = match operand.kind {
             // The least integer of a type is a literal, though its magnitude does not fit.
-            ExprKind::Literal(Static::Int(value), Some(dtype))
+            ExprKind::Literal(Static::Int(value, _), Some(dtype))
                 if operator.op == Neg && dtype.is_integer() =>
             {
-                ExprKind::Literal(Static::Int(-value), Some(dtype))
+                ExprKind::Literal(Static::Int(-value, None), Some(dtype))
             }
             _ => ExprKind::Unary(operator, Box::new(operand)),
         };

@@ -71,6 +71,24 @@ pub fn dtype_hint(name: &str) -> Option<&'static str> {
     })
 }
 
+/// Whether a name is a slip in typing a built-in function's. Being near is not enough, as `asin` and
+/// `erfc` are one letter from other functions.
+pub fn is_misspelling(name: &str, built_in: &str) -> bool {
+    let letters = |text: &str| Vec::from_iter(text.to_lowercase().bytes().filter(|&it| it != b'_'));
+    let [mut typed, mut meant] = [name, built_in].map(letters);
+    if typed.len().abs_diff(meant.len()) > 1 {
+        return false;
+    }
+    let [first, second] = [&typed, &meant].map(|it| String::from_utf8_lossy(it));
+    let is_one_slip = strsim::osa_distance(&first, &second) == 1;
+    let is_swap = is_one_slip && strsim::levenshtein(&first, &second) == 2;
+    let is_affixed = first.starts_with(&*second) || first.ends_with(&*second);
+    let is_inside_a_long_word = is_one_slip && meant.len() >= 6 && !is_affixed;
+    typed.dedup();
+    meant.dedup();
+    typed == meant || is_swap || is_inside_a_long_word
+}
+
 /// For a function or a value that does not exist.
 pub fn name_hint(name: &str) -> Option<&'static str> {
     Some(match name {
@@ -106,6 +124,10 @@ pub fn name_hint(name: &str) -> Option<&'static str> {
         "arctan2" | "atan2" | "angle" => {
             "the angle of the point (a, b) is `imag(log(complex(a, b)))`"
         }
+        "atan" | "arctan" => "write `imag(log(complex(1.0, t)))`",
+        "asin" | "arcsin" => "write `imag(log(complex(sqrt((1.0 - t) * (1.0 + t)), t)))`",
+        "acos" | "arccos" => "write `imag(log(complex(t, sqrt((1.0 - t) * (1.0 + t)))))`",
+        "jvp" => "there is no forward mode: `vjp` and `grad` work in reverse",
         "nan" | "NaN" | "NAN" => "write `INF - INF`",
         "isnan" => "write `t != t`",
         "isinf" | "isfinite" => "compare `abs(t)` with `INF`",

@@ -42,7 +42,7 @@ pub fn number(text: &str) -> Result<(Static, Option<DType>)> {
         let Ok(value) = i128::from_str_radix(&digits, radix) else {
             bail!("this integer does not fit in 128 bits");
         };
-        return Ok((Static::Int(value), dtype));
+        return Ok((Static::Int(value, None), dtype));
     }
     // Rounding twice, through `f64`, could miss the nearest `f32`.
     let single = dtype == Some(DType::F32);

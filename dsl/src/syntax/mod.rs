@@ -9,7 +9,7 @@ mod literal;
 mod parser;
 mod statement;
 
-pub(crate) use hints::{dtype_hint, name_hint};
+pub(crate) use hints::{dtype_hint, is_misspelling, name_hint};
 
 use crate::diagnostic::Diagnostic;
 

@@ -7,3 +7,4 @@ mod limits;
 mod sources;
 mod support;
 mod values;
+mod warnings;

@@ -66,7 +66,12 @@ fn regroup_products(egraph: &mut Algebra, outer: &Term<Head>) -> Vec<Id> {
             let mut summed: Axes = outer_axes.iter().chain(inner_axes).cloned().collect();
             summed.sort();
             for (a, b) in [(0, 1), (1, 0)].map(|(a, b)| (inner.children[a], inner.children[b])) {
-                let (late, early) = summed.iter().cloned().partition(|x| egraph[a].data.has(x));
+                let (late, early): (Axes, Axes) =
+                    summed.iter().cloned().partition(|x| egraph[a].data.has(x));
+                // `a` may keep the sum from overflowing, so it leaves only one that is a product.
+                if !early.iter().all(|x| egraph[b].data.has(x) && egraph[c].data.has(x)) {
+                    continue;
+                }
                 let first = product(egraph, early, [b, c]);
                 equal.push(product(egraph, late, [a, first]));
             }

@@ -47,6 +47,14 @@ impl Body {
         if let Instr::Const(value) = self.instrs[reg as usize] { Some(value) } else { None }
     }
 
+    /// The same float, which the code generator doesn't take for a constant.
+    pub fn disguised(&mut self, reg: Reg) -> Reg {
+        let Some(value) = self.as_constant(reg) else { return reg };
+        let zero = self.constant(Scalar::zero(value.dtype()));
+        let difference = Instr::Apply { op: Elementwise::Sub, args: [reg, zero][..].into() };
+        self.push(difference, value.dtype())
+    }
+
     pub fn apply(&mut self, op: Elementwise, args: &[Reg]) -> Reg {
         let constants: SmallVec<[_; 4]> = args.iter().map(|&arg| self.as_constant(arg)).collect();
         let all: Option<SmallVec<[Scalar; 4]>> = constants.iter().copied().collect();

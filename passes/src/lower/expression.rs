@@ -85,8 +85,21 @@ impl<'l, 'p> Expression<'l, 'p> {
                 return self.value(node.inputs[if condition.is_zero() { 2 } else { 1 }], point);
             }
         }
-        let args: SmallVec<[Reg; 4]> = node.inputs.iter().map(|&v| self.value(v, point)).collect();
+        let mut args: SmallVec<[Reg; 4]> =
+            node.inputs.iter().map(|&v| self.value(v, point)).collect();
+        if op == Elementwise::Pow && self.may_round_in_two_ways(node) {
+            args[1] = self.body.disguised(args[1]);
+        }
         self.body.apply(op, &args)
+    }
+
+    /// A power takes another method if its exponent is a constant. Unrolling may make it one in this
+    /// kernel and not in another, which would then disagree about the power's last bits.
+    fn may_round_in_two_ways(&self, power: &Node) -> bool {
+        let (fusion, exponent) = (self.lowering.fusion, self.lowering.placed.ty(power.inputs[1]));
+        exponent.dtype.is_inexact()
+            && exponent.shape.rank() > 0
+            && !fusion.is_computed_once[power.outputs[0]]
     }
 
     /// Folds the terms of a reduction or a contraction at some points of its domain.

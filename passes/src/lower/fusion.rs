@@ -21,6 +21,8 @@ const CHEAP_WORK: f64 = 16.0;
 pub struct Fusion<'p> {
     pub definitions: PerValue<Option<&'p Node>>,
     pub is_stored: PerValue<bool>,
+    /// Whether just one place in one kernel computes it.
+    pub is_computed_once: PerValue<bool>,
     pub uses: PerValue<u32>,
 }
 
@@ -133,9 +135,10 @@ impl<'p> Fusion<'p> {
     pub fn new(placed: &'p Placed) -> Fusion<'p> {
         let count = placed.tensors.len();
         let (definitions, is_stored) = (PerValue::new(count, None), PerValue::new(count, false));
+        let is_computed_once = PerValue::new(count, false);
         let mut planner = Planner {
             placed,
-            fusion: Fusion { definitions, is_stored, uses: placed.use_counts() },
+            fusion: Fusion { definitions, is_stored, is_computed_once, uses: placed.use_counts() },
             demands: PerValue::new(count, Demand::default()),
             efforts: PerValue::new(count, Effort::default()),
             is_scattered_into: PerValue::new(count, false),
@@ -224,6 +227,7 @@ impl<'p> Planner<'p> {
             let reader = Reader { root: output, block, points, path: 0, in_order };
             demand = Demand { readers: [reader].into(), ..Demand::default() };
         }
+        self.fusion.is_computed_once[output] = demand.readers.len() == 1;
         if let Kind::Op(Op::Window(reads)) = &node.kind {
             let reread =
                 |reader: &mut Reader| reader.path = FxBuildHasher.hash_one((reader.path, reads));

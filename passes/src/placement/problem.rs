@@ -9,7 +9,8 @@ use crate::solver::{End, Problem};
 use crate::walk::{self, PerValue};
 use crate::{Options, cost};
 use axloom_dsl::ir::{Axis, Block, Function, Node, Op, Port, Value};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
+use std::hash::BuildHasher;
 use std::rc::Rc;
 
 /// Among plans that are about as fast, this makes the smaller one win.
@@ -134,7 +135,30 @@ impl<'f> Search<'f> {
         let costs = menu.strategies.iter().map(|strategy| {
             runs * strategy.seconds + holding * self.menus.layouts.elements(strategy.output)
         });
-        Choice { variable: self.problem.variable(costs.collect()), menu }
+        let choice = Choice { variable: self.problem.variable(costs.collect()), menu };
+        if let Some(seed) = self.menus.layouts.options.random_plan {
+            self.add_random_costs(&choice, seed);
+        }
+        choice
+    }
+
+    /// Gives two variables in three costs that outweigh the real ones. Strategies that take halos or
+    /// parts are few, and so are favoured.
+    fn add_random_costs(&mut self, Choice { variable, menu }: &Choice, seed: u64) {
+        let draw = |label: usize| {
+            let mixed = FxBuildHasher.hash_one(FxBuildHasher.hash_one((seed, variable, label)));
+            (mixed % 1024) as f64 / 1024.0
+        };
+        let is_rare = |&input: &LayoutId| {
+            let layout = self.menus.layouts.get(input);
+            layout.partial.is_some() || layout.cuts.iter().any(|cut| cut.halo.is_some())
+        };
+        if draw(usize::MAX) < 2.0 / 3.0 {
+            self.problem.add_costs(*variable, |label| {
+                draw(label)
+                    * if menu.strategies[label].inputs.iter().any(is_rare) { 0.1 } else { 1.0 }
+            });
+        }
     }
 
     fn define(&mut self, value: Value, producer: Choice, ops: Rc<[Op]>, rule: &Rule, runs: f64) {

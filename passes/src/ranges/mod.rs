@@ -118,10 +118,10 @@ impl Range {
             Op::Map(Elementwise::Cast(_)) | Op::Broadcast(_) | Op::Shard(_) => input(0)?,
             Op::Map(Elementwise::Neg) => input(0)?.scaled(-1)?,
             Op::Map(op) if inputs.len() == 2 => Range::binary(*op, input(0)?, input(1)?)?,
+            // A check that is switched off in places promises nothing there.
+            Op::Check(_) if inputs.len() > 1 => input(0)?,
             Op::Check(kind) => {
                 let (own, (lo, hi)) = (input(0)?, kind.range()?);
-                // A check that is switched off in places promises nothing there, but the values
-                // of those places are dropped.
                 match own.terms.is_empty() {
                     true => Range::between(own.bounds().0.max(lo), own.bounds().1.min(hi)),
                     false if own.hi - own.lo <= hi - lo => own,

@@ -1,8 +1,9 @@
 //! Rules for reductions and contractions.
 
 use super::{Builder, LOOKBACK};
+use crate::walk;
 use axloom_core::{Combine, Elementwise, Scalar};
-use axloom_dsl::ir::{Axes, Op, Value};
+use axloom_dsl::ir::{Axes, Axis, Op, Value};
 
 impl Builder<'_> {
     pub(super) fn reduce(
@@ -29,7 +30,7 @@ impl Builder<'_> {
             Some((Op::Map(Elementwise::Div), parts))
                 if combine == Combine::Sum
                     && self.out.ty(input).dtype.is_inexact()
-                    && self.gains_by_summing_first(parts[0])
+                    && self.gains_by_summing_first(parts[0], axes)
                     && axes.iter().all(|axis| !self.shape(parts[1]).has(axis))
                     && self.shape(input).elements() > 0 =>
             {
@@ -40,23 +41,33 @@ impl Builder<'_> {
         }
     }
 
-    /// Whether a value is an outer product, which its sum makes a matrix product, or may be in
-    /// parts on several devices, of which its sum leaves less to send.
-    fn gains_by_summing_first(&self, mut value: Value) -> bool {
+    /// Whether a value's sum over `axes` is a matrix product, or the value may be in parts on several
+    /// devices, of which that sum leaves less to send.
+    fn gains_by_summing_first(&self, mut value: Value, axes: &Axes) -> bool {
         for _ in 0..LOOKBACK {
             value = match self.definition(value) {
-                Some((Op::Contract(_) | Op::Reduce { .. } | Op::Gather(_), _)) => return true,
+                Some((Op::Contract(_) | Op::Gather(_), _)) => return true,
+                Some((Op::Reduce { combine, .. }, _)) => return combine == Combine::Sum,
                 Some((Op::Rename(_), inputs)) => inputs[0],
-                Some((Op::Map(Elementwise::Mul | Elementwise::Div), factors)) => {
+                Some((Op::Map(op @ (Elementwise::Mul | Elementwise::Div)), factors)) => {
                     match factors.iter().find(|&&it| self.shape(it) == self.shape(value)) {
                         Some(&whole) => whole,
-                        None => return true,
+                        None => {
+                            let shared = self.shared_axes(axes, factors[0], factors[1]);
+                            return op == Elementwise::Mul && !shared.is_empty();
+                        }
                     }
                 }
                 _ => break,
             };
         }
         false
+    }
+
+    /// Those of `axes` that both values have.
+    fn shared_axes(&self, axes: &Axes, left: Value, right: Value) -> Axes {
+        let is_shared = |axis: &&Axis| self.shape(left).has(axis) && self.shape(right).has(axis);
+        axes.iter().filter(is_shared).cloned().collect()
     }
 
     pub(super) fn contract(
@@ -67,12 +78,15 @@ impl Builder<'_> {
     ) -> Result<Option<Value>, String> {
         let mut operands = [self.unbroadcast(left), self.unbroadcast(right)];
         let (mut shared, mut own, mut copies) = (Axes::new(), [Axes::new(), Axes::new()], 1i128);
-        // A factor may be there to keep the sum from overflowing, so it stays in unless that costs.
+        let product = Op::Contract(self.shared_axes(axes, left, right));
+        let is_matrix = walk::is_matrix_product(&product, &[self.out.ty(left), self.out.ty(right)]);
+        // A factor may be there to keep the sum from overflowing. It leaves only beside a matrix
+        // product, another sum or a gather, as `docs/numerics.md` promises.
         let stays_in = [[0, 1], [1, 0]].map(|pair| {
             let [this, other] = pair.map(|k| operands[k]);
-            self.out.ty(this).dtype.is_inexact()
-                && self.shape(other).names().all(|axis| self.shape(this).has(axis))
-                && !self.gains_by_summing_first(this)
+            let adds_axes = self.shape(other).names().any(|axis| !self.shape(this).has(axis));
+            let gains = (is_matrix && adds_axes) || self.gains_by_summing_first(this, axes);
+            self.out.ty(this).dtype.is_inexact() && !gains
         });
         for axis in axes {
             let size = self.shape(left).size(axis).or(self.shape(right).size(axis)).unwrap_or(0);

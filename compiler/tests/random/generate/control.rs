@@ -1,8 +1,8 @@
 //! Loops, branches and helpers.
 
-use super::axes::Axes;
+use super::axes::{self, Axes};
 use super::{Generator, Var};
-use crate::case::list;
+use crate::case::{Fill, list};
 use axloom_core::DType;
 
 const MOST_DEPTH: usize = 3;
@@ -153,23 +153,60 @@ impl Generator {
             arguments.insert(0, argument);
         }
         let mapped = self.subset(&all, 0.5);
+        self.call(&arguments, &mapped, |this, _| this.steps(3))
+    }
+
+    /// A mapped helper with an `if`, whose side is wrong for the indices that don't take it: a bound
+    /// fails there, and a logarithm is NaN.
+    pub(super) fn guarded_helper(&mut self) -> Option<Var> {
+        self.may_nest().filter(|()| self.mapped.is_none())?;
+        let table = self.any_operand();
+        let lane = self.axis_of(&table, axes::filled).filter(|_| table.axes.len() > 1)?;
+        let mapped = Axes::from([lane]);
+        let offset = self.param(DType::I32, mapped.clone(), Fill::Between(-9, 9));
+        self.scope.pop();
+        self.call(&[offset, table], &mapped, |this, params| {
+            let (offset, low, high) = (&params[0], this.rng.i64(-3..=0), this.rng.i64(0..=3));
+            let target = this.mutable(&params[1]);
+            this.lines.push(format!("if {offset} >= {low} && {offset} <= {high} {{"));
+            this.guarded = Some(format!("bounded({offset}, {low}, {high})"));
+            this.nested(|this| {
+                this.scope.push(target.clone());
+                let value = this.steps(2);
+                let mut value = this.conform(&value, &target).name;
+                if target.dtype.is_float() && this.chance(0.2) {
+                    value += &format!(" * log(({high} - {offset}) as {} + 0.5)", target.dtype);
+                }
+                this.lines.push(format!("{target} = {value};"));
+            });
+            this.finish(vec![target])
+        })
+    }
+
+    /// Defines a helper, whose `body` gets its parameters, and calls it mapped over some axes.
+    fn call(
+        &mut self,
+        arguments: &[Var],
+        mapped: &Axes,
+        body: impl FnOnce(&mut Self, &[Var]) -> Var,
+    ) -> Option<Var> {
         let inner = |argument: &Var| Var {
             name: self.name("q"),
-            axes: &argument.axes - &mapped,
+            axes: &argument.axes - mapped,
             ..argument.clone()
         };
         let params: Vec<Var> = arguments.iter().map(inner).collect();
 
-        let hidden = self.mapped.iter().flatten().chain(&mapped).copied().collect();
-        let around = self.mapped.replace(hidden);
+        let hidden = self.mapped.iter().flatten().chain(mapped).copied().collect();
+        let around = (self.mapped.replace(hidden), self.guarded.take());
         let outer_lines = std::mem::take(&mut self.lines);
         let outer_scope = std::mem::replace(&mut self.scope, params.clone());
         let result = self.nested(|this| {
-            let value = this.steps(3);
-            this.narrow(&value, &(&value.axes - &mapped))
+            let value = body(this, &params);
+            this.narrow(&value, &(&value.axes - mapped))
         });
         let body = std::mem::replace(&mut self.lines, outer_lines);
-        (self.scope, self.mapped) = (outer_scope, around);
+        (self.scope, (self.mapped, self.guarded)) = (outer_scope, around);
 
         let name = self.name("f");
         let ty = |var: &Var| format!("{}[{}]", var.dtype, list(&var.axes));
@@ -177,6 +214,6 @@ impl Generator {
         let head = format!("fn {name}({params}) -> {} {{", ty(&result));
         let lines = [vec![head], body, vec![result.name.clone(), "}".into()]].concat();
         self.case.definitions.push((name.clone(), lines));
-        self.moved(format!("{name}({})", list(arguments)), &result, &result.axes | &mapped)
+        self.moved(format!("{name}({})", list(arguments)), &result, &result.axes | mapped)
     }
 }

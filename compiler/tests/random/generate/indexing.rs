@@ -74,6 +74,9 @@ impl Generator {
         if !self.fits(axes) || self.chance(0.15) {
             return format!("{diagonal} + {}", low + high);
         }
+        if let Some(offset) = self.guarded.clone().filter(|_| self.chance(0.7)) {
+            return format!("{diagonal} + {offset}");
+        }
         if self.chance(0.25) {
             // Whole numbers, so that rounding can't change the index.
             let steps = self.integers(DType::I32, (-5, 5), axes);
@@ -128,6 +131,12 @@ impl Generator {
         let axis = self.axis_of(&table, axes::filled)?;
         let mut axes = replaced(&table, &[axis], &[]);
         let index = match self.rng.u8(..5) {
+            _ if let Some(shift) = self.guarded.clone().filter(|_| self.chance(0.8)) => {
+                let length = axis.size - self.rng.u64(..=axis.size / 4);
+                let along = self.axis_of_size(length, &axes);
+                axes.insert(along);
+                format!("{axis} = wrap(index({along}) + {shift})")
+            }
             0 => format!("{axis} = {}", self.rng.u64(..axis.size)),
             1 => format!("{axis} = {}", self.small_scalar(axis.size)),
             2 if !axis.is_mesh() => self.range(axis).0,

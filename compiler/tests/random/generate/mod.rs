@@ -1,7 +1,7 @@
 //! Draws well-typed programs.
 //!
 //! Each axis name keeps one size, so any two variables can meet. Floats stay near 1, and functions
-//! that jump only see values that have not been rounded.
+//! that jump only see values that have not been rounded, or compare a value with its own elements.
 
 mod axes;
 mod control;
@@ -25,6 +25,37 @@ pub enum Mode {
     Values,
     /// In `f64`. Its results are a loss, and its gradients `d_NAME` for a few parameters.
     Gradients,
+}
+
+/// What a program has more of. Some faults need several rare steps inside one another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Theme {
+    Any,
+    /// Loops of sums and comparisons, which a gradient has to work out again.
+    Recurrences,
+    /// Indexing under mapped conditions.
+    Guards,
+}
+
+impl Theme {
+    fn productions(self) -> &'static [(u32, Production)] {
+        match self {
+            Theme::Any => &[],
+            Theme::Recurrences => &[
+                (150, Generator::for_loop),
+                (120, Generator::against_own_element),
+                (30, Generator::matrix_product),
+                (15, Generator::dot),
+                (15, Generator::branch),
+            ],
+            Theme::Guards => &[
+                (300, Generator::guarded_helper),
+                (120, Generator::store),
+                (40, Generator::scatter),
+                (30, Generator::gather),
+            ],
+        }
+    }
 }
 
 /// A variable, or a field of one.
@@ -54,6 +85,7 @@ const PRODUCTIONS: &[(u32, Production)] = &[
     (2, Generator::structs),
     (9, Generator::reduction),
     (2, Generator::arg_extreme),
+    (3, Generator::against_own_element),
     (3, Generator::cumsum),
     (4, Generator::dot),
     (4, Generator::matrix_product),
@@ -78,6 +110,7 @@ const PRODUCTIONS: &[(u32, Production)] = &[
     (3, Generator::branch),
     (1, Generator::guarded_failure),
     (6, Generator::helper),
+    (3, Generator::guarded_helper),
     (1, Generator::generic_helper),
     (6, Generator::gradient),
 ];
@@ -85,6 +118,7 @@ const PRODUCTIONS: &[(u32, Production)] = &[
 struct Generator {
     rng: Rng,
     mode: Mode,
+    theme: Theme,
     case: Case,
     /// The float types that this program uses, the commonest first.
     floats: Vec<DType>,
@@ -98,13 +132,15 @@ struct Generator {
     params: Vec<Var>,
     /// The axes that the helpers around this point are mapped over, or `None` in the entry point.
     mapped: Option<Vec<Axis>>,
+    /// A `bounded` scalar, whose check fails at the mapped indices that don't take this side.
+    guarded: Option<String>,
     /// Blocks, helpers and gradients around this point.
     depth: usize,
     /// Whether a gradient will pass through what is written now.
     differentiable: bool,
 }
 
-pub fn case(mode: Mode, mut rng: Rng) -> Case {
+pub fn case(mode: Mode, theme: Theme, mut rng: Rng) -> Case {
     let floats = match (mode, rng.u8(..5)) {
         (Mode::Gradients, _) | (_, 0 | 1) => vec![DType::F64],
         (_, 2 | 3) => vec![DType::F32],
@@ -115,6 +151,7 @@ pub fn case(mode: Mode, mut rng: Rng) -> Case {
         case: Case { seed: rng.u64(..), threads: rng.usize(1..=3), ..Case::default() },
         rng,
         mode,
+        theme,
         floats,
         axes: Vec::new(),
         resources: BTreeMap::new(),
@@ -124,12 +161,13 @@ pub fn case(mode: Mode, mut rng: Rng) -> Case {
         scope: Vec::new(),
         params: Vec::new(),
         mapped: None,
+        guarded: None,
         depth: 0,
         differentiable: mode == Mode::Gradients,
     };
     generator.machine();
     generator.first_axes(is_large);
-    generator.entry_point(if is_large { 3 } else { 9 });
+    generator.entry_point(if is_large || theme != Theme::Any { 3 } else { 9 });
     generator.case.prune();
     generator.case
 }
@@ -176,10 +214,11 @@ impl Generator {
     }
 
     fn step(&mut self) -> Var {
-        let total: u32 = PRODUCTIONS.iter().map(|(weight, _)| weight).sum();
+        let productions = PRODUCTIONS.iter().chain(self.theme.productions());
+        let total: u32 = productions.clone().map(|(weight, _)| weight).sum();
         loop {
             let mut ticket = self.rng.u32(..total);
-            let drawn = PRODUCTIONS.iter().find(|(weight, _)| {
+            let drawn = productions.clone().find(|(weight, _)| {
                 ticket.checked_sub(*weight).map(|rest| ticket = rest).is_none()
             });
             let visible = self.scope.len();

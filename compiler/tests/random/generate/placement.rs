@@ -2,7 +2,7 @@
 
 use super::axes::{self, Axes, Axis, replaced};
 use super::operands::is_number;
-use super::{Generator, Var};
+use super::{Generator, Theme, Var};
 use crate::case::{Fill, list};
 
 const MOST_DEVICES: u64 = 12;
@@ -15,7 +15,7 @@ fn spelled(mesh: &[Axis]) -> String {
 }
 
 impl Generator {
-    /// Draws the mesh, its links and a limit on its memory.
+    /// Draws the mesh, its links, a limit on its memory, and whether the plan is a random one.
     pub(super) fn machine(&mut self) {
         let mut devices = 1;
         for number in 0..self.one_of(&[0, 1, 1, 1, 2, 2, 2, 2, 2, 2, 3, 3]) {
@@ -33,6 +33,9 @@ impl Generator {
             self.case.options.latency.push((None, 0.0));
         }
         self.case.squeeze = self.chance(0.08).then(|| 0.7 + 0.3 * self.rng.f64());
+        let share = if self.theme == Theme::Any { 0.3 } else { 0.8 };
+        let is_random = self.case.squeeze.is_none() && self.chance(share);
+        self.case.random_plan = is_random.then(|| self.rng.u64(..));
     }
 
     /// Takes a few of the `free` mesh axes.

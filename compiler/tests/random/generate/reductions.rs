@@ -36,6 +36,32 @@ impl Generator {
         Some(self.bind(value, DType::I32, replaced(&var, &[axis], &[]), true))
     }
 
+    /// Holds a rounded value against an element that is picked from it. One of them is equal, however
+    /// the value rounds.
+    pub(super) fn against_own_element(&mut self) -> Option<Var> {
+        let var = self.operand(DType::is_float);
+        let axis = self.axis_of(&var, axes::filled)?;
+        let other = self.partner(var.dtype, &var.axes);
+        // The last term parts the ties between different elements, which rounding would decide.
+        let value = format!("{var} + {other} + sin(1.7 * index({axis}) as {})", var.dtype);
+        let var = self.bind(value, var.dtype, &var.axes | &other.axes, false);
+        let position = self.rng.u64(..axis.size);
+        let picked = match self.rng.u8(..6) {
+            0 => format!("{var}[{axis} = {position}]"),
+            1 => format!("sum(select(index({axis}) == {position}, {var}, 0.0), {axis})"),
+            _ => format!("{}({var}, {axis})", self.one_of(&["max", "min"])),
+        };
+        // In `f32`, two elements would too often be within rounding of each other.
+        let value = match !self.floats.contains(&DType::F32) && self.rng.bool() {
+            true => {
+                let test = self.one_of(&["==", "<", ">", "<=", ">="]);
+                format!("select({var} {test} {picked}, {var}, -0.5 * {var})")
+            }
+            false => format!("0.5 * ({var} - {picked})"),
+        };
+        Some(self.bind(value, var.dtype, var.axes, false))
+    }
+
     pub(super) fn cumsum(&mut self) -> Option<Var> {
         let var = self.operand(is_number);
         let axis = self.axis_of(&var, axes::any)?;

@@ -27,7 +27,7 @@ impl<'p> Elaborator<'p> {
             self.size(args.axis()?)?
         };
         Ok(Val::Static(if self.sized() {
-            Static::Int(size.into())
+            Static::Int(size.into(), None)
         } else {
             Static::Unknown(ConstKind::Int)
         }))

@@ -66,7 +66,7 @@ impl<'p> Elaborator<'p> {
     pub(super) fn fold_in(&mut self, args: &mut Args<'p>) -> Result<Val<'p>> {
         let (key, expr) = (self.key(args)?, args.value()?);
         let data = match self.expr(expr)? {
-            Val::Static(Static::Int(data)) => self.build.int(U32, data)?,
+            Val::Static(Static::Int(data, _)) => self.build.int(U32, data)?,
             other => self.tensor_of(&other, None)?,
         };
         let data = self

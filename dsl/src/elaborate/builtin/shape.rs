@@ -211,7 +211,7 @@ impl<'p> Elaborator<'p> {
             let size = self.build.size(value, &axis);
             match self.expr(shift)? {
                 Val::Static(Static::Unknown(ConstKind::Int)) => {}
-                Val::Static(Static::Int(shift)) => {
+                Val::Static(Static::Int(shift, _)) => {
                     // The shorter way round tells the planner how wide the halo is.
                     let forward = shift.rem_euclid(size.max(1).into()) as i64;
                     let start =

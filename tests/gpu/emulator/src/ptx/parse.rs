@@ -132,6 +132,8 @@ impl<'a> Names<'a> {
             ["ld", named, ..] => (Action::Load(space(named)?), operands.len() - 1),
             ["st", named, ..] => (Action::Store(space(named)?), 0),
             ["atom", .., "global", "add"] => (Action::AtomicAdd, 1),
+            // LLVM spells the addition of a constant zero this way.
+            ["atom", .., "global", "or"] if line.ends_with(", 0;") => (Action::AtomicAdd, 1),
             ["atom", .., "global", "max"] if types == [Type::Signed(64)] => (Action::AtomicMax, 1),
             ["atom", .., "global", "cas"] => (Action::CompareAndSwap, 1),
             ["shfl", "sync", _] if operands.len() != 5 => return None,
