@@ -49,10 +49,7 @@ pub fn verify(instance: &Instance) -> Result<(), String> {
 fn plan(instance: &Instance, options: &Options) -> Result<Planned, String> {
     let function = &instance.function;
     verify(instance)?;
-    let mut planned = axloom_passes::plan(function, &options.for_planner(&function.mesh)?)?;
-    planned.seconds /= options.pace();
-    planned.plan.exchanges.iter_mut().for_each(|exchange| exchange.seconds /= options.pace());
-    Ok(planned)
+    axloom_passes::plan(function, &options.for_planner(&function.mesh)?)
 }
 
 fn warnings(instance: &Instance) -> Vec<String> {

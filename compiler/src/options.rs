@@ -1,7 +1,7 @@
 //! What the caller tells the planner about the machine.
 
 use axloom_core::MeshShape;
-use axloom_passes::Link;
+use axloom_passes::{Link, Target};
 
 /// Values for one mesh axis, or with `None` for all that aren't named. The last one holds.
 pub type PerAxis = Vec<(Option<String>, f64)>;
@@ -19,30 +19,18 @@ pub struct Options {
     pub gpu: bool,
 }
 
-/// How many cores of the planner's model a GPU stands for, by the bandwidth of its memory.
-const GPU_CORES: f64 = 200.0;
-/// A guess at NCCL between the GPUs of one host.
-const GPU_LINK: Link = Link { bandwidth: 1e11, latency: 1e-5 };
-
 impl Options {
-    /// The planner's seconds in one real second.
-    pub(crate) fn pace(&self) -> f64 {
-        if self.gpu { GPU_CORES } else { 1.0 }
-    }
-
     pub(crate) fn for_planner(&self, mesh: &MeshShape) -> Result<axloom_passes::Options, String> {
         check(&self.bandwidth, "bandwidth", 1.0, mesh)?;
         check(&self.latency, "latency", 0.0, mesh)?;
-        let usual = if self.gpu { GPU_LINK } else { Link::THREADS };
+        let usual = if self.gpu { Target::gpu() } else { Target::cpu() };
         let links = mesh.axes().iter().map(|(axis, _)| Link {
-            bandwidth: value_for(axis, &self.bandwidth).unwrap_or(usual.bandwidth) / self.pace(),
-            latency: value_for(axis, &self.latency).unwrap_or(usual.latency) * self.pace(),
+            bandwidth: value_for(axis, &self.bandwidth).unwrap_or(usual.default_link.bandwidth),
+            latency: value_for(axis, &self.latency).unwrap_or(usual.default_link.latency),
         });
         Ok(axloom_passes::Options {
-            links: links.collect(),
+            target: Target { links: links.collect(), ..usual },
             memory_limit: self.memory_limit,
-            whole_transforms: self.gpu,
-            edges_in_kernels: self.gpu,
             ..Default::default()
         })
     }

@@ -73,6 +73,18 @@ pub enum Elementwise {
 }
 
 impl Elementwise {
+    /// Roughly how many simple operations it takes on real operands. The planner and the code
+    /// generator both go by this table.
+    pub fn work(self) -> u32 {
+        use Elementwise::*;
+        match self {
+            Threefry(_) | Pow | Erf | ErfInv => 40,
+            Exp | Expm1 | Log | Log1p | Sin | Cos | Tanh | Sech2 => 20,
+            Div | Sqrt | Rsqrt | Rem | RemEuclid => 4,
+            _ => 1,
+        }
+    }
+
     /// The dtype that it gives for these operands, or `None` if it doesn't take them.
     pub fn result(self, operands: &[DType]) -> Option<DType> {
         use Elementwise::*;

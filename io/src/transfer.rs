@@ -111,7 +111,10 @@ impl<'a> Transfer<'a> {
         for round in exchange.rounds(&windows) {
             let rank = exchange.ranks.rank();
             let own = round[rank].as_ref();
-            sent.lay_out(rank, round.iter().map(|window| window.as_ref()?.overlap(&blocks.first()?.0)));
+            sent.lay_out(
+                rank,
+                round.iter().map(|window| window.as_ref()?.overlap(&blocks.first()?.0)),
+            );
             let holders = exchange.blocks.iter().map(|(block, is_first)| is_first.then_some(block));
             received.lay_out(rank, holders.map(|block| own?.overlap(block?)));
             sent.each(|piece, bytes| copy((&blocks[0].0, blocks[0].1), (piece, bytes), width));
@@ -119,7 +122,9 @@ impl<'a> Transfer<'a> {
             if let Some(window) = own {
                 buffer.resize(window.elements() * width, 0);
                 received.each(|piece, bytes| copy((piece, bytes), (window, &mut buffer), width));
-                blocks.iter().for_each(|(block, from)| copy((block, from), (window, &mut buffer), width));
+                blocks
+                    .iter()
+                    .for_each(|(block, from)| copy((block, from), (window, &mut buffer), width));
                 outcome = outcome.and_then(|()| store(window, &mut buffer));
             }
         }

@@ -1,16 +1,7 @@
-//! The model of one device, in seconds.
+//! How much arithmetic each op takes. A [`crate::Target`] turns that into seconds.
 
 use axloom_core::{DType, Elementwise};
 use axloom_dsl::ir::Op;
-
-/// For each byte that a pass reads or writes.
-pub const BYTE: f64 = 1e-10;
-/// For one simple operation on one element, in vectorised code.
-pub const OPERATION: f64 = 4e-11;
-/// For one multiply-add in a matrix product.
-pub const MULTIPLY_ADD: f64 = 3e-11;
-/// For starting any step.
-pub const STEP: f64 = 1e-7;
 
 /// Whole axes of at most this size are unrolled into a kernel's body.
 pub const SHORT_AXIS: u64 = 4;
@@ -30,13 +21,5 @@ pub fn work(op: &Op, dtype: DType) -> u32 {
 }
 
 pub fn elementwise_work(op: Elementwise, dtype: DType) -> u32 {
-    use Elementwise::*;
-    let real = match op {
-        Threefry(_) => 40,
-        Pow | ErfInv => 40,
-        Exp | Expm1 | Log | Log1p | Sin | Cos | Tanh | Sech2 | Erf => 20,
-        Div | Sqrt | Rsqrt | Rem | RemEuclid => 4,
-        _ => 1,
-    };
-    if dtype.is_complex() { 3 * real } else { real }
+    if dtype.is_complex() { 3 * op.work() } else { op.work() }
 }

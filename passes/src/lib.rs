@@ -14,15 +14,18 @@ mod order;
 mod placed;
 mod placement;
 mod ranges;
+mod schedule;
 mod simplify;
 mod solver;
+mod target;
 mod term;
 #[cfg(test)]
 mod tests;
 mod walk;
 mod window;
 
-pub use options::{Link, Options};
+pub use options::Options;
+pub use target::{Link, Target};
 
 use axloom_core::kernel::Kernel;
 use axloom_core::plan::Plan;
@@ -64,7 +67,7 @@ fn run(
     let function = prepare(function, options)?;
     let attempt = |thrift| place_and_lower(&function, options, thrift, stage);
     match options.memory_limit {
-        Some(limit) => memory::within_limit(limit, &function.mesh, options, attempt),
+        Some(limit) => memory::within_limit(limit, &function.mesh, &options.target, attempt),
         None => attempt(Thrift::default()),
     }
 }
@@ -98,10 +101,11 @@ fn place_and_lower(
     let extraction = egraph.extract();
     let mut placed = egraph.emit(&extraction).map_err(fault("egraph"))?;
     placed.verify().map_err(fault("placed"))?;
-    lower::join_transforms(&mut placed, options.whole_transforms);
+    schedule::join_transforms(&mut placed);
     placed.verify().map_err(fault("placed"))?;
 
-    let (plan, kernels) = lower::lower(&placed, options.edges_in_kernels);
+    let lowered = lower::lower(&placed, &schedule::Fusion::new(&placed));
+    let (plan, kernels) = schedule::schedule(&lowered, &options.target, options.memory_limit);
     plan.verify().map_err(fault("local"))?;
     kernels.iter().try_for_each(Kernel::verify).map_err(fault("local"))?;
 
@@ -115,7 +119,8 @@ fn place_and_lower(
         }
         None => String::new(),
     };
-    Ok((Planned { plan, kernels, seconds: placed.body.seconds() }, text))
+    let seconds = schedule::seconds(&plan, &options.target, &plan.steps);
+    Ok((Planned { plan, kernels, seconds }, text))
 }
 
 /// Words a verifier's finding, which is no mistake of the user's.

@@ -1,18 +1,18 @@
 //! Trades time for memory, until a plan fits the caller's limit.
 
 use crate::placement::Thrift;
-use crate::{Options, Planned, cost};
+use crate::{Planned, Target};
 use axloom_core::{Forecast, MeshShape, forecast_quickly};
 
 /// The fastest of the plans that `attempt` gives that fits `limit`.
 pub fn within_limit<T>(
     limit: u64,
     mesh: &MeshShape,
-    options: &Options,
+    target: &Target,
     mut attempt: impl FnMut(Thrift) -> Result<(Planned, T), String>,
 ) -> Result<(Planned, T), String> {
-    let links = (0..mesh.axes().len() as u8).map(|axis| options.link(axis));
-    let byte = links.map(|link| 1.0 / link.bandwidth).fold(cost::BYTE, f64::max);
+    let links = (0..mesh.axes().len() as u8).map(|axis| target.link(axis));
+    let byte = links.map(|link| 1.0 / link.bandwidth).fold(target.byte_seconds, f64::max);
     let mut smallest: Option<(Forecast, Planned)> = None;
     // Each weight costs more time than the one before, so the first that fits is taken.
     for weight in [0.0, 0.3, 1.0, 3.0, 10.0, 100.0, 1e4, 1e7].map(|weight| weight * byte) {

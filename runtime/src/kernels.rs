@@ -15,9 +15,9 @@ use std::sync::Arc;
 pub(crate) struct Kernels {
     pub functions: Vec<KernelFn>,
     _library: Option<Arc<Library>>,
-    /// Takes the place of the functions on a mesh of GPUs.
+    /// Takes the place of the functions on a mesh of GPUs. Only their back end knows its type.
     #[cfg(feature = "cuda")]
-    pub gpu: Option<Arc<crate::cuda::Code>>,
+    pub gpu: Option<Arc<dyn std::any::Any + Send + Sync>>,
 }
 
 impl Kernels {
@@ -38,7 +38,7 @@ impl Kernels {
     }
 
     #[cfg(feature = "cuda")]
-    pub fn on_gpus(code: crate::cuda::Code) -> Kernels {
+    pub fn on_gpus(code: impl std::any::Any + Send + Sync) -> Kernels {
         Kernels { gpu: Some(Arc::new(code)), ..Kernels::default() }
     }
 

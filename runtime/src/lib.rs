@@ -8,13 +8,17 @@ mod cells;
 mod cpu;
 #[cfg(feature = "cuda")]
 mod cuda;
+mod device;
 mod error;
 mod executor;
 mod kernels;
 mod loaded;
 mod memory;
 mod mesh;
+#[cfg(feature = "mpi")]
+mod mpi;
 mod ranks;
+mod strided;
 #[cfg(test)]
 mod tests;
 mod threads;

@@ -1,7 +1,7 @@
 //! A mesh of devices, and the back end that runs them.
 
 use crate::cpu::Cpu;
-use crate::executor::Device;
+use crate::device::Device;
 use crate::kernels::Kernels;
 use crate::memory::{Pool, Storage};
 use crate::threads::{Patience, Team};
@@ -37,6 +37,9 @@ struct Shared {
     gpus: Option<Arc<dyn Gpus>>,
 }
 
+#[cfg(feature = "cuda")]
+type GpuParts = (Vec<Arc<dyn Device>>, Arc<dyn Transport>, Arc<dyn Gpus>);
+
 /// The GPUs that a mesh's local devices are on.
 pub(crate) trait Gpus: Send + Sync {
     /// The same mesh on the CPU, through which data comes and goes.
@@ -50,19 +53,19 @@ pub(crate) trait Gpus: Send + Sync {
 }
 
 impl Mesh {
-    /// A rank's one device is on one GPU. A lone process's are spread over all that it sees.
+    /// The mesh of `host`'s shape and ranks, on GPUs that `start` finds.
     #[cfg(feature = "cuda")]
-    pub fn on_gpus(ranks: &Ranks, shape: MeshShape) -> Result<Mesh> {
-        let host = Mesh::on_ranks(ranks, shape.clone())?;
+    pub(crate) fn beside(host: Mesh, start: impl FnOnce(Mesh) -> Result<GpuParts>) -> Result<Mesh> {
+        let (ranks, shape) = (host.ranks().clone(), host.shape().clone());
         let (local, pool) = (host.local_devices(), host.pool().clone());
         let drivers = ranks.agree("starting threads", Team::new(local.len(), Patience::Yield))?;
-        let crew = crate::cuda::Crew::new(host)?;
+        let (devices, transport, gpus) = start(host)?;
         Ok(Mesh(Arc::new(Shared {
-            devices: crew.devices(),
-            transport: Arc::new(Arc::clone(&crew)),
+            devices,
+            transport,
             drivers: Mutex::new(drivers),
-            ranks: ranks.clone(),
-            gpus: Some(crew),
+            ranks,
+            gpus: Some(gpus),
             local,
             shape,
             pool,

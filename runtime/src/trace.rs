@@ -95,7 +95,7 @@ fn describe(plan: &Plan, work: Work<&Step>) -> Value {
             let site = step.bodies().flatten().filter_map(|it| plan.summary(it)?.site).last();
             event("compute", "stencil loop, tile by tile", site)
         }
-        Work::Step(Step::Loop { trips: Trips::Fixed(trips), .. }) => {
+        Work::Step(step) if let Some((Trips::Fixed(trips), _)) = step.as_loop() => {
             event("loop", &format!("loop of {trips} trips"), None)
         }
         Work::Step(step) => {

@@ -47,6 +47,22 @@ impl Builder {
         self.append(&Op::new("scf.for", &carried), &operands, vec![region])
     }
 
+    /// A loop that carries values for as long as `holds` of them. As in [`Builder::fold`], what doesn't
+    /// depend on them is hoisted.
+    pub fn fold_while<'b>(
+        &'b self,
+        initial: &[Value<'b>],
+        holds: impl FnOnce(&[Value<'b>]) -> Value<'b>,
+        body: impl FnOnce(Vec<Value<'b>>) -> Vec<Value<'b>>,
+    ) -> Vec<Value<'b>> {
+        let carried = types(initial);
+        let test = self.region(&carried, false, |values| {
+            self.effect(&Op::new("scf.condition", &[]), &[&[holds(&values)], &values[..]].concat());
+        });
+        let step = self.region(&carried, false, |values| self.end_block(&body(values), &carried));
+        self.append(&Op::new("scf.while", &carried), initial, vec![test, step])
+    }
+
     /// A loop over `0..to` that carries nothing.
     pub fn repeat<'b>(&'b self, to: Value<'b>, step: usize, body: impl FnOnce(Value<'b>)) {
         self.fold((to.lit(0), to, step), &[], |index, nothing| {

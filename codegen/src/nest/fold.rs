@@ -16,6 +16,7 @@ pub enum Kind {
     Scan { start: Option<Reg> },
 }
 
+#[derive(Clone)]
 pub struct Fold {
     pub kind: Kind,
     pub operand: usize,
@@ -34,10 +35,18 @@ impl Fold {
             }
             _ => return None,
         };
-        let dtype = kernel.operands[operand].dtype;
+        Some(Fold {
+            kind,
+            operand,
+            ..Fold::of(value, combine, kernel.operands[operand].dtype, schedule)
+        })
+    }
+
+    /// A reduction that has no operand of its own.
+    pub fn of(value: Reg, combine: Combine, dtype: DType, schedule: &Schedule) -> Fold {
         let long_sum = combine == Combine::Sum && schedule.terms.is_none_or(|n| n > NARROW_TERMS);
         let accumulator = if long_sum { dtype.widened() } else { dtype };
-        Some(Fold { kind, operand, value, combine, dtype, accumulator })
+        Fold { kind: Kind::Reduce, operand: usize::MAX, value, combine, dtype, accumulator }
     }
 
     pub fn join<'b>(&self, term: Number<'b>, total: Number<'b>) -> Number<'b> {
@@ -61,10 +70,10 @@ impl Fold {
         &self,
         nest: &Nest<'b>,
         at: &Point<'b>,
-        values: &[Number<'b>],
+        get: impl Fn(Reg) -> Number<'b>,
         total: Number<'b>,
     ) -> Number<'b> {
-        let (term, along_lanes) = (values[self.value as usize], nest.schedule.shape == Shape::Rows);
+        let (term, along_lanes) = (get(self.value), nest.schedule.shape == Shape::Rows);
         let Kind::Scan { start } = self.kind else {
             let next = self.join(term, total);
             // Otherwise the lanes outside the box belong to cells that are never stored.
@@ -81,7 +90,7 @@ impl Fold {
         } else {
             (self.join(term, total), self.join(term, total))
         };
-        let sums = start.map_or(sums, |start| self.join(values[start as usize], sums));
+        let sums = start.map_or(sums, |start| self.join(get(start), sums));
         nest.locate(self.operand, &[], at).store(sums.cast(self.dtype));
         next
     }
@@ -94,15 +103,21 @@ impl Fold {
         })
     }
 
-    /// Stores a reduction's result.
-    pub(super) fn finish<'b>(&self, nest: &Nest<'b>, at: &Point<'b>, mut total: Number<'b>) {
-        if let Kind::Scan { .. } = self.kind {
-            return;
-        }
-        while total.re.ty.lanes > at.lanes {
+    /// Joins the lanes of an accumulator, until there are so many.
+    pub(super) fn narrowed<'b>(&self, mut total: Number<'b>, lanes: usize) -> Number<'b> {
+        while total.re.ty.lanes > lanes {
             let half = |which: usize| total.map(|part| part.halves()[which]);
             total = self.join(half(1), half(0));
         }
+        total
+    }
+
+    /// Stores a reduction's result.
+    pub(super) fn finish<'b>(&self, nest: &Nest<'b>, at: &Point<'b>, total: Number<'b>) {
+        if let Kind::Scan { .. } = self.kind {
+            return;
+        }
+        let total = self.narrowed(total, at.lanes);
         let cells = nest.locate(self.operand, &[], at);
         let first = nest.argument(Slots::FIRST).ne(0);
         let earlier = cells.only_if(!first).load();

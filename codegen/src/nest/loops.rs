@@ -34,6 +34,7 @@ impl<'b> Nest<'b> {
     fn vectorised(&self, origin: &Point<'b>) {
         self.scalar_loops(&self.schedule.outer, false, origin, Vec::new(), &|at, nothing| {
             match self.schedule.shape {
+                Shape::Rows if self.kernel.reduces_rows() => self.sweeps(at),
                 Shape::Rows => self.rows(at),
                 Shape::Columns => self.columns(at),
                 Shape::Strips => self.strips(at),
@@ -135,7 +136,7 @@ impl<'b> Nest<'b> {
     }
 
     /// The first index and the length of the vectorised dimension.
-    fn whole_run(&self) -> (Value<'b>, Value<'b>) {
+    pub(super) fn whole_run(&self) -> (Value<'b>, Value<'b>) {
         (self.b.index(0), self.schedule.vector.map_or(self.b.index(1), |dim| self.extent(dim)))
     }
 
@@ -173,7 +174,7 @@ impl<'b> Nest<'b> {
 
     /// Runs over a part of the vectorised dimension. If the extent is fixed, the part begins at a
     /// multiple of the lanes, and ends at one or at the extent.
-    fn vector_loop(
+    pub(super) fn vector_loop(
         &self,
         (first, length): (Value<'b>, Value<'b>),
         at: &Point<'b>,

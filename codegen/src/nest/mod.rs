@@ -6,10 +6,13 @@ mod fold;
 pub mod gpu;
 mod locate;
 mod loops;
+mod recurrence;
 mod schedule;
+mod sweeps;
 
 use crate::ir::{Builder, Elem, Value};
 use crate::ops::{self, Number};
+use axloom_core::DType;
 use axloom_core::abi::{Fault, Slots};
 use axloom_core::kernel::{Effect, Instr, Kernel, Reg};
 use fold::Fold;
@@ -29,6 +32,8 @@ struct Nest<'b> {
     kernel: &'b Kernel,
     schedule: Schedule,
     slots: Slots,
+    /// One for each instruction.
+    dtypes: Vec<DType>,
     folds: Vec<Fold>,
     arguments: Value<'b>,
     fault: Value<'b>,
@@ -66,7 +71,8 @@ impl<'b> Nest<'b> {
         let indexed_axes = kernel.operands.iter().map(|operand| operand.indexed.len());
         let slots = Slots::new(kernel.dims.len(), indexed_axes);
         let folds = kernel.effects.iter().filter_map(|e| Fold::new(e, kernel, &schedule)).collect();
-        Nest { b, kernel, schedule, slots, folds, arguments, fault }
+        let dtypes = kernel.dtypes().expect("the kernel has been verified");
+        Nest { b, kernel, schedule, slots, dtypes, folds, arguments, fault }
     }
 
     fn argument(&self, slot: usize) -> Value<'b> {
@@ -107,17 +113,31 @@ impl<'b> Nest<'b> {
         at: &Point<'b>,
         load: impl Fn(usize, &[Number<'b>]) -> Number<'b>,
     ) -> Vec<Number<'b>> {
+        if let Some(recurrence) = &self.kernel.recurrence {
+            return self.recur(recurrence, at, &load);
+        }
         let mut values: Vec<Number<'b>> = Vec::with_capacity(self.kernel.body.len());
         for instr in &self.kernel.body {
-            let inputs: Vec<_> = instr.inputs().iter().map(|&reg| values[reg as usize]).collect();
-            values.push(match *instr {
-                Instr::Const(value) => Number::constant(self.b, value),
-                Instr::Position { dim, dtype } => self.position(dim, Elem::of(dtype), at).into(),
-                Instr::Load { operand, .. } => load(operand, &inputs),
-                Instr::Apply { op, .. } => ops::apply(op, &inputs),
-            });
+            values.push(self.instruction(instr, at, |reg| values[reg as usize], &load));
         }
         values
+    }
+
+    fn instruction(
+        &self,
+        instr: &Instr,
+        at: &Point<'b>,
+        get: impl Fn(Reg) -> Number<'b>,
+        load: &impl Fn(usize, &[Number<'b>]) -> Number<'b>,
+    ) -> Number<'b> {
+        let inputs: Vec<_> = instr.inputs().iter().copied().map(get).collect();
+        match *instr {
+            Instr::Const(value) => Number::constant(self.b, value),
+            Instr::Position { dim, dtype } => self.position(dim, Elem::of(dtype), at).into(),
+            Instr::Load { operand, .. } => load(operand, &inputs),
+            Instr::Apply { op, .. } => ops::apply(op, &inputs),
+            Instr::RowReduce { .. } => unreachable!("a row kernel's sweeps give its reductions"),
+        }
     }
 
     /// Computes the body, and carries out the effects. It takes and gives each fold's accumulator.
@@ -139,7 +159,7 @@ impl<'b> Nest<'b> {
             }
         }
         let folds = self.folds.iter().zip(accumulators);
-        folds.map(|(fold, &accumulator)| fold.step(self, at, &values, accumulator)).collect()
+        folds.map(|(fold, &accumulator)| fold.step(self, at, get, accumulator)).collect()
     }
 
     fn check(&self, check: u32, failed: Value<'b>, value: Value<'b>) {

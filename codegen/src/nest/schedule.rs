@@ -1,8 +1,8 @@
 //! Decides the order of a kernel's loops, and which of them runs on vectors.
 
 use crate::Target;
+use axloom_core::DType;
 use axloom_core::kernel::{Effect, Instr, Kernel, Role, Stride};
-use axloom_core::{DType, Elementwise};
 
 /// A last dimension this short would leave most lanes idle.
 const SHORT: u64 = 4;
@@ -29,6 +29,7 @@ pub enum Shape {
     Tiles,
 }
 
+#[derive(Clone)]
 pub struct Schedule {
     pub shape: Shape,
     pub outer: Vec<usize>,
@@ -53,11 +54,9 @@ pub struct Schedule {
 
 /// Roughly how many operations a point takes.
 pub fn arithmetic(kernel: &Kernel) -> u64 {
-    use Elementwise::*;
     let cost = |instr: &Instr| match instr {
         Instr::Const(_) => 0,
-        Instr::Apply { op: Exp | Expm1 | Log | Log1p | Sin | Cos | Tanh | Sech2, .. } => 25,
-        Instr::Apply { op: Erf | ErfInv | Threefry(_), .. } => 50,
+        Instr::Apply { op, .. } => u64::from(op.work()),
         _ => 1,
     };
     let scatters = kernel.effects.iter().filter(|effect| matches!(effect, Effect::Scatter { .. }));
@@ -102,7 +101,7 @@ impl Schedule {
     pub fn new(kernel: &Kernel, dtypes: &[DType], target: &Target) -> Schedule {
         let is_fold =
             |effect: &Effect| matches!(effect, Effect::Reduce { .. } | Effect::Scan { .. });
-        let folds = kernel.effects.iter().any(is_fold);
+        let folds = kernel.effects.iter().any(is_fold) || kernel.reduces_rows();
         let folded: Vec<_> = kernel.reduced_dims().filter(|_| folds).collect();
         let points = |dims: &[usize]| {
             dims.iter().try_fold(1u64, |points, &dim| points.checked_mul(kernel.dims[dim].fixed?))
@@ -113,6 +112,7 @@ impl Schedule {
         // Short loops at the end move inside the one before them, which then fills the lanes.
         let last = kernel.dims.len().checked_sub(1);
         let short = match last {
+            _ if kernel.reduces_rows() => Vec::new(),
             Some(last) if folded.last() == Some(&last) && at_most(&[last], SHORT) => folded.clone(),
             Some(last) if !folds && work >= HEAVY && at_most(&[last], SHORT) => vec![last],
             _ => Vec::new(),
@@ -136,6 +136,10 @@ impl Schedule {
         if work >= HEAVY && !gathers && target.vector_bytes() == 32 {
             // CPUs of this kind have more units than one long chain of arithmetic can feed.
             lanes *= 2;
+        }
+        if kernel.recurrence.is_some() && work < HEAVY {
+            // Each iteration waits for the last, so only more vectors at once keep the units busy.
+            lanes *= 4;
         }
         let lanes = extent.map_or(lanes, |extent| extent.min(lanes).next_power_of_two());
 
@@ -165,6 +169,7 @@ impl Schedule {
                 && extent.is_none()
                 && kernel.dims.len() > 1
                 && kernel.operands.len() > 3
+                && kernel.recurrence.is_none()
                 && work < HEAVY,
             narrow: false,
             reversed: kernel.reduced_dims().find(|_| kernel.effects.iter().any(backwards)),

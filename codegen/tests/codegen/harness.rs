@@ -107,7 +107,7 @@ pub fn operand(dtype: DType, strides: &[i64]) -> Operand {
 /// A kernel with one dimension of any extent, and nothing in it.
 pub fn line(role: Role) -> Kernel {
     let dims = [Dim { role, fixed: None }].into_iter().collect();
-    Kernel { dims, operands: Vec::new(), body: Vec::new(), effects: Vec::new() }
+    Kernel { dims, ..Kernel::default() }
 }
 
 pub fn push(kernel: &mut Kernel, instr: Instr) -> Reg {

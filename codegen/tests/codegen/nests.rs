@@ -36,8 +36,7 @@ impl Case {
 
     fn new(seed: u64) -> Case {
         use Role::{Parallel as P, Reduced as R, Serial as S};
-        let kernel =
-            Kernel { dims: vec![].into(), operands: vec![], body: vec![], effects: vec![] };
+        let kernel = Kernel::default();
         let (random, first) = (Rng::with_seed(seed), !seed.is_multiple_of(3));
         let mut case =
             Case { random, kernel, starts: vec![], extents: vec![], arguments: vec![], first };
@@ -293,6 +292,7 @@ impl Case {
         let mut values: Vec<Scalar> = Vec::new();
         for instr in &self.kernel.body {
             values.push(match *instr {
+                Instr::RowReduce { .. } => unreachable!("no nest here reduces rows"),
                 Instr::Const(value) => value,
                 Instr::Position { dim, dtype } => {
                     Scalar::int(dtype, (self.starts[dim] + point[dim]).into())

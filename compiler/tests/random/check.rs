@@ -3,7 +3,7 @@
 use crate::case::Case;
 use crate::{rounding, tensors};
 use axloom_compiler::{Options, Target};
-use axloom_core::plan::{Plan, Step, Trips};
+use axloom_core::plan::{Plan, Routine, Step, Trips};
 use axloom_core::{Code, Executable, HostTensor, forecast};
 use axloom_dsl::ir::Function;
 use axloom_dsl::{Bindings, Instance, Program, interpret};
@@ -72,7 +72,17 @@ fn compile(
     if random_plan.is_none() {
         return Ok(axloom_compiler::compile(instance, options, &Target::host())?.executable);
     }
-    let options = axloom_passes::Options { random_plan, ..Default::default() };
+    // With tiny caches, dear memory and free launches, small tensors are tiled as large ones would be.
+    let cache_bytes = 64 << (random_plan.unwrap_or(0) % 7);
+    let (l1_bytes, usual) = (cache_bytes / 4, axloom_passes::Target::cpu());
+    let target = axloom_passes::Target {
+        cache_bytes,
+        l1_bytes,
+        launch_seconds: 0.0,
+        operation_seconds: 1e-12,
+        ..usual
+    };
+    let options = axloom_passes::Options { random_plan, target, ..Default::default() };
     let Planned { plan, kernels, .. } = axloom_passes::plan(&instance.function, &options)?;
     Ok(Executable { plan, code: Code::Cpu(axloom_codegen::compile(&kernels, &Target::host())?) })
 }
@@ -137,11 +147,15 @@ fn list_steps(steps: &[Step], reached: &mut Reached) {
             Step::Release(_) => "release",
             Step::Copy { .. } => "copy",
             Step::Kernel(_) => "kernel",
-            Step::Transform(transform) => {
-                reached.extend(transform.stages.iter().map(|(_, kind)| format!("{kind:?}")));
-                "transform"
-            }
-            Step::Contract { .. } => "contract",
+            Step::Library(call) => match &call.routine {
+                Routine::Fft(stages) => {
+                    reached.extend(stages.iter().map(|(_, kind)| format!("{kind:?}")));
+                    "transform"
+                }
+                Routine::Product => "contract",
+            },
+            Step::Tiled(tiled) if tiled.skew.is_some() => "skewed tiles",
+            Step::Tiled(_) => "slabs",
             Step::Loop { trips: Trips::Fixed(_), .. } => "for",
             Step::Loop { .. } => "while",
             Step::Branch { .. } => "branch",

@@ -96,8 +96,8 @@ impl Traffic {
         for step in steps {
             match step {
                 Step::Fetch(exchange) => fetches.push((*exchange, 1)),
-                Step::Loop { trips, body } => {
-                    let trips = if let Trips::Fixed(trips) = trips { *trips } else { 1 };
+                _ if let Some((trips, body)) = step.as_loop() => {
+                    let trips = if let Trips::Fixed(trips) = trips { trips } else { 1 };
                     let inner = self.fetches(body).into_iter();
                     fetches.extend(
                         inner.map(|(exchange, runs)| (exchange, runs.saturating_mul(trips))),

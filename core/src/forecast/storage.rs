@@ -102,7 +102,7 @@ impl<'a> Ledger<'a> {
                     self.free(buffer);
                     self.allocate(buffer, 1);
                 }
-                Step::Loop { trips, ref body } => self.repeat(trips, body),
+                _ if let Some((trips, body)) = step.as_loop() => self.repeat(trips, body),
                 Step::Branch { ref then, ref otherwise, .. } => self.branch(then, otherwise),
                 _ => {}
             }

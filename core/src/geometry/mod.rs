@@ -11,7 +11,7 @@ pub use portion::{Portion, Slicing, inside_and_rim, may_cut};
 pub use regions::{Readers, Region, Span, disjoint};
 pub use track::{Holder, Run, Track};
 
-use crate::plan::{Access, Buffer, BufferId, Plan, Step, Transform};
+use crate::plan::{Access, Buffer, BufferId, Plan, Step};
 use crate::{Cut, MeshShape};
 use smallvec::SmallVec;
 
@@ -57,29 +57,13 @@ pub fn copies_zeros(plan: &Plan, source: &Access, target: BufferId, device: usiz
         && parts.is_some_and(|parts| plan.mesh.rank_along(device, &parts.mesh) != 0)
 }
 
-/// The box over which a transform reads its source.
-pub fn transform_sides(plan: &Plan, transform: &Transform, device: usize) -> Sides {
-    let mut sides = held_sides(&plan.buffers[transform.target].layout.cuts, &plan.mesh, device);
-    let source = &plan.buffers[transform.source.buffer].layout.cuts;
-    for (coord, cut) in transform.source.coords.iter().zip(source) {
-        let is_transformed = |dim: &usize| transform.stages.iter().any(|(axis, _)| axis == dim);
-        if let Some(dim) = coord.dimension().filter(is_transformed) {
-            sides[dim].len = if sides[dim].len == 0 { 0 } else { cut.size };
-        }
-    }
-    sides
-}
-
 /// The box over which a step makes its accesses, unless it makes none on `device`.
 pub fn step_sides(plan: &Plan, step: &Step, device: usize) -> Option<Sides> {
     let sides = match step {
         Step::Copy { source, target } if !copies_zeros(plan, source, *target, device) => {
             copy_sides(plan, source, *target, device)
         }
-        Step::Kernel(launch) => held_sides(&launch.domain, &plan.mesh, device),
-        Step::Transform(transform) => transform_sides(plan, transform, device),
-        Step::Contract { domain, .. } => held_sides(domain, &plan.mesh, device),
-        _ => return None,
+        _ => held_sides(step.domain()?, &plan.mesh, device),
     };
     sides.iter().all(|side| side.len > 0).then_some(sides)
 }

@@ -4,6 +4,7 @@ use super::{Footprint, Side, Sides, step_sides};
 use crate::kernel::Role;
 use crate::plan::{Access, Plan, Step};
 use crate::{Cut, MeshShape};
+use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 use std::ops::Range;
 
@@ -11,7 +12,7 @@ use std::ops::Range;
 const GRAIN: u64 = 16;
 
 /// Cuts each device's box into equal slices along one dimension.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Slicing {
     pub dim: usize,
     pub count: usize,
@@ -22,6 +23,8 @@ pub struct Slicing {
 pub enum Portion {
     All,
     Slice(Slicing, usize),
+    /// Some of one dimension, counted from the start of the box.
+    Stretch(usize, Range<u64>),
     /// For each dimension, counted from the start of the box.
     Within(SmallVec<[Range<u64>; 4]>),
 }
@@ -38,6 +41,7 @@ impl Portion {
                 let range = edge(slice)..edge(slice + 1);
                 narrow(&mut sides[dim], &range);
             }
+            Portion::Stretch(dim, ref range) => narrow(&mut sides[dim], range),
             Portion::Within(ref ranges) => {
                 sides.iter_mut().zip(ranges).for_each(|(side, range)| narrow(side, range));
             }
@@ -51,39 +55,39 @@ pub fn may_cut(step: &Step, dim: usize) -> bool {
     match step {
         Step::Copy { .. } => true,
         Step::Kernel(launch) => launch.roles[dim] == Role::Parallel && !launch.uncut[dim],
-        Step::Transform(transform) => transform.stages.iter().all(|stage| stage.0 != dim),
+        Step::Library(call) => call.may_cut(dim),
         _ => false,
     }
 }
 
 impl Slicing {
-    /// Up to `wanted` slices, which read different cells through `access`, each from the same peers.
-    pub(super) fn choose(
-        plan: &Plan,
-        step: &Step,
-        access: &Access,
-        wanted: u64,
-    ) -> Option<Slicing> {
+    /// The ways to cut a step into slices that read different elements through `access`, each from
+    /// the same peers. Each has as many slices as it can, and the outermost in memory comes first.
+    pub fn options(plan: &Plan, step: &Step, access: &Access) -> Vec<Slicing> {
         let domain = match step {
-            Step::Copy { target, .. } => &plan.buffers[*target].layout.cuts,
-            Step::Transform(transform) => &plan.buffers[transform.target].layout.cuts,
+            Step::Copy { target, .. } => &plan.buffers[*target].layout.cuts[..],
             Step::Kernel(launch) => &launch.domain,
-            _ => return None,
+            // The slices follow the number of threads, which must change no result.
+            Step::Library(call) if call.is_exact_in_parts() => &call.domain,
+            _ => return Vec::new(),
         };
         let len = |dim: usize| block_len(&domain[dim], &plan.mesh);
         let lines: u64 = (0..domain.len()).filter(|&dim| may_cut(step, dim)).map(len).product();
-        let wanted = wanted.min(if let Step::Transform(_) = step { lines / GRAIN } else { lines });
+        let most = if let Step::Library(_) = step { lines / GRAIN } else { lines };
         let cuts = &plan.buffers[access.buffer].layout.cuts;
         let option = |(axis, cut): (usize, &Cut)| {
             let dim = access.coords[axis].dimension().filter(|&dim| may_cut(step, dim))?;
             let is_innermost = axis + 1 == cuts.len() || dim + 1 == domain.len();
-            let count = wanted.min(len(dim) / if is_innermost { GRAIN } else { 1 }) as usize;
+            let count = most.min(len(dim) / if is_innermost { GRAIN } else { 1 }) as usize;
             let is_balanced = cut.is_whole() || cut.mesh == domain[dim].mesh;
             (is_balanced && count > 1).then_some(Slicing { dim, count })
         };
-        // The outermost of those that give half the slices at least, or else the one that gives most.
-        let options = cuts.iter().enumerate().filter_map(option).rev();
-        options.max_by_key(|slicing| (slicing.count as u64).min(wanted / 2))
+        cuts.iter().enumerate().filter_map(option).collect()
+    }
+
+    /// The first of some options that gives half of `wanted` slices, or else the one that gives most.
+    pub fn best(options: &[Slicing], wanted: u64) -> Option<Slicing> {
+        options.iter().rev().max_by_key(|slicing| (slicing.count as u64).min(wanted / 2)).copied()
     }
 }
 
@@ -101,7 +105,7 @@ pub fn inside_and_rim(
 ) -> Option<[Vec<Portion>; 2]> {
     // Replicas must fold in one order, and their rims may differ.
     let Step::Kernel(launch) = step else { return None };
-    let sides = step_sides(plan, step, device).filter(|_| launch.reductions.is_empty())?;
+    let sides = step_sides(plan, step, device).filter(|_| launch.reductions().next().is_none())?;
     let whole: SmallVec<[Range<u64>; 4]> = sides.iter().map(|side| 0..side.len).collect();
     let mut inside = whole.clone();
     for access in launch.accesses.iter().filter(|access| access.exchange.is_some()) {

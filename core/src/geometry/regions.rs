@@ -1,6 +1,6 @@
 //! The cells that an exchange brings to a device, each once.
 
-use super::{Footprint, Portion, Slicing, step_sides};
+use super::{Footprint, Portion, step_sides};
 use crate::plan::{Access, ExchangeId, Plan, Step};
 use smallvec::{SmallVec, smallvec};
 
@@ -84,20 +84,9 @@ impl<'a> Readers<'a> {
         regions
     }
 
-    /// For each exchange, how to cut its reader into up to so many slices, if it has one reader and
-    /// that can be cut. A step is cut for one exchange at most: the one that wants most slices.
-    pub fn slicings(&self, wanted: &[u64]) -> Vec<Option<Slicing>> {
-        let own = |exchange: ExchangeId| {
-            let [(step, access)] = self.by_exchange[exchange][..] else { return None };
-            Some((step, Slicing::choose(self.plan, step, access, wanted[exchange])?))
-        };
-        let slicing = |exchange: ExchangeId| {
-            let (step, slicing) = own(exchange)?;
-            let rivals = step.accesses().into_iter().filter_map(|access| access.exchange);
-            let chosen = rivals.max_by_key(|&rival| own(rival).map(|(_, slicing)| slicing.count));
-            (chosen == Some(exchange)).then_some(slicing)
-        };
-        (0..wanted.len()).map(slicing).collect()
+    /// The steps that read through an exchange, once for each access.
+    pub fn of(&self, exchange: ExchangeId) -> &[(&'a Step, &'a Access)] {
+        &self.by_exchange[exchange]
     }
 
     /// The bytes that `device` receives in one run of an exchange.

@@ -104,6 +104,7 @@ impl Helper {
             operands: vec![operand; operands],
             effects: vec![Effect::Store { operand: 0, value: body.len() as u32 - 1 }],
             body,
+            recurrence: None,
         }
     }
 }
@@ -127,12 +128,12 @@ fn collect(plan: &Plan, steps: &[Step], needed: &mut BTreeSet<Helper>) {
                 }
             }
             Step::Kernel(launch) => {
-                needed.extend(launch.reductions.iter().map(|&(operand, combine)| Helper::Fill {
+                needed.extend(launch.reductions().map(|(operand, combine)| Helper::Fill {
                     dtype: dtype(launch.accesses[operand].buffer),
                     combine,
                 }));
             }
-            Step::Transform(transform) => {
+            Step::Library(call) if let Some(transform) = &call.transform() => {
                 needed.extend([transform.source.buffer, transform.target].map(copies).concat());
                 needed.extend(Helper::scale(plan, transform));
                 if transform.stages.iter().any(|stage| stage.1 == FftKind::RealInverse) {
@@ -140,7 +141,7 @@ fn collect(plan: &Plan, steps: &[Step], needed: &mut BTreeSet<Helper>) {
                     needed.insert(Helper::Fill { dtype, combine });
                 }
             }
-            Step::Contract { target, .. } => needed.extend(copies(target.buffer)),
+            Step::Library(_) => needed.extend(step.written().into_iter().flat_map(copies)),
             _ => step.bodies().for_each(|body| collect(plan, body, needed)),
         }
     }

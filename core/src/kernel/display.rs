@@ -56,6 +56,7 @@ impl Display for Instr {
             Instr::Const(value) => write!(f, "{value}: {}", value.dtype()),
             Instr::Position { dim, dtype } => write!(f, "position d{dim}: {dtype}"),
             Instr::Load { operand, indices } => write!(f, "load {}", cell(*operand, indices)),
+            Instr::RowReduce { value, combine } => write!(f, "{combine} of the row of %{value}"),
             Instr::Apply { op, args } => write!(f, "{op} {}", regs(args)),
         }
     }
@@ -93,6 +94,13 @@ impl Display for Kernel {
         }
         for (reg, instr) in self.body.iter().enumerate() {
             writeln!(f, "  %{reg} = {instr}")?;
+        }
+        if let Some(recurrence) = &self.recurrence {
+            let carried =
+                recurrence.carried.iter().map(|(load, next)| format!("%{load} = %{next}"));
+            let condition =
+                recurrence.condition.map(|reg| format!(" while %{reg}")).unwrap_or_default();
+            writeln!(f, "  repeat {}{condition} with {}", recurrence.iterations, list(carried))?;
         }
         for effect in &self.effects {
             writeln!(f, "  {effect}")?;

@@ -85,6 +85,12 @@ pub enum Instr {
         op: Elementwise,
         args: SmallVec<[Reg; 4]>,
     },
+    /// The reduction of `value` along the whole of the last dimension, which is `Reduced` and fixed.
+    /// A kernel with one sweeps each row once for each level of them, and has only stores for effects.
+    RowReduce {
+        value: Reg,
+        combine: Combine,
+    },
 }
 
 impl Instr {
@@ -94,6 +100,7 @@ impl Instr {
             Instr::Const(_) | Instr::Position { .. } => &[],
             Instr::Load { indices, .. } => indices,
             Instr::Apply { args, .. } => args,
+            Instr::RowReduce { value, .. } => std::slice::from_ref(value),
         }
     }
 }
@@ -137,8 +144,36 @@ pub enum Effect {
     },
 }
 
-/// One loop nest.
+impl Effect {
+    /// The values that it uses.
+    pub fn inputs(&self) -> SmallVec<[Reg; 4]> {
+        match *self {
+            Effect::Store { value, .. } | Effect::Reduce { value, .. } => {
+                SmallVec::from_slice(&[value])
+            }
+            Effect::Scan { value, start, .. } => start.into_iter().chain([value]).collect(),
+            Effect::Scatter { ref indices, value, .. } => {
+                indices.iter().copied().chain([value]).collect()
+            }
+            Effect::Check { ok, value, .. } => SmallVec::from_slice(&[ok, value]),
+        }
+    }
+}
+
+/// A loop inside each point of a kernel, which keeps what it carries in registers.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Recurrence {
+    /// The most times that the body is computed.
+    pub iterations: u64,
+    /// A carried `bool`, the same at every point, that ends the loop once it is false.
+    pub condition: Option<Reg>,
+    /// Loads that give only the first values, each with the instruction that gives its next one. In
+    /// an effect, such a load stands for its last value, and no other instruction may be used.
+    pub carried: Vec<(Reg, Reg)>,
+}
+
+/// One loop nest.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Kernel {
     /// The outermost first. The last is the one to vectorise. `Reduced` ones are adjacent, with at
     /// most one dimension after them. There may be none at all.
@@ -147,4 +182,28 @@ pub struct Kernel {
     /// Each instruction uses only earlier ones.
     pub body: Vec<Instr>,
     pub effects: Vec<Effect>,
+    pub recurrence: Option<Recurrence>,
+}
+
+impl Kernel {
+    pub fn reduces_rows(&self) -> bool {
+        self.body.iter().any(|instr| matches!(instr, Instr::RowReduce { .. }))
+    }
+
+    /// For each instruction, whether it may change along a dimension.
+    pub fn varies_along(&self, dim: usize) -> Vec<bool> {
+        let mut varies = Vec::<bool>::with_capacity(self.body.len());
+        for instr in &self.body {
+            let follows = instr.inputs().iter().any(|&input| varies[input as usize]);
+            varies.push(match *instr {
+                Instr::Position { dim: own, .. } => own == dim,
+                Instr::Load { operand, .. } => {
+                    follows || self.operands[operand].strides[dim] != Stride::Fixed(0)
+                }
+                Instr::RowReduce { .. } => follows && dim + 1 < self.dims.len(),
+                Instr::Const(_) | Instr::Apply { .. } => follows,
+            });
+        }
+        varies
+    }
 }

@@ -1,6 +1,6 @@
 //! What must hold of a kernel before code is generated for it.
 
-use super::{Effect, Instr, Kernel, Operand, Reg, Role, Stride};
+use super::{Effect, Instr, Kernel, Operand, Recurrence, Reg, Role, Stride};
 use crate::DType;
 
 fn require(holds: bool, otherwise: &str) -> Result<(), String> {
@@ -26,6 +26,7 @@ impl Kernel {
             }
         }
         let dtypes = self.dtypes()?;
+        self.verify_inner_loops(&dtypes)?;
         self.effects.iter().try_for_each(|effect| {
             self.verify_effect(effect, &dtypes).map_err(|why| format!("`{effect}`: {why}"))
         })
@@ -46,6 +47,33 @@ impl Kernel {
         (0..self.dims.len()).filter(|&dim| self.dims[dim].role == Role::Reduced)
     }
 
+    fn verify_inner_loops(&self, dtypes: &[DType]) -> Result<(), String> {
+        let only_stores = self.effects.iter().all(|effect| matches!(effect, Effect::Store { .. }));
+        if self.reduces_rows() {
+            let row =
+                self.dims.last().filter(|dim| dim.role == Role::Reduced && dim.fixed.is_some());
+            require(
+                row.is_some() && self.reduced_dims().count() == 1,
+                "there is no row to reduce",
+            )?;
+            require(only_stores && self.recurrence.is_none(), "a row kernel may only store")?;
+        }
+        let Some(Recurrence { condition, carried, .. }) = &self.recurrence else { return Ok(()) };
+        for &(load, next) in carried {
+            require(
+                dtype_of(dtypes, load)? == dtype_of(dtypes, next)?,
+                "a carried value changes its dtype",
+            )?;
+            let is_plain = matches!(&self.body[load as usize], Instr::Load { indices, .. } if indices.is_empty());
+            require(is_plain, "a carried value doesn't start as a load")?;
+        }
+        let mut used = self.effects.iter().flat_map(Effect::inputs).chain(*condition);
+        require(
+            only_stores && used.all(|reg| carried.iter().any(|it| it.0 == reg)),
+            "a loop gives what it doesn't carry",
+        )
+    }
+
     fn instr_dtype(&self, instr: &Instr, dtypes: &[DType]) -> Result<DType, String> {
         match instr {
             Instr::Const(value) => Ok(value.dtype()),
@@ -55,6 +83,13 @@ impl Kernel {
                 Ok(*dtype)
             }
             Instr::Load { operand, indices } => Ok(self.accessed(*operand, indices, dtypes)?.dtype),
+            Instr::RowReduce { value, combine } => {
+                let dtype = dtype_of(dtypes, *value)?;
+                combine
+                    .elementwise()
+                    .result(&[dtype; 2])
+                    .ok_or_else(|| format!("{dtype} has no {combine}"))
+            }
             Instr::Apply { op, args } => {
                 let args: Vec<_> =
                     args.iter().map(|&arg| dtype_of(dtypes, arg)).collect::<Result<_, _>>()?;

@@ -1,14 +1,8 @@
 //! A plan as text.
 
-use super::{Access, BufferId, Coord, Domain, FftKind, Launch, Plan, Step, Transform, Trips};
+use super::{Access, BufferId, Coord, Domain, Launch, Mode, Phase, Plan, Step, Tiled, Trips};
 use crate::kernel::Role;
 use std::fmt::{self, Formatter};
-
-impl fmt::Display for FftKind {
-    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        f.pad(["fft", "ifft", "rfft", "irfft"][*self as usize])
-    }
-}
 
 impl fmt::Display for Plan {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
@@ -29,6 +23,13 @@ fn list(items: impl IntoIterator<Item = String>) -> String {
     items.into_iter().collect::<Vec<_>>().join(", ")
 }
 
+fn spell_trips(trips: Trips) -> String {
+    match trips {
+        Trips::Fixed(count) => format!("repeat {count}"),
+        Trips::While(condition) => format!("while b{condition}"),
+    }
+}
+
 /// The dimensions of a domain are `i0`, `i1` and so on.
 fn spell_coord(coord: &Coord) -> String {
     let Coord::Affine { terms, offset, wrap } = coord else { return "?".to_owned() };
@@ -43,7 +44,6 @@ fn spell_coord(coord: &Coord) -> String {
     if *wrap { format!("wrap({sum})") } else { sum }
 }
 
-// A plan that fails to verify must print too, so nothing here indexes by an unchecked number.
 impl Plan {
     fn declaration(&self, id: BufferId) -> String {
         let Some(buffer) = self.buffers.get(id) else { return format!("b{id}") };
@@ -81,13 +81,80 @@ impl Plan {
             format!("{role}{}", if launch.uncut.get(dim) == Some(&true) { " uncut" } else { "" })
         });
         write!(f, "kernel {} over ({domain})  // {}", launch.kernel, launch.site)?;
-        for (operand, access) in launch.accesses.iter().enumerate() {
-            write!(f, "\n{indent}    {}", self.spell_access(access))?;
-            for (_, combine) in launch.reductions.iter().filter(|(into, _)| *into == operand) {
-                write!(f, " takes the {combine}")?;
+        self.write_accesses(f, &launch.accesses, indent)
+    }
+
+    fn write_accesses(
+        &self,
+        f: &mut Formatter<'_>,
+        accesses: &[Access],
+        indent: &str,
+    ) -> fmt::Result {
+        accesses.iter().try_for_each(|access| {
+            let verb = match access.mode {
+                Mode::Read => "read".to_owned(),
+                Mode::Write => "write".to_owned(),
+                Mode::Reduce(combine) => format!("{combine} into"),
+                Mode::Update => "update".to_owned(),
+            };
+            write!(f, "\n{indent}    {verb} {}", self.spell_access(access))
+        })
+    }
+
+    /// The sizes are those of the last device, which has the longest blocks, if it has one thread.
+    fn write_tiled(&self, f: &mut Formatter<'_>, tiled: &Tiled, depth: usize) -> fmt::Result {
+        let (indent, device) = ("    ".repeat(depth), self.mesh.devices() - 1);
+        let shape = tiled.shape(&tiled.extents(self, device), 1);
+        let spell = |numbers: &[u64]| list(numbers.iter().map(u64::to_string));
+        let domain = self.spell_domain(&tiled.domain, |_| String::new());
+        write!(f, "tiled over ({domain}) by ({})", spell(&shape.extents))?;
+        if let Some(skew) = &tiled.skew {
+            write!(
+                f,
+                ", skewed by ({}) over {} iterations of `{}`",
+                spell(&skew.lag),
+                shape.depth,
+                spell_trips(skew.trips)
+            )?;
+            if !skew.seams.is_empty() {
+                write!(f, ", with seams at ({})", spell(&skew.seams))?;
             }
         }
-        Ok(())
+        writeln!(f, " {{  // {}", tiled.site)?;
+        let regions = tiled.regions(self, device, shape.extents[0]);
+        for scratch in &tiled.scratch {
+            let (buffer, bytes) = (self.declaration(scratch.buffer), regions[scratch.region]);
+            writeln!(
+                f,
+                "{indent}    scratch {buffer} in region {} of {bytes} bytes",
+                scratch.region
+            )?;
+        }
+        if tiled.scratch.is_empty() {
+            let bytes = tiled.tile_bytes;
+            writeln!(
+                f,
+                "{indent}    scratch none: up to {bytes} bytes of the buffers stay in the cache"
+            )?;
+        }
+        for (step, phase) in tiled.body.iter().zip(&tiled.phases) {
+            match phase {
+                Phase::Tile(dims) => writeln!(
+                    f,
+                    "{indent}  in tiles along ({}):",
+                    list(dims.iter().map(|dim| format!("i{dim}")))
+                )?,
+                Phase::After if step.domain().is_some() => {
+                    writeln!(f, "{indent}  after the tiles:")?
+                }
+                Phase::Before if step.domain().is_some() => {
+                    writeln!(f, "{indent}  before the tiles:")?
+                }
+                Phase::Before | Phase::After => {}
+            }
+            self.write_steps(f, std::slice::from_ref(step), depth + 1)?;
+        }
+        write!(f, "{indent}}}")
     }
 
     fn write_steps(&self, f: &mut Formatter<'_>, steps: &[Step], depth: usize) -> fmt::Result {
@@ -124,23 +191,18 @@ impl Plan {
                     write!(f, "b{target} = copy {}", self.spell_access(source))
                 }
                 Step::Kernel(launch) => self.write_launch(f, launch, &indent),
-                Step::Transform(Transform { source, target, stages, site }) => {
-                    let stage = |&(axis, kind)| format!("{kind} {}", self.axis_name(*target, axis));
-                    let (stages, source) =
-                        (list(stages.iter().map(stage)), self.spell_access(source));
-                    write!(f, "b{target} = transform ({stages}) {source}  // {site}")
+                Step::Library(call) => {
+                    let domain = self.spell_domain(&call.domain, |_| String::new());
+                    write!(
+                        f,
+                        "library ({}) over ({domain})  // {}",
+                        call.describe(self),
+                        call.site
+                    )?;
+                    self.write_accesses(f, &call.accesses, &indent)
                 }
-                Step::Contract { domain, left, right, target, site } => {
-                    let [left, right, target] = [left, right, target].map(|a| self.spell_access(a));
-                    let domain = self.spell_domain(domain, |_| String::new());
-                    write!(f, "{target} = contract over ({domain}) {left} * {right}  // {site}")
-                }
-                Step::Loop { trips: Trips::Fixed(n), body } => {
-                    block(f, format!("repeat {n}"), body)
-                }
-                Step::Loop { trips: Trips::While(b), body } => {
-                    block(f, format!("while b{b}"), body)
-                }
+                Step::Tiled(tiled) => self.write_tiled(f, tiled, depth),
+                Step::Loop { trips, body } => block(f, spell_trips(*trips), body),
                 Step::Branch { condition, then, otherwise } => {
                     block(f, format!("if b{condition}"), then)?;
                     block(f, " else".to_owned(), otherwise)

@@ -2,18 +2,36 @@
 //!
 //! Nothing in a plan grows with the number of devices: each works out its own boxes at launch.
 
+/// Returns a verifier's finding unless a condition holds.
+macro_rules! require {
+    ($condition:expr, $($why:tt)*) => {
+        if !$condition {
+            return Err(format!($($why)*));
+        }
+    };
+}
+
+mod access;
 mod check;
 mod display;
+mod library;
 mod step;
 mod summary;
 #[cfg(test)]
 mod tests;
+mod tiled;
 mod verify;
 
+pub use access::{Access, Coord, Mode};
 pub use check::{Check, CheckKind, Site};
-pub use step::{Access, Coord, Domain, FftKind, Launch, Step, Transform, Trips};
+pub use library::{FftKind, LibraryCall, Routine, Stages, Transform};
+pub use step::{Domain, Launch, Step, Trips};
 pub use summary::{Summary, is_name};
+pub use tiled::{
+    CALL_POINTS, Extents, Phase, Scratch, Skew, TileShape, Tiled, TilingDecision, TilingGain,
+};
 
+use crate::geometry::Slicing;
 use crate::{DType, Layout, MeshAxes, MeshShape};
 use serde::{Deserialize, Serialize};
 use std::fmt;
@@ -96,10 +114,21 @@ pub struct Exchange {
     pub reason: String,
     /// The planner's estimate for one run of it.
     pub seconds: f64,
+    pub overlap: Overlap,
+}
+
+/// How the readers of an exchange may work while it is under way. A transport whose elements are
+/// there at once has no use for it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Overlap {
+    /// Its one reader may take it in slices, up to this many, of which only a few are staged at once.
+    pub slices: Option<Slicing>,
+    /// A kernel may start with the points that read nothing from other devices.
+    pub interior_first: bool,
 }
 
 /// One SPMD program.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Plan {
     pub name: String,
     pub mesh: MeshShape,
@@ -108,4 +137,6 @@ pub struct Plan {
     pub buffers: Vec<Buffer>,
     pub exchanges: Vec<Exchange>,
     pub steps: Vec<Step>,
+    /// What the schedule tiled, and why it left other steps as they were, for reports.
+    pub tilings: Vec<TilingDecision>,
 }

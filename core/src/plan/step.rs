@@ -1,50 +1,14 @@
 //! The steps of a plan.
 
-use super::{BufferId, Check, ExchangeId, Site};
+use super::{Access, BufferId, Check, ExchangeId, LibraryCall, Mode, Plan, Site, Tiled};
 use crate::kernel::Role;
 use crate::{Combine, Cut};
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
-/// The dimensions that a step runs over. Each device takes the cells that it holds along each.
+/// The dimensions that a step runs over. Each device takes the points that it holds along each.
 /// Several may be cut over the same mesh axes.
 pub type Domain = SmallVec<[Cut; 4]>;
-
-/// The global position along one axis of a buffer, for each point of a domain.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub enum Coord {
-    /// `offset + Σ factor · dimension`, for `(dimension, factor)` in `terms`.
-    ///
-    /// With several terms, or in an access that is written, it stays in the device's own block.
-    /// Otherwise it may lie anywhere: past an end of the axis it goes round if `wrap` is set, and
-    /// else the cell is absent.
-    Affine { terms: SmallVec<[(usize, i64); 1]>, offset: i64, wrap: bool },
-    /// The kernel computes it, and sees only the cells that the device holds.
-    Indexed,
-}
-
-impl Coord {
-    /// The position along a dimension itself.
-    pub fn along(dim: usize) -> Coord {
-        Coord::Affine { terms: SmallVec::from_elem((dim, 1), 1), offset: 0, wrap: false }
-    }
-
-    /// The dimension, if it is [`Coord::along`] one.
-    pub fn dimension(&self) -> Option<usize> {
-        let Coord::Affine { terms, offset: 0, .. } = self else { return None };
-        if let [(dim, 1)] = terms[..] { Some(dim) } else { None }
-    }
-}
-
-/// A step's use of a buffer.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Access {
-    pub buffer: BufferId,
-    /// One for each of the buffer's axes.
-    pub coords: SmallVec<[Coord; 4]>,
-    /// `None` if it touches only what the device holds, and takes parts as they are.
-    pub exchange: Option<ExchangeId>,
-}
 
 /// A kernel, applied to buffers.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -57,40 +21,21 @@ pub struct Launch {
     pub uncut: SmallVec<[bool; 4]>,
     /// One for each of the kernel's operands.
     pub accesses: Vec<Access>,
-    /// The operands that are reduced into. Their cells get the identity if there is nothing to fold.
-    pub reductions: Vec<(usize, Combine)>,
     /// By the kernel's numbers for them.
     pub checks: Vec<Check>,
-    /// Roughly how many simple operations a point takes, to judge whether threads would pay.
+    /// Roughly how many simple operations a point takes.
     pub work: u32,
     pub site: Site,
 }
 
-/// A kind of 1-D Fourier transform, with NumPy's sign and scaling.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub enum FftKind {
-    Forward,
-    Inverse,
-    /// From `n` reals to `n / 2 + 1` modes.
-    RealForward,
-    /// From `n / 2 + 1` modes to `n` reals. It ignores the imaginary part of the first mode, and
-    /// that of the last if `n` is even.
-    RealInverse,
-}
-
-/// Fourier transforms along whole axes, all done on one cache-sized tile before the next.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Transform {
-    /// Its dimensions are the target's axes, and each coordinate is [`Coord::along`] one. It may
-    /// have any memory order, and with an exchange any layout without parts. A transformed
-    /// dimension runs over the source's size. It may share storage with the target if the two have
-    /// the same dtype, order and layout.
-    pub source: Access,
-    pub target: BufferId,
-    /// Axes of the target, in the order in which to transform them, each at most once. Only the
-    /// first may be `RealForward`, and only the last `RealInverse`.
-    pub stages: SmallVec<[(usize, FftKind); 3]>,
-    pub site: Site,
+impl Launch {
+    /// The operands that are reduced into.
+    pub fn reductions(&self) -> impl Iterator<Item = (usize, Combine)> {
+        self.accesses.iter().enumerate().filter_map(|(operand, access)| match access.mode {
+            Mode::Reduce(combine) => Some((operand, combine)),
+            Mode::Read | Mode::Write | Mode::Update => None,
+        })
+    }
 }
 
 /// How often a loop runs.
@@ -102,11 +47,15 @@ pub enum Trips {
 }
 
 /// One step. Storage is counted by reference, so that slots and the caller's arrays can share it.
+///
+/// A step may write a buffer only if an `Allocate` or an `Own` in the same list has made its storage
+/// its own, no `Share` has followed, and it is not lent to an exchange.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[expect(clippy::large_enum_variant, reason = "plans are short, and boxes would hinder matching")]
 pub enum Step {
     /// Fills an empty slot with storage whose contents are arbitrary. If `reuse` holds the only
-    /// reference to its own, which has the same size, the two slots share that.
+    /// reference to its own, which has the same size, the two slots share that. The step that fills
+    /// `buffer` must then pass [`Plan::may_overwrite`], and nothing may read `reuse` after it.
     Allocate {
         buffer: BufferId,
         reuse: Option<BufferId>,
@@ -122,32 +71,23 @@ pub enum Step {
     Own(BufferId),
     /// Sets every byte, the halo's too, to zero.
     Clear(BufferId),
-    /// Makes other devices' cells readable. The buffer stays filled and unchanged until `Release`.
+    /// Makes other devices' elements readable. The buffer stays filled and unchanged until `Release`.
     Fetch(ExchangeId),
     Release(ExchangeId),
     /// Fills what the device holds of `target`. The source's dimensions are the target's axes, and
-    /// each coordinate is [`Coord::along`] one. Both may have any order and layout.
+    /// each coordinate is [`super::Coord::along`] one. Both may have any order and layout.
     ///
-    /// With an exchange, the parts of a source are folded in the order of their devices, and the
-    /// target has no parts. Without one, a source with parts has a target with the same layout but
-    /// for its order. A target with parts, from a source without, is a sum: the devices that are
-    /// first along the parts' mesh axes take their own block, and all other cells are zero.
+    /// With an exchange, the partial results of a source are reduced in the order of their devices,
+    /// and the target has none. Without one, a partial source has a target with the same layout but
+    /// for its order. A partial target, from a source that isn't, is a sum: the devices that are
+    /// first along its mesh axes take their own block, and all other elements are zero.
     Copy {
         source: Access,
         target: BufferId,
     },
     Kernel(Launch),
-    Transform(Transform),
-    /// `target = Σ left · right`, over the dimensions that `target` lacks, in one float or complex
-    /// dtype. Each coordinate is in the device's own block, and has at most one term, with a
-    /// positive factor. The target's cover its block. At least two of them use each dimension.
-    Contract {
-        domain: Domain,
-        left: Access,
-        right: Access,
-        target: Access,
-        site: Site,
-    },
+    Library(LibraryCall),
+    Tiled(Tiled),
     Loop {
         trips: Trips,
         body: Vec<Step>,
@@ -162,26 +102,91 @@ pub enum Step {
 
 impl Step {
     /// Its own accesses, without those of the steps inside it.
-    pub fn accesses(&self) -> SmallVec<[&Access; 4]> {
+    pub fn accesses(&self) -> &[Access] {
         match self {
-            Step::Copy { source, .. } | Step::Transform(Transform { source, .. }) => {
-                SmallVec::from_slice(&[source])
-            }
-            Step::Kernel(launch) => launch.accesses.iter().collect(),
-            Step::Contract { left, right, target, .. } => {
-                SmallVec::from_slice(&[left, right, target])
+            Step::Copy { source, .. } => std::slice::from_ref(source),
+            Step::Kernel(launch) => &launch.accesses,
+            Step::Library(call) => &call.accesses,
+            _ => &[],
+        }
+    }
+
+    /// The buffers that it changes, each once, without those of the steps inside it.
+    pub fn written(&self) -> SmallVec<[BufferId; 4]> {
+        let mut written = match *self {
+            Step::Clear(buffer) | Step::Copy { target: buffer, .. } => {
+                SmallVec::from_slice(&[buffer])
             }
             _ => SmallVec::new(),
+        };
+        for access in self.accesses().iter().filter(|access| access.mode != Mode::Read) {
+            if !written.contains(&access.buffer) {
+                written.push(access.buffer);
+            }
+        }
+        written
+    }
+
+    /// That of a kernel or a library call.
+    pub fn domain(&self) -> Option<&Domain> {
+        match self {
+            Step::Kernel(launch) => Some(&launch.domain),
+            Step::Library(call) => Some(&call.domain),
+            _ => None,
+        }
+    }
+
+    /// Whether it is a kernel or a library call that can't fail, fills its results, and has a plain
+    /// box with some points on every device.
+    pub fn is_regular(&self, plan: &Plan) -> bool {
+        let is_plain = |cut: &Cut| {
+            cut.halo.is_none()
+                && cut.edges.is_none()
+                && cut.size >= plan.mesh.extent(&cut.mesh) as u64
+        };
+        self.domain().is_some_and(|domain| domain.iter().all(is_plain))
+            && self.accesses().iter().all(|access| access.mode != Mode::Update)
+            && !matches!(self, Step::Kernel(launch) if !launch.checks.is_empty())
+    }
+
+    /// The steps that do its computing: those in its slabs, or else itself.
+    pub fn parts(&self) -> &[Step] {
+        match self {
+            Step::Tiled(Tiled { skew: None, body, .. }) => body,
+            _ => std::slice::from_ref(self),
+        }
+    }
+
+    /// How often it runs its body, and that body, if it is a loop or a skewed tiling of one.
+    pub fn as_loop(&self) -> Option<(Trips, &[Step])> {
+        match self {
+            Step::Loop { trips, body } => Some((*trips, body)),
+            Step::Tiled(Tiled { skew: Some(skew), body, .. }) => Some((skew.trips, body)),
+            _ => None,
         }
     }
 
     /// The lists of steps inside it.
     pub fn bodies(&self) -> impl Iterator<Item = &[Step]> {
         let bodies = match self {
-            Step::Loop { body, .. } => [Some(body), None],
+            Step::Loop { body, .. } | Step::Tiled(Tiled { body, .. }) => [Some(body), None],
             Step::Branch { then, otherwise, .. } => [Some(then), Some(otherwise)],
             _ => [None, None],
         };
         bodies.into_iter().flatten().map(Vec::as_slice)
+    }
+
+    pub fn bodies_mut(&mut self) -> impl Iterator<Item = &mut Vec<Step>> {
+        let bodies = match self {
+            Step::Loop { body, .. } | Step::Tiled(Tiled { body, .. }) => [Some(body), None],
+            Step::Branch { then, otherwise, .. } => [Some(then), Some(otherwise)],
+            _ => [None, None],
+        };
+        bodies.into_iter().flatten()
+    }
+
+    /// Itself, and every step inside it at any depth.
+    pub fn all(&self) -> Vec<&Step> {
+        std::iter::once(self).chain(self.bodies().flatten().flat_map(Step::all)).collect()
     }
 }

@@ -1,6 +1,6 @@
 //! Steps and buffers in the user's terms, for reports, pictures and traces.
 
-use super::{Buffer, BufferId, Coord, Plan, Site, Step, Transform};
+use super::{Buffer, BufferId, Mode, Plan, Site, Step};
 use crate::MeshShape;
 use crate::kernel::Role;
 
@@ -38,22 +38,22 @@ impl Plan {
             Step::Clear(buffer) => ("zeros".to_owned(), None, *buffer),
             Step::Copy { target, .. } => ("copy".to_owned(), None, *target),
             Step::Kernel(launch) => {
-                let written = launch.accesses.last()?;
-                let what = match launch.reductions.first() {
-                    Some((_, combine)) => combine.to_string(),
-                    None if written.coords.contains(&Coord::Indexed) => "scatter".to_owned(),
-                    None if launch.roles.contains(&Role::Serial) => "scan".to_owned(),
-                    None => "kernel".to_owned(),
+                let written = launch.accesses.iter().rfind(|access| access.mode != Mode::Read)?;
+                let what = match (launch.reductions().next(), written.mode) {
+                    (Some((_, combine)), _) => combine.to_string(),
+                    (None, Mode::Update) => "scatter".to_owned(),
+                    (None, _) if launch.roles.contains(&Role::Reduced) => "row kernel".to_owned(),
+                    (None, _) => "kernel".to_owned(),
                 };
                 (what, Some(&launch.site), written.buffer)
             }
-            Step::Transform(Transform { target, stages, site, .. }) => {
-                let axes = self.buffers[*target].written_axes();
-                let stages = stages.iter().map(|(axis, kind)| format!("{kind} {}", axes[*axis]));
-                (stages.collect::<Vec<_>>().join(", "), Some(site), *target)
+            Step::Library(call) => {
+                (call.describe(self), Some(&call.site), call.accesses.last()?.buffer)
             }
-            Step::Contract { target, site, .. } => {
-                ("matrix product".to_owned(), Some(site), target.buffer)
+            Step::Tiled(tiled) if tiled.skew.is_none() => {
+                let parts = Vec::from_iter(tiled.body.iter().filter_map(|step| self.summary(step)));
+                let what = Vec::from_iter(parts.iter().map(|part| part.what.as_str())).join(", ");
+                (what, Some(&tiled.site), parts.last()?.writes)
             }
             _ => return None,
         };

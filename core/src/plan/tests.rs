@@ -16,10 +16,14 @@ fn transform(devices: usize, size: u64) -> Plan {
         }
     };
     let site = Site { file: "fft.axl".into(), line: 4 };
+    let buffers = vec![buffer("t", 0), buffer("half", 0), buffer("out0", 1)];
+    let declared = Plan { buffers: buffers.clone(), ..Plan::default() };
     let stage = |buffer, axis, exchange| {
-        let source = Access { buffer, coords: (0..2).map(Coord::along).collect(), exchange };
+        let source = Access { exchange, ..Access::whole(buffer, 2) };
         let stages = [(axis, FftKind::Forward)][..].into();
-        Step::Transform(Transform { source, target: buffer + 1, stages, site: site.clone() })
+        Step::Library(
+            Transform { source, target: buffer + 1, stages }.into_call(&declared, site.clone()),
+        )
     };
     let (pattern, mesh, reason) = (Pattern::AllToAll, [0][..].into(), String::new());
     Plan {
@@ -27,7 +31,8 @@ fn transform(devices: usize, size: u64) -> Plan {
         mesh: MeshShape::new(vec![("a".into(), devices)]).unwrap(),
         params: vec![Port { name: "t".into(), buffer: 0, donated: true }],
         results: vec![Port { name: "out0".into(), buffer: 2, donated: false }],
-        buffers: vec![buffer("t", 0), buffer("half", 0), buffer("out0", 1)],
+        buffers,
+        tilings: Vec::new(),
         exchanges: vec![Exchange {
             buffer: 1,
             pattern,
@@ -35,6 +40,7 @@ fn transform(devices: usize, size: u64) -> Plan {
             site: site.clone(),
             reason,
             seconds: 0.0,
+            overlap: Overlap::default(),
         }],
         steps: vec![
             Step::Allocate { buffer: 1, reuse: Some(0) },
@@ -54,11 +60,15 @@ fn a_plan_prints_as_a_program() {
     let expected = r#"plan fft on (a = 2) {
     donated param t = b0 "t": cf32[x = 8 @ a, y = 8]
     allocate b1 "half": cf32[x = 8 @ a, y = 8] reusing b0
-    b1 = transform (fft y) b0[x = i0, y = i1]  // fft.axl:4
+    library (fft y) over (i0 < 8 @ a, i1 < 8)  // fft.axl:4
+        read b0[x = i0, y = i1]
+        write b1[x = i0, y = i1]
     free b0
     allocate b2 "out0": cf32[x = 8, y = 8 @ a]
     fetch e0: all_to_all of b1 over a  // fft.axl:4
-    b2 = transform (fft x) b1[x = i0, y = i1] via e0  // fft.axl:4
+    library (fft x) over (i0 < 8, i1 < 8 @ a)  // fft.axl:4
+        read b1[x = i0, y = i1] via e0
+        write b2[x = i0, y = i1]
     release e0
     free b1
     result out0 = b2
@@ -97,6 +107,33 @@ fn the_verifier_names_each_fault() {
         |plan| plan.steps[6] = Step::Loop { trips: Trips::Fixed(1), body: vec![Step::Release(0)] },
         "step 6: step 0: e0 isn't fetched here",
     );
+}
+
+#[test]
+fn no_step_may_write_storage_that_is_shared_or_lent() {
+    let verdict = |position: usize, inserted: &[Step]| {
+        let mut plan = transform(2, 8);
+        plan.buffers.push(plan.buffers[0].clone());
+        plan.steps.splice(position..position, inserted.iter().cloned());
+        plan.verify().err().unwrap_or_default()
+    };
+    let (share, free) = (Step::Share { from: 1, to: 3 }, Step::Free(3));
+    assert_eq!(
+        verdict(0, &[Step::Clear(0)]),
+        "step 0: b0 is written while its storage may be shared"
+    );
+    assert_eq!(verdict(0, &[Step::Own(0), Step::Clear(0)]), "");
+    assert_eq!(
+        verdict(3, &[share, Step::Clear(1), free.clone()]),
+        "step 4: b1 is written while its storage may be shared"
+    );
+    assert_eq!(verdict(5, &[Step::Clear(1)]), "step 5: b1 changes between a fetch and its release");
+    assert_eq!(
+        verdict(2, &[Step::Share { from: 0, to: 3 }, free]),
+        "step 2: b0 is read after its storage was reused"
+    );
+    let copy = Step::Copy { source: Access::whole(0, 2), target: 1 };
+    assert_eq!(verdict(1, &[copy]), "step 1: b1 is written over b0, which is still being read");
 }
 
 #[test]

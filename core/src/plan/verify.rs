@@ -1,19 +1,10 @@
 //! Checks what the runtime relies on.
 
-use super::{Access, Buffer, BufferId, Coord, Domain, ExchangeId, FftKind};
-use super::{Launch, Plan, Step, Transform, Trips};
+use super::{Access, Buffer, BufferId, Coord, ExchangeId, Launch, Mode, Plan, Step, Tiled, Trips};
 use crate::kernel::Role;
 use crate::{Combine, DType, MeshShape};
 
 type Verdict<T = ()> = Result<T, String>;
-
-macro_rules! require {
-    ($condition:expr, $($why:tt)*) => {
-        if !$condition {
-            return Err(format!($($why)*));
-        }
-    };
-}
 
 impl Plan {
     /// Says what is wrong with a malformed plan.
@@ -25,66 +16,116 @@ impl Plan {
                 "b{id} lacks a name for an axis"
             );
             buffer.layout.verify(&self.mesh).map_err(|why| format!("b{id}: {why}"))?;
-            buffer.layout.partial.iter().try_for_each(|parts| foldable(buffer, parts.combine))?;
+            buffer.layout.partial.iter().try_for_each(|parts| reducible(buffer, parts.combine))?;
         }
-        let filled = vec![false; self.buffers.len()];
-        let mut state = State { plan: self, filled, fetched: Vec::new() };
+        let slots = vec![Slot::Empty; self.buffers.len()];
+        let mut verifier = Verifier { plan: self, slots, fetched: Vec::new() };
         for (id, exchange) in self.exchanges.iter().enumerate() {
-            state.buffer(exchange.buffer)?;
+            verifier.buffer(exchange.buffer)?;
             let known = |&axis: &u8| usize::from(axis) < self.mesh.axes().len();
             require!(exchange.mesh.iter().all(known), "e{id} names an unknown mesh axis");
         }
-        let mut taken = state.filled.clone();
+        let mut taken = vec![false; self.buffers.len()];
         for port in self.params.iter().chain(&self.results) {
             let name = &port.name;
-            require!(state.buffer(port.buffer)?.layout.is_plain(), "`{name}` has no plain layout");
+            require!(
+                verifier.buffer(port.buffer)?.layout.is_plain(),
+                "`{name}` has no plain layout"
+            );
             require!(!taken[port.buffer], "`{name}` shares its buffer with another port");
             taken[port.buffer] = true;
         }
-        self.params.iter().try_for_each(|port| state.fill(port.buffer))?;
-        state.steps(&self.steps)?;
+        // Even a donated array may have clones.
+        self.params.iter().try_for_each(|port| verifier.fill(port.buffer, Slot::Shared))?;
+        verifier.steps(&self.steps)?;
         for port in &self.results {
-            state.free(port.buffer).map_err(|why| format!("result `{}`: {why}", port.name))?;
+            let freed = verifier.read(port.buffer).and_then(|_| verifier.free(port.buffer));
+            freed.map_err(|why| format!("result `{}`: {why}", port.name))?;
         }
-        let left = state.filled.iter().position(|&filled| filled);
+        let left = verifier.slots.iter().position(|&slot| slot != Slot::Empty);
         left.map_or(Ok(()), |id| Err(format!("b{id} is never freed")))
     }
 }
 
-struct State<'a> {
+/// What is certain of a buffer's slot at some step.
+#[derive(Clone, Copy, PartialEq)]
+enum Slot {
+    Empty,
+    /// Something else may refer to its storage.
+    Shared,
+    /// Nothing else does.
+    Exclusive,
+    /// Nothing else does but perhaps this slot, which its first write spoils.
+    Reusing(BufferId),
+    /// Another buffer may have been written over it.
+    Spoilt,
+}
+
+struct Verifier<'a> {
     plan: &'a Plan,
-    filled: Vec<bool>,
+    slots: Vec<Slot>,
     fetched: Vec<ExchangeId>,
 }
 
-impl<'a> State<'a> {
+impl<'a> Verifier<'a> {
     fn buffer(&self, id: BufferId) -> Verdict<&'a Buffer> {
         self.plan.buffers.get(id).ok_or_else(|| format!("there is no b{id}"))
     }
 
     fn read(&self, id: BufferId) -> Verdict<&'a Buffer> {
         let buffer = self.buffer(id)?;
-        require!(self.filled[id], "b{id} is empty");
+        require!(self.slots[id] != Slot::Empty, "b{id} is empty");
+        require!(self.slots[id] != Slot::Spoilt, "b{id} is read after its storage was reused");
         Ok(buffer)
     }
 
-    fn write(&self, id: BufferId) -> Verdict<&'a Buffer> {
+    fn unlent(&self, id: BufferId) -> Verdict {
+        self.buffer(id)?;
         let is_lent = self.fetched.iter().any(|&open| self.plan.exchanges[open].buffer == id);
         require!(!is_lent, "b{id} changes between a fetch and its release");
-        self.read(id)
+        require!(self.slots[id] != Slot::Empty, "b{id} is empty");
+        Ok(())
     }
 
-    fn fill(&mut self, id: BufferId) -> Verdict {
+    /// Lets a step, whose reads have been checked, change a buffer.
+    fn write(&mut self, step: &Step, id: BufferId) -> Verdict {
+        self.unlent(id)?;
+        match self.slots[id] {
+            Slot::Exclusive => {}
+            Slot::Reusing(source) if self.slots[source] != Slot::Empty => {
+                self.unlent(source)?;
+                require!(self.slots[source] != Slot::Spoilt, "b{source} is reused twice");
+                let is_read =
+                    step.parts().iter().flat_map(Step::accesses).any(|it| it.buffer == source);
+                let is_safe = !is_read || self.plan.may_overwrite(step, id, source);
+                require!(is_safe, "b{id} is written over b{source}, which is still being read");
+                self.slots[source] = Slot::Spoilt;
+            }
+            Slot::Reusing(_) => {}
+            _ => return Err(format!("b{id} is written while its storage may be shared")),
+        }
+        self.slots[id] = Slot::Exclusive;
+        Ok(())
+    }
+
+    fn fill(&mut self, id: BufferId, slot: Slot) -> Verdict {
         self.buffer(id)?;
-        require!(!self.filled[id], "b{id} is already filled");
-        self.filled[id] = true;
+        require!(self.slots[id] == Slot::Empty, "b{id} is already filled");
+        self.slots[id] = slot;
         Ok(())
     }
 
     fn free(&mut self, id: BufferId) -> Verdict {
-        self.write(id)?;
-        self.filled[id] = false;
+        self.unlent(id)?;
+        self.slots[id] = Slot::Empty;
         Ok(())
+    }
+
+    /// Forgets that any storage is exclusive, where paths part or meet.
+    fn forget_owners(&mut self) {
+        let owned =
+            self.slots.iter_mut().filter(|slot| matches!(slot, Slot::Exclusive | Slot::Reusing(_)));
+        owned.for_each(|slot| *slot = Slot::Shared);
     }
 
     fn condition(&self, id: BufferId) -> Verdict {
@@ -94,9 +135,12 @@ impl<'a> State<'a> {
         Ok(())
     }
 
-    fn same_slots(&self, other: &[bool]) -> Verdict {
-        let differs = self.filled.iter().zip(other).position(|(a, b)| a != b);
-        differs.map_or(Ok(()), |id| Err(format!("b{id} is filled on only one path")))
+    /// Checks a list that starts and ends with no storage known to be exclusive.
+    fn path(&mut self, steps: &[Step], start: &[Slot]) -> Verdict<Vec<Slot>> {
+        self.slots = start.to_vec();
+        self.steps(steps)?;
+        self.forget_owners();
+        Ok(self.slots.clone())
     }
 
     fn steps(&mut self, steps: &[Step]) -> Verdict {
@@ -111,17 +155,26 @@ impl<'a> State<'a> {
     fn step(&mut self, step: &Step, outer: usize) -> Verdict {
         match *step {
             Step::Allocate { buffer, reuse } => {
-                reuse.map(|reuse| self.write(reuse)).transpose()?;
-                self.fill(buffer)
+                reuse.map(|reuse| self.unlent(reuse)).transpose()?;
+                self.fill(buffer, reuse.map_or(Slot::Exclusive, Slot::Reusing))
             }
             Step::Free(buffer) => self.free(buffer),
             Step::Share { from, to } => {
                 let (a, b, mesh) = (self.read(from)?, self.buffer(to)?, &self.plan.mesh);
                 let agree = |device| a.bytes(mesh, device) == b.bytes(mesh, device);
                 require!(agree(0) && agree(mesh.devices() - 1), "b{from} and b{to} differ in size");
-                self.fill(to)
+                require!(
+                    !self.slots.contains(&Slot::Reusing(from)),
+                    "b{from} is shared while it is reused"
+                );
+                self.slots[from] = Slot::Shared;
+                self.fill(to, Slot::Shared)
             }
-            Step::Own(buffer) | Step::Clear(buffer) => self.write(buffer).map(drop),
+            Step::Own(buffer) => {
+                self.read(buffer).and_then(|_| self.unlent(buffer))?;
+                self.slots[buffer] = Slot::Exclusive;
+                Ok(())
+            }
             Step::Fetch(id) => {
                 let exchange = self.plan.exchanges.get(id).ok_or(format!("there is no e{id}"))?;
                 require!(!self.fetched.contains(&id), "e{id} is already fetched");
@@ -133,28 +186,64 @@ impl<'a> State<'a> {
                 self.fetched.remove(outer + position.ok_or(format!("e{id} isn't fetched here"))?);
                 Ok(())
             }
-            Step::Copy { ref source, target } => self.copy(source, target),
-            Step::Kernel(ref launch) => self.launch(launch),
-            Step::Transform(ref transform) => self.transform(transform),
-            Step::Contract { ref domain, ref left, ref right, ref target, .. } => {
-                self.contract(domain, [left, right, target])
+            Step::Clear(_) | Step::Copy { .. } | Step::Kernel(_) | Step::Library(_) => {
+                self.computation(step)?;
+                step.written().into_iter().try_for_each(|buffer| self.write(step, buffer))
             }
-            Step::Loop { trips, ref body } => {
-                if let Trips::While(condition) = trips {
-                    self.condition(condition)?;
-                }
-                let before = self.filled.clone();
-                self.steps(body)?;
-                self.same_slots(&before)
-            }
+            Step::Tiled(ref tiled) => self.tiled(step, tiled),
+            Step::Loop { trips, ref body } => self.repeat(trips, body),
             Step::Branch { condition, ref then, ref otherwise } => {
                 self.condition(condition)?;
-                let before = self.filled.clone();
-                self.steps(then)?;
-                let after = std::mem::replace(&mut self.filled, before);
-                self.steps(otherwise)?;
-                self.same_slots(&after)
+                self.forget_owners();
+                let before = self.slots.clone();
+                same_slots(&self.path(then, &before)?, &self.path(otherwise, &before)?)
             }
+        }
+    }
+
+    fn repeat(&mut self, trips: Trips, body: &[Step]) -> Verdict {
+        if let Trips::While(condition) = trips {
+            self.condition(condition)?;
+        }
+        self.forget_owners();
+        let before = self.slots.clone();
+        same_slots(&before, &self.path(body, &before)?)
+    }
+
+    fn tiled(&mut self, step: &Step, tiled: &Tiled) -> Verdict {
+        tiled.domain.iter().try_for_each(|cut| cut.verify(&self.plan.mesh))?;
+        require!(tiled.phases.len() == tiled.body.len(), "a tiled step lacks a phase");
+        require!(tiled.tile_bytes > 0 && tiled.grain > 0, "a tile has no size");
+        if let Some(skew) = &tiled.skew {
+            self.repeat(skew.trips, &tiled.body)?;
+            return tiled.verify_skew(self.plan, skew);
+        }
+        tiled.scratch.iter().try_for_each(|scratch| self.fill(scratch.buffer, Slot::Exclusive))?;
+        tiled.body.iter().try_for_each(|part| self.computation(part))?;
+        tiled.verify_slabs(self.plan)?;
+        tiled
+            .body
+            .iter()
+            .flat_map(Step::written)
+            .try_for_each(|buffer| self.write(step, buffer))?;
+        tiled.scratch.iter().try_for_each(|scratch| self.free(scratch.buffer))
+    }
+
+    /// All of a step that computes, but for its right to write.
+    fn computation(&self, step: &Step) -> Verdict {
+        if let Some(domain) = step.domain() {
+            domain.iter().try_for_each(|cut| cut.verify(&self.plan.mesh))?;
+            for access in step.accesses() {
+                let buffer = self.access(access, domain.len())?;
+                let reduces = access.exchange.is_some() && buffer.layout.partial.is_some();
+                require!(!reduces, "only a copy may fetch b{}, which has parts", access.buffer);
+            }
+        }
+        match step {
+            Step::Copy { source, target } => self.copy(source, *target),
+            Step::Kernel(launch) => self.launch(launch),
+            Step::Library(call) => call.verify(self.plan),
+            _ => Ok(()),
         }
     }
 
@@ -168,22 +257,15 @@ impl<'a> State<'a> {
             }
         }
         if let Some(exchange) = access.exchange {
+            require!(access.mode == Mode::Read, "b{id} is written on other devices");
             require!(self.fetched.contains(&exchange), "e{exchange} isn't fetched");
             require!(self.plan.exchanges[exchange].buffer == id, "e{exchange} doesn't bring b{id}");
         }
         Ok(buffer)
     }
 
-    /// An access by any step but a copy, which alone folds parts.
-    fn plain_access(&self, access: &Access, dims: usize) -> Verdict<&'a Buffer> {
-        let buffer = self.access(access, dims)?;
-        let folds = access.exchange.is_some() && buffer.layout.partial.is_some();
-        require!(!folds, "only a copy may fetch b{}, which has parts", access.buffer);
-        Ok(buffer)
-    }
-
     fn copy(&self, source: &Access, target: BufferId) -> Verdict {
-        let to = self.write(target)?;
+        let to = self.buffer(target)?;
         let from = self.access(source, to.axes.len())?;
         require!(from.dtype == to.dtype, "a copy turns {} into {}", from.dtype, to.dtype);
         if from.layout.partial.is_some() {
@@ -195,86 +277,27 @@ impl<'a> State<'a> {
 
     fn launch(&self, launch: &Launch) -> Verdict {
         let dims = launch.domain.len();
-        launch.domain.iter().try_for_each(|cut| cut.verify(&self.plan.mesh))?;
         require!(
             launch.roles.len() == dims && launch.uncut.len() == dims,
             "a dimension lacks a role"
         );
-        launch.accesses.iter().try_for_each(|access| self.plain_access(access, dims).map(drop))?;
-        for &(operand, combine) in &launch.reductions {
-            let access =
-                launch.accesses.get(operand).ok_or(format!("there is no operand {operand}"))?;
-            foldable(self.write(access.buffer)?, combine)?;
-            let is_kept = |&(dim, _): &(usize, i64)| launch.roles[dim] != Role::Reduced;
-            let stays = |coord: &Coord| match coord {
-                Coord::Affine { terms, .. } => terms.iter().all(is_kept),
-                Coord::Indexed => false,
-            };
-            require!(
-                access.coords.iter().all(stays),
-                "operand {operand} moves while it is reduced"
-            );
-        }
-        Ok(())
-    }
-
-    fn transform(&self, transform: &Transform) -> Verdict {
-        let Transform { source, target, stages, .. } = transform;
-        let to = self.write(*target)?;
-        let from = self.plain_access(source, to.axes.len())?;
-        let (mut sizes, mut dtype) = (source_sizes(source, from, to)?, from.dtype);
-        require!(!stages.is_empty(), "a transform has no stage");
-        for (index, &(axis, kind)) in stages.iter().enumerate() {
-            let cut = to.layout.cuts.get(axis).ok_or(format!("b{target} has no axis {axis}"))?;
-            let name = &to.axes[axis];
-            require!(self.plan.mesh.extent(&cut.mesh) == 1, "`{name}` is transformed while split");
-            require!(stages[..index].iter().all(|stage| stage.0 != axis), "`{name}` is done twice");
-            let takes_reals = kind == FftKind::RealForward;
-            let fits =
-                if takes_reals { dtype.is_float() && index == 0 } else { dtype.is_complex() };
-            require!(fits, "{kind} of `{name}` is given {dtype}");
-            dtype = if kind == FftKind::RealInverse { dtype.real() } else { dtype.complex() };
-            match kind {
-                FftKind::RealForward => sizes[axis] = sizes[axis] / 2 + 1,
-                FftKind::RealInverse if sizes[axis] == cut.size / 2 + 1 => sizes[axis] = cut.size,
-                FftKind::RealInverse => {
-                    return Err(format!("`{name}` has the wrong number of modes"));
-                }
-                FftKind::Forward | FftKind::Inverse => {}
-            }
-        }
-        require!(dtype == to.dtype, "the transform gives {dtype}, but b{target} is {}", to.dtype);
-        let fits = to.layout.cuts.iter().map(|cut| cut.size).eq(sizes);
-        require!(fits, "the transform gives other sizes than b{target} has");
-        Ok(())
-    }
-
-    fn contract(&self, domain: &Domain, accesses: [&Access; 3]) -> Verdict {
-        require!(domain.iter().all(|cut| cut.halo.is_none()), "the domain has a halo");
-        domain.iter().try_for_each(|cut| cut.verify(&self.plan.mesh))?;
-        let dtype = self.write(accesses[2].buffer)?.dtype;
-        require!(dtype.is_inexact(), "a contraction is in {dtype}");
-        for access in accesses {
-            let (id, buffer) = (access.buffer, self.plain_access(access, domain.len())?);
-            require!(
-                buffer.dtype == dtype,
-                "b{id} is {}, in a contraction of {dtype}",
-                buffer.dtype
-            );
-            let is_simple = |coord: &Coord| match coord {
-                Coord::Affine { terms, .. } => matches!(terms[..], [] | [(_, 1..)]),
-                Coord::Indexed => false,
-            };
-            require!(
-                access.coords.iter().all(is_simple),
-                "b{id} has a coordinate unfit to contract"
-            );
+        for (operand, combine) in launch.reductions() {
+            let access = &launch.accesses[operand];
+            reducible(self.buffer(access.buffer)?, combine)?;
+            let mut reduced = (0..dims).filter(|&dim| launch.roles[dim] == Role::Reduced);
+            let moves = reduced.any(|dim| access.coords.iter().any(|coord| coord.depends_on(dim)));
+            require!(!moves, "operand {operand} moves while it is reduced");
         }
         Ok(())
     }
 }
 
-fn foldable(buffer: &Buffer, combine: Combine) -> Verdict {
+fn same_slots(one: &[Slot], other: &[Slot]) -> Verdict {
+    let differs = one.iter().zip(other).position(|(a, b)| a != b);
+    differs.map_or(Ok(()), |id| Err(format!("b{id} is filled on only one path")))
+}
+
+fn reducible(buffer: &Buffer, combine: Combine) -> Verdict {
     let is_defined = match combine {
         Combine::Max | Combine::Min => !buffer.dtype.is_complex(),
         Combine::And => !buffer.dtype.is_inexact(),
@@ -285,7 +308,7 @@ fn foldable(buffer: &Buffer, combine: Combine) -> Verdict {
 }
 
 /// The source's size along each axis of the target, whose axes its coordinates must permute.
-fn source_sizes(source: &Access, from: &Buffer, to: &Buffer) -> Verdict<Vec<u64>> {
+pub(super) fn source_sizes(source: &Access, from: &Buffer, to: &Buffer) -> Verdict<Vec<u64>> {
     require!(
         from.axes.len() == to.axes.len(),
         "b{} has another rank than its target",

@@ -7,13 +7,15 @@ mod text;
 pub use ranking::{Meshes, Refusal};
 pub use text::Seconds;
 
-use crate::plan::{Buffer, Plan};
+use crate::plan::{Buffer, Plan, TilingDecision, TilingGain};
 use crate::{Collective, forecast_quickly};
 use serde::Serialize;
 
 /// The data that one call moves and stores, predicted or measured.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Usage {
+    /// It grows only if a key goes, or changes its meaning.
+    pub version: u32,
     pub bytes_received: u64,
     pub peak_bytes: u64,
     pub collectives: Vec<CollectiveUsage>,
@@ -52,7 +54,7 @@ impl Usage {
                 source: exchange.site.to_string(),
                 reason: exchange.reason.clone(),
             });
-        Usage { bytes_received, peak_bytes, collectives: described.collect() }
+        Usage { version: 1, bytes_received, peak_bytes, collectives: described.collect() }
     }
 }
 
@@ -68,6 +70,8 @@ pub struct Report {
     pub usage: Usage,
     pub live_at_peak: Vec<LiveValue>,
     pub reuses: Vec<Reuse>,
+    pub tiled: Vec<TiledSteps>,
+    pub not_tiled: Vec<UntiledSteps>,
     pub warnings: Vec<String>,
     /// From [`Report::of_best_mesh`]: a report for each mesh that works, the fastest first.
     #[serde(skip_serializing_if = "Vec::is_empty", serialize_with = "ranking::summarise")]
@@ -101,6 +105,28 @@ pub struct Reuse {
     pub parameter: String,
 }
 
+/// Steps that share their trips through memory. The sizes are for one thread of the fullest device.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct TiledSteps {
+    pub steps: String,
+    pub source: String,
+    pub tile: Vec<u64>,
+    /// The iterations of a loop that a tile goes through at once.
+    pub depth: u64,
+    pub scratch_bytes: u64,
+    /// For one run of them.
+    pub predicted_seconds: f64,
+    pub untiled_seconds: f64,
+}
+
+/// A large loop or chain of steps that makes a trip through memory for each step.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct UntiledSteps {
+    pub steps: String,
+    pub source: String,
+    pub reason: String,
+}
+
 impl Report {
     /// Takes the compiler's estimate for a call, and its warnings.
     pub fn new(plan: &Plan, predicted_seconds: f64, mut warnings: Vec<String>) -> Report {
@@ -126,7 +152,26 @@ impl Report {
                 warnings.push(format!("`{name}` is donated, but no result reuses its storage"));
             }
         }
+        let (mut tiled, mut not_tiled) = (Vec::new(), Vec::new());
+        for TilingDecision { steps, site, outcome } in plan.tilings.iter().cloned() {
+            let source = site.to_string();
+            match outcome {
+                Ok(TilingGain { tile, depth, scratch_bytes, seconds, untiled_seconds }) => tiled
+                    .push(TiledSteps {
+                        steps,
+                        source,
+                        tile,
+                        depth,
+                        scratch_bytes,
+                        predicted_seconds: seconds,
+                        untiled_seconds,
+                    }),
+                Err(reason) => not_tiled.push(UntiledSteps { steps, source, reason }),
+            }
+        }
         Report {
+            tiled,
+            not_tiled,
             function: plan.name.clone(),
             mesh: plan.mesh.to_string(),
             parameters,

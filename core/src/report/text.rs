@@ -1,10 +1,10 @@
 //! A report as text.
 
-use super::{CollectiveUsage, LiveValue, Refusal, Report, Reuse, Tensor, Usage};
+use super::{CollectiveUsage, LiveValue, Refusal, Report, Reuse, Tensor, UntiledSteps, Usage};
 use crate::plan::is_name;
 use std::fmt;
 
-/// How many of the values that are live at the peak are listed.
+/// How many of the values that are live at the peak are listed, and of the untiled chains.
 const LISTED_VALUES: usize = 10;
 
 impl fmt::Display for Report {
@@ -30,11 +30,45 @@ impl fmt::Display for Report {
         for Reuse { result, parameter } in &self.reuses {
             write!(f, "\n  result `{result}` reuses the storage of `{parameter}`")?;
         }
+        self.write_tilings(f)?;
         self.warnings.iter().try_for_each(|warning| write!(f, "\n\nwarning: {warning}"))
     }
 }
 
 impl Report {
+    fn write_tilings(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if !self.tiled.is_empty() {
+            write!(f, "\n\nTiled:")?;
+        }
+        for tiled in &self.tiled {
+            let [time, untiled] = [tiled.predicted_seconds, tiled.untiled_seconds].map(Seconds);
+            let tile = Vec::from_iter(tiled.tile.iter().map(u64::to_string)).join(" × ");
+            write!(
+                f,
+                "\n  {}: predicted {time} instead of {untiled}\n    {}: ",
+                tiled.steps, tiled.source
+            )?;
+            match tiled.depth {
+                1 => write!(
+                    f,
+                    "slabs of {tile}, with {} of scratch for each thread",
+                    Bytes(tiled.scratch_bytes)
+                )?,
+                depth => write!(f, "tiles of {tile} go through {depth} iterations at a time")?,
+            }
+        }
+        if !self.not_tiled.is_empty() {
+            write!(f, "\n\nNot tiled:")?;
+        }
+        for UntiledSteps { steps, source, reason } in self.not_tiled.iter().take(LISTED_VALUES) {
+            write!(f, "\n  {steps}\n    {source}: {reason}")?;
+        }
+        match self.not_tiled.len().saturating_sub(LISTED_VALUES) {
+            0 => Ok(()),
+            more => write!(f, "\n  and {more} more, which `--json` lists"),
+        }
+    }
+
     fn write_ranking(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let title = format!("Meshes of {} devices", self.plan.mesh.devices());
         let refused = self.refused_meshes.iter().map(|refusal| &refusal.mesh);

@@ -43,6 +43,7 @@ impl PlanGraph<'_> {
         let placed = Placed {
             name: function.name.clone(),
             mesh: function.mesh.clone(),
+            target: self.placement.layouts.target.clone(),
             params: function.params.clone(),
             results: function.results.clone(),
             ..Placed::default()

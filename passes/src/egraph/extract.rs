@@ -2,7 +2,6 @@
 //! defined to those that its consumers take, so a move that several share is paid once.
 
 use super::{Extraction, Head, PlanGraph, State, Way};
-use crate::cost;
 use crate::term::Term;
 use axloom_dsl::ir::Value;
 use egg::Id;
@@ -23,7 +22,7 @@ impl PlanGraph<'_> {
         let bytes = self.function.ty(to.value).dtype.bytes();
         let layouts = &mut self.placement.layouts;
         let Some((target, target_order)) = &to.home else { return f64::INFINITY };
-        let pass = layouts.elements(*target) * bytes as f64 * cost::BYTE;
+        let pass = layouts.elements(*target) * bytes as f64 * layouts.target.byte_seconds;
         let Some((source, source_order)) = &from.home else { return pass };
         let layout = layouts.get(*source);
         let is_padded =
@@ -32,7 +31,7 @@ impl PlanGraph<'_> {
             return f64::INFINITY;
         }
         let copying = match source == target {
-            true => cost::STEP + 2.0 * pass,
+            true => layouts.target.launch_seconds + 2.0 * pass,
             false => layouts.direct(*source, *target, bytes),
         };
         copying + if source_order == target_order { 0.0 } else { pass }

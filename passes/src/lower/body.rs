@@ -1,16 +1,12 @@
 //! A kernel under construction: its instructions, operands and effects.
 
 use super::point::Index;
-use crate::cost;
 use crate::fold::{fold, passed_operand};
-use axloom_core::kernel::{Dim, Effect, IndexedAxis, Instr, Kernel, Operand, Reg, Role, Stride};
-use axloom_core::plan::{Access, Buffer, Check, Coord, Launch, Site};
-use axloom_core::{Cut, DType, Elementwise, MeshShape, Scalar};
+use axloom_core::kernel::{Effect, Instr, Reg};
+use axloom_core::plan::{Access, Check};
+use axloom_core::{DType, Elementwise, Scalar};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
-
-/// A longer innermost loop is left for threads to share.
-const LONGEST_FIXED: u64 = 4096;
 
 /// How an access may leave its block.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -20,18 +16,18 @@ pub struct Reach {
     pub may_be_absent: bool,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Body {
-    instrs: Vec<Instr>,
-    dtypes: Vec<DType>,
+    pub instrs: Vec<Instr>,
+    pub dtypes: Vec<DType>,
     known: FxHashMap<Instr, Reg>,
-    accesses: Vec<(Access, Reach)>,
-    checks: Vec<Check>,
+    pub accesses: Vec<(Access, Reach)>,
+    pub checks: Vec<Check>,
     pub effects: Vec<Effect>,
 }
 
 impl Body {
-    fn push(&mut self, instr: Instr, dtype: DType) -> Reg {
+    pub fn push(&mut self, instr: Instr, dtype: DType) -> Reg {
         *self.known.entry(instr).or_insert_with_key(|instr| {
             self.instrs.push(instr.clone());
             self.dtypes.push(dtype);
@@ -127,115 +123,5 @@ impl Body {
                 });
             self.effects.push(Effect::Check { check: number as u32, ok, value });
         }
-    }
-
-    /// The kernel, and its launch but for the kernel's number.
-    pub fn finish(
-        self,
-        loops: &[(Cut, Role)],
-        buffers: &[Buffer],
-        mesh: &MeshShape,
-        site: &Site,
-    ) -> (Kernel, Launch) {
-        let is_cut = self.accesses.iter().any(|(_, reach)| reach.crosses);
-        let scans = self.effects.iter().any(|effect| matches!(effect, Effect::Scan { .. }));
-        let dims = loops.iter().enumerate().map(|(dim, (cut, role))| {
-            let is_fixed = dim + 1 == loops.len() && cut.is_whole() && !is_cut;
-            Dim {
-                role: *role,
-                fixed: (is_fixed && (1..=LONGEST_FIXED).contains(&cut.size)).then_some(cut.size),
-            }
-        });
-        let dims: SmallVec<[Dim; 4]> = dims.collect();
-        let reductions = self.effects.iter().filter_map(|effect| match *effect {
-            Effect::Reduce { operand, combine, .. } => Some((operand, combine)),
-            _ => None,
-        });
-        let operands = self.accesses.iter().map(|(access, reach)| {
-            operand(access, *reach, &buffers[access.buffer], loops.len(), mesh)
-        });
-        let operands = operands.collect();
-        let launch = Launch {
-            kernel: 0,
-            domain: loops.iter().map(|(cut, _)| cut.clone()).collect(),
-            roles: dims.iter().map(|dim| dim.role).collect(),
-            uncut: dims
-                .iter()
-                .map(|dim| dim.fixed.is_some() || (scans && dim.role == Role::Reduced))
-                .collect(),
-            reductions: reductions.collect(),
-            work: self.work(),
-            accesses: self.accesses.into_iter().map(|(access, _)| access).collect(),
-            checks: self.checks,
-            site: site.clone(),
-        };
-        (Kernel { dims, operands, body: self.instrs, effects: self.effects }, launch)
-    }
-
-    fn work(&self) -> u32 {
-        let of = |(instr, &dtype): (&Instr, &DType)| match instr {
-            Instr::Const(_) => 0,
-            Instr::Apply { op, .. } => cost::elementwise_work(*op, dtype),
-            Instr::Position { .. } => 1,
-            Instr::Load { indices, .. } => 2 + 4 * indices.len() as u32,
-        };
-        self.instrs.iter().zip(&self.dtypes).map(of).sum::<u32>() + 2 * self.effects.len() as u32
-    }
-}
-
-/// What a kernel may assume of an access. Only the strides that shape its vector code are fixed, so
-/// that tensors of different sizes can share it.
-fn operand(
-    access: &Access,
-    reach: Reach,
-    buffer: &Buffer,
-    dims: usize,
-    mesh: &MeshShape,
-) -> Operand {
-    let cuts = &buffer.layout.cuts;
-    // Cells from other devices may arrive in boxes of any extents.
-    let same_everywhere = |cut: &Cut| {
-        let blocks = mesh.extent(&cut.mesh) as u64;
-        let is_even = cut.size.is_multiple_of(blocks) && cut.edges.is_none() && cut.halo.is_none();
-        Some(cut.size / blocks)
-            .filter(|&extent| is_even && (access.exchange.is_none() || extent == 1))
-    };
-    let axis_stride = |axis: usize| {
-        cuts[axis + 1..]
-            .iter()
-            .try_fold(1i64, |stride, cut| Some(stride * same_everywhere(cut)? as i64))
-    };
-    let stride = |dim: usize| {
-        let mut sum = Some(0i64);
-        for (axis, coord) in access.coords.iter().enumerate() {
-            let Coord::Affine { terms, .. } = coord else { continue };
-            for &(_, factor) in terms.iter().filter(|(own, _)| *own == dim) {
-                let step = axis_stride(axis).filter(|&step| dim + 1 == dims && step > 0);
-                sum = sum
-                    .zip(step)
-                    .and_then(|(sum, step)| sum.checked_add(step.checked_mul(factor)?));
-            }
-        }
-        sum.map_or(Stride::Given, Stride::Fixed)
-    };
-    let indexed =
-        (0..cuts.len()).filter(|&axis| access.coords[axis] == Coord::Indexed).map(|axis| {
-            let stride = axis_stride(axis).map_or(Stride::Given, Stride::Fixed);
-            IndexedAxis { size: cuts[axis].size, whole: cuts[axis].is_whole(), stride }
-        });
-    let longest = |cut: &Cut| match (cut.edges, cut.halo) {
-        (Some(_), _) => cut.size,
-        (None, halo) => {
-            let margin = halo.map_or(0, |halo| halo.hi.abs_diff(halo.lo));
-            cut.size.div_ceil(mesh.extent(&cut.mesh) as u64).saturating_add(margin)
-        }
-    };
-    let bytes = cuts.iter().map(longest).fold(buffer.dtype.bytes() as u64, u64::saturating_mul);
-    Operand {
-        dtype: buffer.dtype,
-        strides: (0..dims).map(stride).collect(),
-        indexed: indexed.collect(),
-        optional: reach.may_be_absent,
-        small: bytes < i32::MAX as u64,
     }
 }

@@ -1,24 +1,22 @@
 //! The kernel of each kind of node whose output is stored.
 
-use super::Lowering;
 use super::body::{Body, Reach};
 use super::expression::{Expression, combine};
 use super::nest::{Loop, Nest};
 use super::point::{Index, Point};
+use super::{Draft, Lowering};
 use crate::placed::{Kind, Node};
 use axloom_core::kernel::{Effect, Role};
-use axloom_core::plan::{Access, Buffer, BufferId, Exchange, Pattern, Site, Step};
+use axloom_core::plan::{Access, Buffer, BufferId, Exchange, Overlap, Pattern, Site, Step};
 use axloom_core::{Combine, Cut, DType, Elementwise, Layout, Scalar};
 use axloom_dsl::ir::{Axis, Op};
 
 impl Lowering<'_> {
     pub(super) fn launch(&mut self, nest: &Nest, body: Body, site: &Site) {
-        let loops: Vec<_> = nest.loops.iter().map(|own| (own.cut.clone(), own.role)).collect();
-        let (kernel, mut launch) = body.finish(&loops, &self.plan.buffers, &self.plan.mesh, site);
-        launch.kernel = *self.kernel_numbers.entry(kernel).or_insert_with_key(|kernel| {
-            self.kernels.push(kernel.clone());
-            self.kernels.len() - 1
-        });
+        let loops = nest.loops.iter().map(|own| (own.cut.clone(), own.role)).collect();
+        let draft = Draft { loops, body, site: site.clone(), recurrence: None };
+        let launch = draft.finish(&self.plan, self.drafts.len()).1;
+        self.drafts.push(draft);
         self.steps.push(Step::Kernel(launch));
     }
 
@@ -40,7 +38,7 @@ impl Lowering<'_> {
 
     pub(super) fn store(&mut self, node: &Node) {
         let (output, placed) = (node.outputs[0], self.placed);
-        self.allocate(node);
+        self.define_output(node);
         self.run(&self.nest(node, |_| Role::Parallel), &node.site, |expression, point| {
             let (value, mut target) = (expression.compute(node, point), point.clone());
             if let Kind::Op(Op::Merge { outer, inner, axis }) = &node.kind {
@@ -52,7 +50,7 @@ impl Lowering<'_> {
     }
 
     pub(super) fn reduce(&mut self, node: &Node, axes: &[Axis]) {
-        self.allocate(node);
+        self.define_output(node);
         let nest = self
             .nest(node, |axis| if axes.contains(axis) { Role::Reduced } else { Role::Parallel });
         self.run(&nest, &node.site, |expression, point| {
@@ -75,7 +73,7 @@ impl Lowering<'_> {
                 .insert(0, Loop { axis: Axis::new("'block"), cut: blocks, role: Role::Parallel });
             self.scan_starts(node, axis, &nest, reverse)
         });
-        self.allocate(node);
+        self.define_output(node);
         let dtype = self.placed.ty(node.outputs[0]).dtype;
         self.run(&nest, &node.site, |expression, point| {
             let start = starts.as_ref().map(|starts| {
@@ -113,6 +111,7 @@ impl Lowering<'_> {
                 axis.written()
             ),
             seconds: node.exchange_seconds,
+            overlap: Overlap::default(),
         });
         let exchange = Some(self.plan.exchanges.len() - 1);
         let starts = self.per_block(node, axis, block, "block starts");
@@ -151,7 +150,6 @@ impl Lowering<'_> {
             axes: axes.iter().map(ToString::to_string).collect(),
             layout: Layout { cuts, partial: None },
         });
-        self.steps.push(Step::Allocate { buffer, reuse: None });
         PerBlock { buffer, axes }
     }
 }
@@ -164,7 +162,6 @@ struct PerBlock {
 
 impl PerBlock {
     fn access(&self, point: &Point) -> Access {
-        let coords = self.axes.iter().map(|axis| point.at(axis).coord(false)).collect();
-        Access { buffer: self.buffer, coords, exchange: None }
+        Access::read(self.buffer, self.axes.iter().map(|axis| point.at(axis).coord(false)))
     }
 }

@@ -1,31 +1,44 @@
-//! Frees each buffer after its last use, and lets a step write over an input that it uses last.
+//! Allocates each buffer for its first write and frees it after its last use, opens each exchange
+//! around its readers, and lets a step write over an input that it uses last.
 
-use axloom_core::kernel::Role;
-use axloom_core::plan::{Access, BufferId, Coord, Plan, Step, Trips};
+use axloom_core::plan::{BufferId, Mode, Plan, Step, Trips};
 use smallvec::{SmallVec, smallvec};
 use std::collections::{BTreeMap, BTreeSet};
 
 type Live = BTreeSet<BufferId>;
 
-/// Puts each exchange's `Fetch` before the first step that reads through it, and its `Release`
-/// after the last.
-pub fn with_fetches(steps: Vec<Step>) -> Vec<Step> {
+/// The buffers that a step fills or uses, other than those that live only in its tiles.
+fn outside<'s>(
+    step: &'s Step,
+    buffers: impl Iterator<Item = BufferId> + 's,
+) -> impl Iterator<Item = BufferId> + 's {
+    buffers.filter(move |&buffer| !matches!(step, Step::Tiled(tiled) if tiled.is_scratch(buffer)))
+}
+
+/// Puts before each step a `Fetch` of the exchanges that it is the first to read through, and then an
+/// `Allocate` of what it fills. An exchange's `Release` follows its last reader.
+fn with_fetches_and_allocations(steps: Vec<Step>) -> Vec<Step> {
     let exchanges = |step: &Step| -> BTreeSet<_> {
-        step.accesses().iter().filter_map(|access| access.exchange).collect()
+        step.parts().iter().flat_map(Step::accesses).filter_map(|access| access.exchange).collect()
     };
     let mut last = BTreeMap::new();
     for (position, step) in steps.iter().enumerate() {
         last.extend(exchanges(step).into_iter().map(|id| (id, position)));
     }
     let (mut fetched, mut all) = (BTreeSet::new(), Vec::new());
-    for (position, step) in steps.into_iter().enumerate() {
+    for (position, mut step) in steps.into_iter().enumerate() {
+        if !matches!(step, Step::Tiled(_)) {
+            step.bodies_mut()
+                .for_each(|body| *body = with_fetches_and_allocations(std::mem::take(body)));
+        }
         let used = exchanges(&step);
-        // A step's `Allocate` stays right before it.
-        let place = all.len() - usize::from(matches!(all.last(), Some(Step::Allocate { .. })));
-        all.splice(
-            place..place,
-            used.iter().copied().filter(|&id| fetched.insert(id)).map(Step::Fetch),
-        );
+        all.extend(used.iter().copied().filter(|&id| fetched.insert(id)).map(Step::Fetch));
+        let is_updated = |buffer| {
+            step.accesses().iter().any(|it| it.buffer == buffer && it.mode == Mode::Update)
+        };
+        let filled = outside(&step, step.parts().iter().flat_map(Step::written))
+            .filter(|&it| !is_updated(it));
+        all.extend(filled.map(|buffer| Step::Allocate { buffer, reuse: None }));
         all.push(step);
         all.extend(used.into_iter().filter(|id| last[id] == position).map(Step::Release));
     }
@@ -33,7 +46,7 @@ pub fn with_fetches(steps: Vec<Step>) -> Vec<Step> {
 }
 
 pub fn add_lifetimes(plan: &mut Plan) {
-    let steps = std::mem::take(&mut plan.steps);
+    let steps = with_fetches_and_allocations(std::mem::take(&mut plan.steps));
     let params = plan.params.iter().map(|port| port.buffer).collect();
     let results: Live = plan.results.iter().map(|port| port.buffer).collect();
     let (steps, needed) = Lifetimes { plan }.list(steps, results);
@@ -52,14 +65,14 @@ struct Lifetimes<'p> {
 impl Lifetimes<'_> {
     /// The slot that a step fills, and those that it needs filled; the steps inside it aside.
     fn touched(&self, step: &Step) -> (Option<BufferId>, SmallVec<[BufferId; 4]>) {
-        let mut used: SmallVec<_> = step.accesses().iter().map(|access| access.buffer).collect();
+        let accessed = step.parts().iter().flat_map(Step::accesses).map(|access| access.buffer);
+        let mut used: SmallVec<_> = outside(step, accessed).collect();
         match *step {
             Step::Allocate { buffer, .. } => return (Some(buffer), used),
             Step::Share { from, to } => return (Some(to), smallvec![from]),
             Step::Own(buffer) | Step::Clear(buffer) | Step::Copy { target: buffer, .. } => {
                 used.push(buffer)
             }
-            Step::Transform(ref transform) => used.push(transform.target),
             Step::Fetch(id) | Step::Release(id) => used.push(self.plan.exchanges[id].buffer),
             Step::Loop { trips: Trips::While(condition), .. } | Step::Branch { condition, .. } => {
                 used.push(condition);
@@ -75,7 +88,9 @@ impl Lifetimes<'_> {
             let (fills, used) = self.touched(step);
             needed.extend(used.into_iter().filter(|buffer| !filled.contains(buffer)));
             // What a block fills is its own, carried, or filled by both sides of a branch.
-            step.bodies().for_each(|body| self.add_needs(body, filled, needed));
+            step.bodies()
+                .filter(|_| !matches!(step, Step::Tiled(_)))
+                .for_each(|body| self.add_needs(body, filled, needed));
             filled.extend(fills);
         }
     }
@@ -83,13 +98,14 @@ impl Lifetimes<'_> {
     /// The steps with their frees, given what is `live` after them, and what they need before.
     fn list(&self, steps: Vec<Step>, mut live: Live) -> (Vec<Step>, Live) {
         let mut reversed: Vec<Step> = Vec::new();
-        // What dies in the step that was looked at last.
-        let mut dying: Vec<BufferId> = Vec::new();
+        // The last step that was no `Allocate`, and what dies in it that no output has taken yet.
+        let (mut writer, mut dying) = (0, Vec::<BufferId>::new());
         for mut step in steps.into_iter().rev() {
             let (fills, used) = self.touched(&step);
             match &mut step {
                 Step::Allocate { buffer, reuse } => {
-                    *reuse = reversed.last().and_then(|next| self.reusable(next, *buffer, &dying));
+                    *reuse = self.reusable(&reversed[writer], *buffer, &dying);
+                    dying.retain(|&other| Some(other) != *reuse);
                 }
                 Step::Loop { body, .. } => {
                     let mut round = live.clone();
@@ -111,8 +127,11 @@ impl Lifetimes<'_> {
                 _ => {}
             }
             reversed.extend(fills.filter(|buffer| !live.remove(buffer)).map(Step::Free));
-            dying = used.into_iter().filter(|&buffer| live.insert(buffer)).collect();
-            reversed.extend(dying.iter().map(|&buffer| Step::Free(buffer)));
+            if !matches!(step, Step::Allocate { .. }) {
+                dying = used.into_iter().filter(|&buffer| live.insert(buffer)).collect();
+                reversed.extend(dying.iter().map(|&buffer| Step::Free(buffer)));
+                writer = reversed.len();
+            }
             reversed.push(step);
         }
         reversed.reverse();
@@ -121,34 +140,15 @@ impl Lifetimes<'_> {
 
     /// One of the `dying` buffers that `step` reads only where it then writes `target`.
     fn reusable(&self, step: &Step, target: BufferId, dying: &[BufferId]) -> Option<BufferId> {
-        let buffers = &self.plan.buffers;
-        let accesses = step.accesses();
-        let of = |buffer: BufferId| accesses.iter().filter(move |access| access.buffer == buffer);
-        let is_in_place = |read: &Access| match step {
-            _ if read.exchange.is_some() => false,
-            Step::Kernel(launch) => {
-                let stores = launch.reductions.is_empty() && !launch.roles.contains(&Role::Serial);
-                stores && of(target).any(|write| write.coords == read.coords)
-            }
-            Step::Transform(_) => {
-                let in_order =
-                    read.coords.iter().enumerate().all(|(dim, at)| *at == Coord::along(dim));
-                in_order && buffers[read.buffer].dtype == buffers[target].dtype
-            }
-            _ => false,
-        };
-        let fits = |&&source: &&BufferId| {
-            source != target
-                && buffers[source].dtype.bytes() == buffers[target].dtype.bytes()
-                && buffers[source].layout.cuts == buffers[target].layout.cuts
-                && of(source).all(|read| is_in_place(read))
-        };
+        let fits = |&&source: &&BufferId| self.plan.may_overwrite(step, target, source);
         // A parameter that isn't donated still belongs to the caller.
         let port = |buffer: BufferId| self.plan.params.iter().find(|port| port.buffer == buffer);
+        // Of several outputs, each should keep its own variable's storage.
+        let name = |buffer: BufferId| &self.plan.buffers[buffer].label;
         let owned = dying
             .iter()
             .filter(fits)
             .filter(|&&buffer| port(buffer).is_none_or(|port| port.donated));
-        owned.copied().min_by_key(|&buffer| port(buffer).is_none())
+        owned.copied().min_by_key(|&buffer| (port(buffer).is_none(), name(buffer) != name(target)))
     }
 }

@@ -1,38 +1,37 @@
 //! From the placed program to one SPMD program: fused kernels, library calls and exchanges.
 
 mod body;
+mod draft;
 mod expression;
-mod fusion;
 mod kernels;
 mod lifetimes;
 mod nest;
+mod operand;
 mod point;
 mod reach;
 mod scatter;
-mod transforms;
 
-pub use transforms::join_transforms;
+pub use draft::Draft;
+pub use lifetimes::add_lifetimes;
 
 use crate::order::through;
 use crate::placed::{Block, Collective, Kind, Node, Placed};
+use crate::schedule::Fusion;
 use crate::walk::PerValue;
 use axloom_core::kernel::Kernel;
 use axloom_core::plan::{
-    self, Access, Buffer, BufferId, Coord, Exchange, ExchangeId, FftKind, Pattern, Plan, Port,
-    Site, Step, Transform,
+    self, Access, Buffer, BufferId, Coord, Exchange, ExchangeId, FftKind, LibraryCall, Mode,
+    Overlap, Pattern, Plan, Port, Routine, Site, Step, Transform,
 };
 use axloom_dsl::ir::{self, Axis, Op, Reindex, Trips, Value};
-use fusion::Fusion;
 use point::{Index, Point};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 pub struct Lowering<'p> {
     placed: &'p Placed,
     fusion: &'p Fusion<'p>,
-    edges_in_kernels: bool,
     plan: Plan,
-    kernels: Vec<Kernel>,
-    kernel_numbers: FxHashMap<Kernel, usize>,
+    drafts: Vec<Draft>,
     buffer_of: PerValue<BufferId>,
     /// Those of the block under way.
     steps: Vec<Step>,
@@ -40,16 +39,40 @@ pub struct Lowering<'p> {
     halos: FxHashMap<BufferId, ExchangeId>,
 }
 
-pub fn lower(placed: &Placed, edges_in_kernels: bool) -> (Plan, Vec<Kernel>) {
-    let (name, mesh) = (placed.name.clone(), placed.mesh.clone());
-    let (params, results, buffers, exchanges, steps) = Default::default();
+/// A plan that allocates, frees and fetches nothing yet. Each launch has the number of a draft.
+#[derive(Clone)]
+pub struct Lowered {
+    pub plan: Plan,
+    pub drafts: Vec<Draft>,
+}
+
+impl Lowered {
+    /// Gives equal kernels one number, so that they are compiled once.
+    pub fn number_kernels(mut self) -> (Plan, Vec<Kernel>) {
+        let (mut kernels, mut numbers) = (Vec::new(), FxHashMap::default());
+        let mut steps = std::mem::take(&mut self.plan.steps);
+        let mut waiting = Vec::from_iter(steps.iter_mut().rev());
+        while let Some(step) = waiting.pop() {
+            let Step::Kernel(launch) = step else {
+                waiting.extend(Vec::from_iter(step.bodies_mut().flatten()).into_iter().rev());
+                continue;
+            };
+            let kernel = self.drafts[launch.kernel].finish(&self.plan, 0).0;
+            launch.kernel = *numbers.entry(kernel).or_insert_with_key(|kernel| {
+                kernels.push(kernel.clone());
+                kernels.len() - 1
+            });
+        }
+        (Plan { steps, ..self.plan }, kernels)
+    }
+}
+
+pub fn lower(placed: &Placed, fusion: &Fusion) -> Lowered {
     let mut lowering = Lowering {
         placed,
-        fusion: &Fusion::new(placed),
-        edges_in_kernels,
-        plan: Plan { name, mesh, params, results, buffers, exchanges, steps },
-        kernels: Vec::new(),
-        kernel_numbers: FxHashMap::default(),
+        fusion,
+        plan: Plan { name: placed.name.clone(), mesh: placed.mesh.clone(), ..Plan::default() },
+        drafts: Vec::new(),
         buffer_of: PerValue::new(placed.tensors.len(), BufferId::MAX),
         steps: Vec::new(),
         halos: FxHashMap::default(),
@@ -63,8 +86,7 @@ pub fn lower(placed: &Placed, edges_in_kernels: bool) -> (Plan, Vec<Kernel>) {
     lowering.plan.results = results.map(|(port, &result)| lowering.port(port, result)).collect();
     let targets: Vec<BufferId> = lowering.plan.results.iter().map(|port| port.buffer).collect();
     lowering.plan.steps = lowering.block(&placed.body, &targets);
-    lifetimes::add_lifetimes(&mut lowering.plan);
-    (lowering.plan, lowering.kernels)
+    Lowered { plan: lowering.plan, drafts: lowering.drafts }
 }
 
 impl<'p> Lowering<'p> {
@@ -91,15 +113,12 @@ impl<'p> Lowering<'p> {
         self.buffer_of[value]
     }
 
-    fn allocate(&mut self, node: &Node) -> BufferId {
-        let buffer = self.define(node.outputs[0], &node.site);
-        self.steps.push(Step::Allocate { buffer, reuse: None });
-        buffer
+    fn define_output(&mut self, node: &Node) -> BufferId {
+        self.define(node.outputs[0], &node.site)
     }
 
     fn access(&self, value: Value, coord: impl Fn(&Axis) -> Coord) -> Access {
-        let coords = self.placed.home(value).order.iter().map(coord).collect();
-        Access { buffer: self.buffer_of[value], coords, exchange: None }
+        Access::read(self.buffer_of[value], self.placed.home(value).order.iter().map(coord))
     }
 
     /// The steps of a block, which end by handing its results to `targets`.
@@ -116,7 +135,7 @@ impl<'p> Lowering<'p> {
         }
         self.hand_on(&block.results, targets);
         self.halos = outer.1;
-        lifetimes::with_fetches(std::mem::replace(&mut self.steps, outer.0))
+        std::mem::replace(&mut self.steps, outer.0)
     }
 
     /// A move that only a transform takes becomes that transform's way of loading its tiles. This
@@ -159,11 +178,12 @@ impl<'p> Lowering<'p> {
     fn node(&mut self, node: &Node, loader: &[&Node]) {
         match &node.kind {
             Kind::Generate if self.is_zero(node.inputs[0]) => {
-                let buffer = self.allocate(node);
+                let buffer = self.define_output(node);
                 self.steps.push(Step::Clear(buffer));
             }
             Kind::Move(_) => {
-                let (source, target) = (self.moved(&[node], node.outputs[0]), self.allocate(node));
+                let (source, target) =
+                    (self.moved(&[node], node.outputs[0]), self.define_output(node));
                 self.steps.push(Step::Copy { source, target });
             }
             Kind::Transform(stages) => self.transform(node, stages, &[&[node], loader].concat()),
@@ -248,6 +268,7 @@ impl<'p> Lowering<'p> {
             site,
             reason,
             seconds: node.exchange_seconds,
+            overlap: Overlap::default(),
         });
         self.plan.exchanges.len() - 1
     }
@@ -285,24 +306,27 @@ impl<'p> Lowering<'p> {
         let order = &self.placed.home(node.outputs[0]).order;
         let position = |axis: &Axis| order.iter().position(|own| own == axis).unwrap_or_default();
         let stages = stages.iter().map(|(axis, kind)| (position(axis), *kind)).collect();
-        let (source, target) = (self.moved(loader, node.outputs[0]), self.allocate(node));
-        self.steps.push(Step::Transform(Transform {
-            source,
-            target,
-            stages,
-            site: node.site.clone(),
-        }));
+        let (source, target) = (self.moved(loader, node.outputs[0]), self.define_output(node));
+        self.steps.push(Step::Library(
+            Transform { source, target, stages }.into_call(&self.plan, node.site.clone()),
+        ));
     }
 
     fn multiply(&mut self, node: &Node) {
         let mut point = Point::default();
         let domain = self.placed.domain_shape(node);
         domain.names().enumerate().for_each(|(dim, axis)| point.set(axis, Index::along(dim)));
-        self.allocate(node);
+        self.define_output(node);
         let [left, right, target] =
             [node.inputs[0], node.inputs[1], node.outputs[0]].map(|value| self.view(value, &point));
         let (domain, site) = (node.domain.clone(), node.site.clone());
-        self.steps.push(Step::Contract { domain, left, right, target, site });
+        let accesses = vec![left, right, Access { mode: Mode::Write, ..target }];
+        self.steps.push(Step::Library(LibraryCall {
+            routine: Routine::Product,
+            domain,
+            accesses,
+            site,
+        }));
     }
 
     /// A value that is stored, or a slice or renaming of one.

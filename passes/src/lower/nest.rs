@@ -1,9 +1,9 @@
 //! The loops of a kernel: their order, and which short axes are unrolled instead.
 
 use super::Lowering;
-use super::fusion::{MOST_UNROLLED, is_short};
 use super::point::{Index, Point};
 use crate::placed::{Kind, Node};
+use crate::schedule::{MOST_UNROLLED, is_short};
 use crate::{cost, order};
 use axloom_core::Cut;
 use axloom_core::kernel::Role;

@@ -32,7 +32,7 @@ impl Expression<'_, '_> {
             let terms = &point.at(axis).terms;
             !terms.is_empty() && terms.iter().all(|term| term.0 + 1 < self.dims)
         });
-        let computes = self.lowering.edges_in_kernels && !is_transposed;
+        let computes = placed.target.edges_in_kernels && !is_transposed;
         let leaves = |read: &Reindex| read.wrap || !window::is_inside(read, cut(read).size);
         // An exchange brings all of an axis whose position is computed.
         let brings_no_more = |read: &Reindex| {

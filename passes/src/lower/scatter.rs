@@ -6,7 +6,7 @@ use super::nest::{Loop, Nest};
 use crate::placed::Node;
 use axloom_core::Elementwise;
 use axloom_core::kernel::{Effect, Role};
-use axloom_core::plan::{Access, Buffer, BufferId, Coord, Site, Step};
+use axloom_core::plan::{Access, Buffer, BufferId, Site, Step};
 use axloom_dsl::ir::Axis;
 
 /// With more terms than this for each element, two more passes over the table cost little.
@@ -47,7 +47,6 @@ impl Lowering<'_> {
 
     /// Fills a new buffer with all that a device holds of another of its layout, halos included.
     fn convert(&mut self, source: BufferId, target: BufferId, site: &Site) {
-        self.steps.push(Step::Allocate { buffer: target, reuse: None });
         let Buffer { axes, layout, dtype, .. } = &self.plan.buffers[target];
         let loops = axes.iter().zip(&layout.cuts).map(|(axis, cut)| Loop {
             axis: Axis::new(axis),
@@ -55,10 +54,8 @@ impl Lowering<'_> {
             role: Role::Parallel,
         });
         let (nest, mut body) = (Nest { loops: loops.collect(), unrolled: vec![] }, Body::default());
-        let [from, to] = [source, target].map(|buffer| {
-            let coords = (0..axes.len()).map(Coord::along).collect();
-            body.operand(Access { buffer, coords, exchange: None }, Reach::default())
-        });
+        let [from, to] = [source, target]
+            .map(|buffer| body.operand(Access::whole(buffer, axes.len()), Reach::default()));
         let value = body.load(from, &[], self.plan.buffers[source].dtype);
         let value = body.apply(Elementwise::Cast(*dtype), &[value]);
         body.effects.push(Effect::Store { operand: to, value });

@@ -3,30 +3,28 @@
 use super::candidates::through;
 use super::{Order, Slot};
 use crate::placement::{LayoutId, Layouts};
-use crate::{cost, walk};
+use crate::{Target, cost, walk};
 use axloom_dsl::ir::{Axis, Node, Op, TensorType};
 use smallvec::SmallVec;
-
-/// Strides hardly matter within this many bytes.
-const CACHED_BYTES: f64 = 32768.0;
-const LANES: u64 = 8;
 
 /// A tensor, as the fullest device has it.
 pub struct Operand<'t> {
     ty: &'t TensorType,
     extents: SmallVec<[u64; 4]>,
     bytes: f64,
+    target: &'t Target,
 }
 
 impl<'t> Operand<'t> {
-    pub fn new(ty: &'t TensorType, layout: LayoutId, layouts: &Layouts) -> Operand<'t> {
+    pub fn new(ty: &'t TensorType, layout: LayoutId, layouts: &'t Layouts) -> Operand<'t> {
         let extents = layouts.spans(layout).iter().map(|spans| spans.longest).collect();
-        Operand { ty, extents, bytes: layouts.elements(layout) * ty.dtype.bytes() as f64 }
+        let bytes = layouts.elements(layout) * ty.dtype.bytes() as f64;
+        Operand { ty, extents, bytes, target: &layouts.target }
     }
 
     /// The time of so many passes over it.
     pub fn passes(&self, count: f64) -> f64 {
-        count * self.bytes * cost::BYTE
+        count * self.bytes * self.target.byte_seconds
     }
 
     /// 0 for an axis that it lacks.
@@ -47,8 +45,8 @@ impl<'t> Operand<'t> {
     /// The time lost to an innermost axis that fills vectors badly.
     pub fn awkwardness(&self, order: &[Axis]) -> f64 {
         let Some(axis) = self.vector_axis(order) else { return 0.0 };
-        let extent = self.extent(axis);
-        let idle_lanes = (extent.next_multiple_of(LANES) + LANES) as f64 / extent as f64 - 1.0;
+        let (extent, lanes) = (self.extent(axis), self.target.lanes);
+        let idle_lanes = (extent.next_multiple_of(lanes) + lanes) as f64 / extent as f64 - 1.0;
         let is_interleaved = self.real(order).last() != Some(&axis);
         self.passes(0.2 * idle_lanes + if is_interleaved { 0.5 } else { 0.0 })
     }
@@ -123,7 +121,7 @@ impl<'r> Relation<'r> {
             };
             vector.is_some_and(|axis| self.follow.vector_axis(follow) != Some(&axis))
         };
-        let is_large = self.follow.bytes > CACHED_BYTES;
+        let is_large = self.follow.bytes > self.follow.target.l1_bytes as f64;
         self.follow.passes(match &self.need {
             Need::Same if lead == follow => 0.0,
             Need::Same => 4.0,

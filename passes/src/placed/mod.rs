@@ -73,6 +73,8 @@ pub struct Block {
 pub struct Placed {
     pub name: String,
     pub mesh: MeshShape,
+    /// The machine that it was placed for.
+    pub target: crate::Target,
     pub params: Vec<Port>,
     pub results: Vec<Port>,
     pub body: Block,
@@ -104,15 +106,6 @@ impl Block {
             all.extend(node.blocks.iter().flat_map(Block::all_nodes));
         }
         all
-    }
-
-    /// The predicted time of one run.
-    pub fn seconds(&self) -> f64 {
-        let of = |node: &Node| match &node.kind {
-            Kind::Op(op @ Op::Loop(_)) => walk::trips(op) * node.blocks[0].seconds(),
-            _ => node.blocks.iter().map(Block::seconds).fold(node.seconds, f64::max),
-        };
-        self.nodes.iter().map(of).sum()
     }
 }
 

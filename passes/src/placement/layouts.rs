@@ -2,7 +2,7 @@
 //!
 //! Prices come from a fixed sample of devices, so planning takes no longer on a larger mesh.
 
-use crate::{Options, cost};
+use crate::Target;
 use axloom_core::plan::Pattern;
 use axloom_core::{Combine, Cut, Held, Layout, MeshAxes, MeshShape};
 use rustc_hash::FxHashMap;
@@ -32,7 +32,7 @@ struct Entry {
 
 pub struct Layouts {
     pub mesh: MeshShape,
-    pub options: Options,
+    pub target: Target,
     /// The price of holding a byte.
     pub memory_weight: f64,
     samples: Vec<usize>,
@@ -43,7 +43,7 @@ pub struct Layouts {
 }
 
 impl Layouts {
-    pub fn new(mesh: &MeshShape, options: &Options, memory_weight: f64) -> Layouts {
+    pub fn new(mesh: &MeshShape, target: &Target, memory_weight: f64) -> Layouts {
         let devices = mesh.devices();
         // The two ends, and others spread by the golden ratio so that they share no coordinate.
         let spread =
@@ -52,9 +52,9 @@ impl Layouts {
             true => (0..devices).collect(),
             false => spread.chain([0, devices - 1]).collect(),
         };
-        let (mesh, options) = (mesh.clone(), options.clone());
+        let (mesh, target) = (mesh.clone(), target.clone());
         let (cuts, ids, entries, direct) = Default::default();
-        Layouts { mesh, options, memory_weight, samples, cuts, ids, entries, direct }
+        Layouts { mesh, target, memory_weight, samples, cuts, ids, entries, direct }
     }
 
     /// The same blocks, by the plain block rule if that gives them.
@@ -115,10 +115,12 @@ impl Layouts {
         if axes.is_empty() {
             return 0.0;
         }
-        let links = axes.iter().map(|&axis| self.options.link(axis));
+        let links = axes.iter().map(|&axis| self.target.link(axis));
         let bandwidth = links.clone().map(|link| link.bandwidth).fold(f64::INFINITY, f64::min);
         let latency = links.map(|link| link.latency).fold(0.0, f64::max);
-        cost::STEP + bytes / bandwidth + latency * (self.mesh.extent(axes) as f64).log2()
+        self.target.launch_seconds
+            + bytes / bandwidth
+            + latency * (self.mesh.extent(axes) as f64).log2()
     }
 
     /// The mesh axes along which a direct move takes data from other devices.
@@ -197,7 +199,8 @@ impl Layouts {
         let crossed = self.crossed_axes(from, to);
         let moving = if self.get(to).partial.is_some() { &[] } else { &crossed[..] };
         let held = self.elements(to) * bytes;
-        let copying = cost::STEP + held * ((copies + 1.0) * cost::BYTE + self.memory_weight);
+        let copying = self.target.launch_seconds
+            + held * ((copies + 1.0) * self.target.byte_seconds + self.memory_weight);
         copying + self.transfer(moving, received * bytes)
     }
 

@@ -3,18 +3,19 @@
 use super::menus::{Menu, Menus, Side};
 use super::rule::{Frame, Input, Kind, Rule};
 use super::{LayoutId, Layouts, Placement, Thrift};
+use crate::Options;
 use crate::algebra::{Orders, Variant};
 use crate::ranges::{self, Range};
 use crate::solver::{End, Problem};
 use crate::walk::{self, PerValue};
-use crate::{Options, cost};
 use axloom_dsl::ir::{Axis, Block, Function, Node, Op, Port, Value};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use std::hash::BuildHasher;
 use std::rc::Rc;
 
-/// Among plans that are about as fast, this makes the smaller one win.
-const LEAST_MEMORY_WEIGHT: f64 = 0.05 * cost::BYTE;
+/// Among plans that are about as fast, this makes the smaller one win. It is a share of the time
+/// that a pass takes over a byte.
+const LEAST_MEMORY_WEIGHT: f64 = 0.05;
 
 /// A variable whose labels are the strategies of a menu.
 #[derive(Clone)]
@@ -40,6 +41,7 @@ pub struct Search<'f> {
     orders: &'f Orders,
     generated: &'f PerValue<Option<u32>>,
     thrift: Thrift,
+    random_plan: Option<u64>,
     ranges: PerValue<Option<Range>>,
     uses: PerValue<u32>,
     hints: Rc<FxHashMap<String, u8>>,
@@ -65,9 +67,10 @@ impl<'f> Search<'f> {
             ranges: ranges::analyse(function),
             uses: walk::use_counts(function),
             hints: Rc::new(hints(function)),
-            menus: Menus::new(Layouts::new(&function.mesh, options, thrift.weight)),
+            menus: Menus::new(Layouts::new(&function.mesh, &options.target, thrift.weight)),
             sources: PerValue::new(function.values.len(), None),
             results: Vec::new(),
+            random_plan: options.random_plan,
             problem: Problem::default(),
         };
         for (port, &param) in function.params.iter().zip(&function.body.params) {
@@ -131,12 +134,13 @@ impl<'f> Search<'f> {
     }
 
     fn choose_from(&mut self, menu: Rc<Menu>, bytes: usize, runs: f64) -> Choice {
-        let holding = (self.thrift.weight + LEAST_MEMORY_WEIGHT) * bytes as f64;
+        let least = LEAST_MEMORY_WEIGHT * self.menus.layouts.target.byte_seconds;
+        let holding = (self.thrift.weight + least) * bytes as f64;
         let costs = menu.strategies.iter().map(|strategy| {
             runs * strategy.seconds + holding * self.menus.layouts.elements(strategy.output)
         });
         let choice = Choice { variable: self.problem.variable(costs.collect()), menu };
-        if let Some(seed) = self.menus.layouts.options.random_plan {
+        if let Some(seed) = self.random_plan {
             self.add_random_costs(&choice, seed);
         }
         choice

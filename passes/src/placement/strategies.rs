@@ -59,7 +59,7 @@ fn as_sum(rule: &Rule, strategy: &Strategy, layouts: &mut Layouts) -> Option<Str
         rule.factors[rule.domain..].iter().any(|f| f.kind == Kind::Reduced(Combine::Or));
     layout.partial.as_mut().filter(|_| is_gather && rule.output.dtype != DType::Bool)?.combine =
         Combine::Sum;
-    let seconds = 1.01 * strategy.seconds + cost::STEP;
+    let seconds = 1.01 * strategy.seconds + layouts.target.launch_seconds;
     Some(Strategy { output: layouts.intern(layout), seconds, ..strategy.clone() })
 }
 
@@ -156,16 +156,20 @@ impl<'r> Draft<'r> {
         let operands = inputs.iter().zip(&self.rule.inputs).chain([(&output, &self.rule.output)]);
         let bytes =
             operands.map(|(&id, operand)| layouts.elements(id) * operand.dtype.bytes() as f64);
-        let pass = bytes.sum::<f64>() * cost::BYTE;
+        let pass = bytes.sum::<f64>() * layouts.target.byte_seconds;
         let seconds = match self.rule.effort {
             Effort::Nothing => 0.0,
             // About one op in four of a fused chain touches memory.
             Effort::Pointwise(work) => {
                 let touched = self.rule.output.dtype.bytes() as f64 / 4.0;
-                points * (f64::from(work) * cost::OPERATION + touched * cost::BYTE)
+                points
+                    * (f64::from(work) * layouts.target.operation_seconds
+                        + touched * layouts.target.byte_seconds)
             }
-            Effort::Pass(work) => points * f64::from(work) * cost::OPERATION + pass,
-            Effort::MatrixProduct => points * cost::MULTIPLY_ADD + pass,
+            Effort::Pass(work) => {
+                points * f64::from(work) * layouts.target.operation_seconds + pass
+            }
+            Effort::MatrixProduct => points * layouts.target.multiply_add_seconds + pass,
         };
         // Among equals, leave short axes whole to be unrolled, and keep to the block rule.
         let is_awkward = |cut: &&Cut| {
@@ -219,6 +223,7 @@ impl<'r> Draft<'r> {
         let block = layouts.elements(output) * self.rule.output.dtype.bytes() as f64;
         let totals = block / layouts.spans(output)[axis].longest.max(1) as f64;
         let others = (layouts.mesh.extent(&self.cuts[axis].mesh) - 1) as f64;
-        layouts.transfer(&self.cuts[axis].mesh, others * totals) + block * cost::BYTE
+        layouts.transfer(&self.cuts[axis].mesh, others * totals)
+            + block * layouts.target.byte_seconds
     }
 }

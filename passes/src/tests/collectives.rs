@@ -72,7 +72,7 @@ fn a_slow_mesh_axis_changes_the_plan() {
     let bytes_over = |slow: usize| {
         let mut links = vec![Link { bandwidth: 1e11, latency: 0.0 }; 2];
         links[slow].bandwidth = 1e6;
-        let plan = crate::plan(&function, &Options { links, ..Options::default() }).unwrap().plan;
+        let plan = crate::plan(&function, &with_links(links)).unwrap().plan;
         let moved = plan.exchanges.iter().zip(axloom_core::forecast(&plan).collectives);
         [0, 1].map(|axis| {
             let crossing = moved.clone().filter(|(exchange, _)| exchange.mesh.contains(&axis));

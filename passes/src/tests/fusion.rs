@@ -69,7 +69,13 @@ fn a_sum_of_products_goes_to_the_gemm_however_it_is_written() {
     for product in ["dot(p, q, k)", "sum(p * q, k)", "sum(q * broadcast(p, j), k)"] {
         let source = format!("pub fn f(p: f32[i, k], q: f32[k, j]) -> f32[i, j] {{ {product} }}");
         let planned = planned(&source, [1, 1], &[("i", 50), ("j", 60), ("k", 70)]);
-        assert_eq!(count(&planned.plan.steps, |step| matches!(step, Step::Contract { .. })), 1);
+        assert_eq!(
+            count(
+                &planned.plan.steps,
+                |step| matches!(step, Step::Library(call) if call.routine == Routine::Product)
+            ),
+            1
+        );
         assert_eq!(launches(&planned), 0);
     }
 }
@@ -89,7 +95,10 @@ fn a_chain_of_products_is_regrouped_to_save_arithmetic() {
 fn an_fft_on_two_devices_makes_two_passes_and_no_copy() {
     let source = "pub fn f(u: cf32[x @ a, y, z]) -> cf32[x, y @ a, z] { fft(u, x, y, z) }";
     let steps = planned(source, [2, 1], &cube(256)).plan.steps;
-    assert_eq!(count(&steps, |step| matches!(step, Step::Transform(_))), 2);
+    assert_eq!(
+        count(&steps, |step| matches!(step, Step::Library(call) if call.transform().is_some())),
+        2
+    );
     assert_eq!(count(&steps, |step| matches!(step, Step::Copy { .. } | Step::Kernel(_))), 0);
 }
 
@@ -117,7 +126,14 @@ fn a_scaled_matrix_product_is_still_one() {
         let source =
             format!("pub fn f(p: f32[x, y], q: f32[y, z]) -> f32[x, z] {{ sum({scaled}, y) }}");
         let steps = planned(&source, [1, 1], &cube(64)).plan.steps;
-        assert_eq!(count(&steps, |step| matches!(step, Step::Contract { .. })), 1, "{scaled}");
+        assert_eq!(
+            count(
+                &steps,
+                |step| matches!(step, Step::Library(call) if call.routine == Routine::Product)
+            ),
+            1,
+            "{scaled}"
+        );
     }
 }
 

@@ -7,9 +7,9 @@ mod memory;
 mod search;
 mod windows;
 
-use crate::{Link, Options, Planned};
+use crate::{Link, Options, Planned, Target};
 use axloom_core::MeshShape;
-use axloom_core::plan::{Pattern, Step};
+use axloom_core::plan::{Pattern, Routine, Step};
 use axloom_dsl::ir::Function;
 use axloom_dsl::{Bindings, Program};
 
@@ -27,7 +27,11 @@ fn function(source: &str, [a, b]: [usize; 2], sizes: &[(&str, u64)]) -> Function
 
 /// Under these the fastest plan is the one that moves least.
 fn slow_links() -> Options {
-    Options { links: vec![Link { bandwidth: 1e6, latency: 0.0 }; 2], ..Options::default() }
+    with_links(vec![Link { bandwidth: 1e6, latency: 0.0 }; 2])
+}
+
+fn with_links(links: Vec<Link>) -> Options {
+    Options { target: Target { links, ..Target::cpu() }, ..Options::default() }
 }
 
 fn planned(source: &str, mesh: [usize; 2], sizes: &[(&str, u64)]) -> Planned {

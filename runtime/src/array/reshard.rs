@@ -3,7 +3,13 @@
 use super::{Array, ArrayType};
 use crate::kernels::Kernels;
 use crate::{Error, Loaded, Result};
-use axloom_core::plan::{Access, Buffer, Coord, Exchange, Pattern, Plan, Port, Site, Step};
+use axloom_core::geometry::Slicing;
+use axloom_core::plan::{
+    Access, Buffer, Coord, Exchange, Overlap, Pattern, Plan, Port, Site, Step,
+};
+
+/// So many slices keep the staging memory of a large array small.
+const SLICES: u64 = 64;
 
 impl Array {
     /// The same values in another order or placement. Axes are matched by name.
@@ -39,9 +45,8 @@ impl Array {
         };
         let port = |buffer| vec![Port { name: "array".to_owned(), buffer, donated: false }];
         let dims = self.axes().iter().filter_map(|axis| to.position(axis));
-        let source =
-            Access { buffer: 0, coords: dims.map(Coord::along).collect(), exchange: Some(0) };
-        Plan {
+        let source = Access { exchange: Some(0), ..Access::read(0, dims.map(Coord::along)) };
+        let mut plan = Plan {
             name: "reshard".to_owned(),
             mesh: mesh.clone(),
             params: port(0),
@@ -54,6 +59,7 @@ impl Array {
                 site: Site::default(),
                 reason: String::new(),
                 seconds: 0.0,
+                overlap: Overlap::default(),
             }],
             steps: vec![
                 Step::Allocate { buffer: 1, reuse: None },
@@ -62,7 +68,11 @@ impl Array {
                 Step::Release(0),
                 Step::Free(0),
             ],
-        }
+            tilings: Vec::new(),
+        };
+        let options = Slicing::options(&plan, &plan.steps[2], &plan.steps[2].accesses()[0]);
+        plan.exchanges[0].overlap.slices = Slicing::best(&options, SLICES);
+        plan
     }
 }
 

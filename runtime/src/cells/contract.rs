@@ -2,17 +2,14 @@
 
 use super::{Grid, Point, extents_of};
 use crate::Result;
-use crate::executor::{Map, Piece};
+use crate::device::{Map, Piece};
 use axloom_core::geometry::{Footprint, held_sides};
-use axloom_core::plan::{Access, Domain};
+use axloom_core::plan::{Access, LibraryCall};
 
 /// A device's box and its operands, unless it has nothing to multiply.
-pub(crate) fn contracted(
-    map: &Map,
-    domain: &Domain,
-    accesses: [&Access; 3],
-) -> Result<Option<(Point, [Piece; 3])>> {
-    let sides = held_sides(domain, &map.plan.mesh, map.device);
+pub(crate) fn contracted(map: &Map, call: &LibraryCall) -> Result<Option<(Point, [Piece; 3])>> {
+    let (sides, accesses) =
+        (map.portion.of(held_sides(&call.domain, &map.plan.mesh, map.device)), &call.accesses);
     let extents = extents_of(&sides);
     if extents.contains(&0) {
         return Ok(None);
@@ -24,6 +21,6 @@ pub(crate) fn contracted(
         }
         map.piece(access, &footprint, &Point::from_elem(0, sides.len()), &extents)
     };
-    let operands = [piece(accesses[0])?, piece(accesses[1])?, piece(accesses[2])?];
+    let operands = [piece(&accesses[0])?, piece(&accesses[1])?, piece(&accesses[2])?];
     Ok(Some((extents, operands)))
 }

@@ -2,9 +2,9 @@
 
 use super::{Grid, Point, extents_of};
 use crate::Result;
-use crate::executor::{Map, Piece};
+use crate::device::{Map, Piece};
 use axloom_core::geometry::{Footprint, copies_zeros, copy_sides, held_sides};
-use axloom_core::plan::{Access, BufferId, Coord};
+use axloom_core::plan::{Access, BufferId};
 use axloom_core::{Combine, DType};
 
 pub(crate) struct Copied {
@@ -20,8 +20,7 @@ pub(crate) struct Copied {
 
 /// The access to all of a buffer, whose axes are the dimensions.
 pub(crate) fn own_access(map: &Map, buffer: BufferId) -> Access {
-    let coords = (0..map.plan.buffers[buffer].axes.len()).map(Coord::along).collect();
-    Access { buffer, coords, exchange: None }
+    Access::whole(buffer, map.plan.buffers[buffer].axes.len())
 }
 
 impl Copied {

@@ -1,7 +1,7 @@
 //! The cells of a kernel's launch, and its arguments on each.
 
 use super::{Grid, Patch, Point, extents_of};
-use crate::executor::{Bases, Map, Piece};
+use crate::device::{Bases, Map, Piece};
 use crate::{Error, ErrorKind, Result};
 use axloom_core::abi::{Fault, Slots};
 use axloom_core::geometry::{Footprint, Side};
@@ -21,7 +21,7 @@ pub(crate) struct Output {
 /// The outputs of a launch, and the bytes of all their blocks.
 pub(crate) fn outputs(map: &Map, launch: &Launch, sides: &[Side]) -> Result<(Vec<Output>, usize)> {
     let (mut outputs, mut bytes) = (Vec::new(), 0);
-    for &(operand, combine) in &launch.reductions {
+    for (operand, combine) in launch.reductions() {
         let access = &launch.accesses[operand];
         let buffer = &map.plan.buffers[access.buffer];
         let footprint = Footprint::new(map.plan, access, sides, map.device);

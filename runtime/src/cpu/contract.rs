@@ -3,10 +3,10 @@
 use super::{Clear, Job, Shared};
 use crate::Result;
 use crate::cells::{Point, Tiling, contracted, each_point};
-use crate::executor::{Bases, Map, Piece};
+use crate::device::{Bases, Map, Piece};
 use crate::threads::Team;
 use axloom_core::DType;
-use axloom_core::plan::{Access, Domain};
+use axloom_core::plan::LibraryCall;
 use num_complex::{Complex32, Complex64};
 use smallvec::SmallVec;
 
@@ -72,14 +72,9 @@ struct Contract {
     summed: Vec<Loop>,
 }
 
-pub(super) fn prepare(
-    map: &Map,
-    domain: &Domain,
-    accesses: [&Access; 3],
-    threads: usize,
-) -> Result<Box<dyn Job>> {
-    let target = accesses[2].buffer;
-    let Some((extents, operands)) = contracted(map, domain, accesses)? else {
+pub(super) fn prepare(map: &Map, call: &LibraryCall, threads: usize) -> Result<Box<dyn Job>> {
+    let target = call.accesses[2].buffer;
+    let Some((extents, operands)) = contracted(map, call)? else {
         return Ok(Box::new(Clear::new(map, target)));
     };
     let along = |dim: usize| Loop {

@@ -1,10 +1,10 @@
 //! Fills a block from one of any other order and layout, and folds parts on the way.
 
-use super::strided::{Move, fill};
 use super::{Clear, Job, Shared};
 use crate::Result;
 use crate::cells::{Copied, Tiling};
-use crate::executor::{Bases, Map};
+use crate::device::{Bases, Map};
+use crate::strided::{Move, fill};
 use crate::threads::Team;
 use axloom_core::plan::{Access, BufferId, Coord};
 

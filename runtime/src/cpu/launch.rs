@@ -1,9 +1,9 @@
 //! Calls a kernel on each cell of a device's box, tile by tile.
 
-use super::strided::{Move, fill};
 use super::{Job, Shared};
 use crate::cells::{Cells, Grid, Output, Patch, Point, Tiling, extents_of, failed_check, outputs};
-use crate::executor::{Bases, Map};
+use crate::device::{Bases, Map};
+use crate::strided::{Move, fill};
 use crate::threads::Team;
 use crate::{Error, Result, lock};
 use axloom_core::abi::{Fault, KernelFn, Slots};

@@ -3,22 +3,16 @@
 mod contract;
 mod copy;
 mod fft;
-mod fold;
 mod launch;
-mod simd;
 mod slabs;
-mod strided;
 mod wavefront;
 
-#[cfg(feature = "mpi")]
-pub(crate) use strided::Move;
-
-use crate::executor::{Bases, Device, Link, Map, Task, Wavefront};
+use crate::device::{Bases, Device, Map, Task, Wavefront};
 use crate::memory::{Pages, Pool, Storage};
 use crate::threads::Team;
 use crate::transport::Halt;
 use crate::{Error, Result, lock};
-use axloom_core::plan::Step;
+use axloom_core::plan::{LibraryCall, Routine, Step, Tiled};
 use std::sync::{Arc, Mutex};
 
 /// The bytes that a thread clears or duplicates at a time.
@@ -83,11 +77,16 @@ fn job(step: &Step, map: &Map, threads: usize) -> Result<Box<dyn Job>> {
         Step::Clear(buffer) => Ok(Box::new(Clear::new(map, *buffer))),
         Step::Copy { source, target } => Ok(Box::new(copy::Copy::new(map, source, *target)?)),
         Step::Kernel(launch) => launch::prepare(map, launch),
-        Step::Transform(transform) => fft::prepare(map, transform, threads),
-        Step::Contract { domain, left, right, target, .. } => {
-            contract::prepare(map, domain, [left, right, target], threads)
-        }
+        Step::Library(call) => library(call, map, threads),
+        Step::Tiled(tiled) => slabs::prepare(map, tiled, threads),
         _ => Err(Error::internal("a device was given a control step")),
+    }
+}
+
+fn library(call: &LibraryCall, map: &Map, threads: usize) -> Result<Box<dyn Job>> {
+    match call.routine {
+        Routine::Fft(_) => fft::prepare(map, call, threads),
+        Routine::Product => contract::prepare(map, call, threads),
     }
 }
 
@@ -115,12 +114,8 @@ impl Device for Cpu {
         self.task(job(step, map, self.threads())?)
     }
 
-    fn chain(&self, links: &[Link], map: &Map) -> Result<Option<Box<dyn Task>>> {
-        slabs::prepare(map, links, self.threads())?.map(|job| self.task(job)).transpose()
-    }
-
-    fn wavefront(&self, body: &[Step], map: &Map) -> Result<Option<Box<dyn Wavefront>>> {
-        wavefront::prepare(map, body, &self.cores)
+    fn wavefront(&self, tiled: &Tiled, map: &Map) -> Result<Option<Box<dyn Wavefront>>> {
+        wavefront::prepare(map, tiled, &self.cores)
     }
 }
 

@@ -8,7 +8,7 @@ use super::commands::{Commands, Place, SCRATCH};
 use super::crew::Crew;
 use super::route::{Inbound, Route, Routes, routes};
 use crate::Result;
-use crate::executor::Piece;
+use crate::device::Piece;
 use crate::kernels::Kernels;
 use crate::memory::Storage;
 use crate::transport::parcel::{Frame, Parcel};

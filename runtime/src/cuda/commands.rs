@@ -3,7 +3,7 @@
 use super::Station;
 use super::api::{Fft, Function, Gemm, Gpu, Module};
 use super::strided::{Axis, Strided};
-use crate::executor::{Bases, Piece, Task};
+use crate::device::{Bases, Piece, Task};
 use crate::kernels::Kernels;
 use crate::memory::Storage;
 use crate::{Error, Result};
@@ -62,7 +62,11 @@ impl Commands {
     pub fn new(station: &Arc<Station>, kernels: &Kernels) -> Commands {
         Commands {
             station: Arc::clone(station),
-            code: kernels.gpu.clone().expect("a mesh of GPUs loads only code for them"),
+            code: kernels
+                .gpu
+                .clone()
+                .and_then(|code| code.downcast().ok())
+                .expect("a mesh of GPUs loads only code for them"),
             list: Vec::new(),
             checks: None,
             scratch_bytes: 0,

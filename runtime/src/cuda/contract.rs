@@ -6,9 +6,9 @@ use super::commands::{Command, Commands};
 use super::steps::clear;
 use crate::Result;
 use crate::cells::{Point, contracted};
-use crate::executor::{Map, Piece};
+use crate::device::{Map, Piece};
 use axloom_core::DType;
-use axloom_core::plan::{Access, Domain};
+use axloom_core::plan::LibraryCall;
 use std::cmp::Reverse;
 
 /// The dimensions of the rows, of the columns and of the batch.
@@ -39,13 +39,9 @@ fn factor(piece: &Piece, dtype: DType, extents: &[u64], roles: Roles) -> Option<
     laid(false, rows, columns).or(laid(true, columns, rows))
 }
 
-pub(super) fn record(
-    commands: &mut Commands,
-    map: &Map,
-    domain: &Domain,
-    accesses: [&Access; 3],
-) -> Result<()> {
-    let Some((extents, mut pieces)) = contracted(map, domain, accesses)? else {
+pub(super) fn record(commands: &mut Commands, map: &Map, call: &LibraryCall) -> Result<()> {
+    let accesses = &call.accesses;
+    let Some((extents, mut pieces)) = contracted(map, call)? else {
         clear(commands, map, accesses[2].buffer);
         return Ok(());
     };

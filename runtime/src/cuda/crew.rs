@@ -7,7 +7,7 @@
 use super::api::{Gpu, Message};
 use super::network::Network;
 use super::{Code, Cuda, Station, channel};
-use crate::executor::Device;
+use crate::device::Device;
 use crate::kernels::Kernels;
 use crate::memory::{Pool, Storage};
 use crate::mesh::Gpus;

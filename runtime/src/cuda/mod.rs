@@ -20,7 +20,7 @@ pub(crate) use commands::Code;
 pub(crate) use crew::Crew;
 
 use crate::cells::failed_check;
-use crate::executor::{Device, Map, Task};
+use crate::device::{Device, Map, Task};
 use crate::memory::{Pool, Storage};
 use crate::transport::Halt;
 use crate::{Error, Result, lock};
@@ -155,5 +155,15 @@ impl Device for Cuda {
         let mut commands = Commands::new(&self.station, map.kernels);
         steps::record(&mut commands, step, map)?;
         Ok(Box::new(commands))
+    }
+}
+
+impl crate::Mesh {
+    /// A rank's one device is on one GPU. A lone process's are spread over all that it sees.
+    pub fn on_gpus(ranks: &crate::Ranks, shape: axloom_core::MeshShape) -> Result<Self> {
+        Self::beside(Self::on_ranks(ranks, shape)?, |host| {
+            let crew = Crew::new(host)?;
+            Ok((crew.devices(), Arc::new(Arc::clone(&crew)), crew))
+        })
     }
 }

@@ -3,13 +3,13 @@
 use super::commands::{Command, Commands};
 use super::{contract, transform};
 use crate::cells::{Cells, Copied, Point, extents_of, outputs};
-use crate::executor::{Bases, Map, Piece};
+use crate::device::{Bases, Map, Piece};
 use crate::{Error, Result};
 use axloom_core::abi::Slots;
 use axloom_core::geometry::held_sides;
 use axloom_core::gpu::Helper;
 use axloom_core::kernel::Role;
-use axloom_core::plan::{Access, BufferId, Launch, Step};
+use axloom_core::plan::{Access, BufferId, Launch, Routine, Step};
 
 pub(super) fn record(commands: &mut Commands, step: &Step, map: &Map) -> Result<()> {
     match step {
@@ -19,10 +19,10 @@ pub(super) fn record(commands: &mut Commands, step: &Step, map: &Map) -> Result<
         }
         Step::Copy { source, target } => copy(commands, map, source, *target),
         Step::Kernel(launch) => kernel(commands, map, launch),
-        Step::Transform(step) => transform::record(commands, map, step),
-        Step::Contract { domain, left, right, target, .. } => {
-            contract::record(commands, map, domain, [left, right, target])
-        }
+        Step::Library(call) => match call.routine {
+            Routine::Fft(_) => transform::record(commands, map, call),
+            Routine::Product => contract::record(commands, map, call),
+        },
         _ => Err(Error::internal("a device was given a control step")),
     }
 }

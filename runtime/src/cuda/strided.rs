@@ -1,7 +1,7 @@
 //! A box of some strided operands, cut into parts that a helper kernel can take.
 
 use crate::Result;
-use crate::executor::Piece;
+use crate::device::Piece;
 use smallvec::SmallVec;
 use std::cmp::Reverse;
 

@@ -6,10 +6,10 @@ use super::commands::{Command, Commands, SCRATCH, dense_strides};
 use super::steps::clear;
 use crate::Result;
 use crate::cells::{Grid, Point, extents_of, own_access};
-use crate::executor::{Map, Piece};
-use axloom_core::geometry::{Footprint, held_sides, transform_sides};
+use crate::device::{Map, Piece};
+use axloom_core::geometry::{Footprint, held_sides};
 use axloom_core::gpu::Helper;
-use axloom_core::plan::{FftKind, Transform};
+use axloom_core::plan::{FftKind, LibraryCall, Transform};
 use axloom_core::{Combine, DType};
 use std::cmp::Reverse;
 
@@ -163,10 +163,11 @@ impl Group {
     }
 }
 
-pub(super) fn record(commands: &mut Commands, map: &Map, transform: &Transform) -> Result<()> {
+pub(super) fn record(commands: &mut Commands, map: &Map, call: &LibraryCall) -> Result<()> {
+    let transform = &call.transform().expect("a verified FFT has a source and a target");
     let (plan, device, access) = (map.plan, map.device, &transform.source);
     let (sides, buffer) =
-        (transform_sides(plan, transform, device), &plan.buffers[transform.target]);
+        (held_sides(&call.domain, &plan.mesh, device), &plan.buffers[transform.target]);
     let (extents, held) = (extents_of(&sides), held_sides(&buffer.layout.cuts, &plan.mesh, device));
     if extents.contains(&0) {
         clear(commands, map, transform.target);

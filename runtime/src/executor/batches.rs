@@ -1,136 +1,143 @@
-//! Runs several trips of a stencil loop together, so that its fields cross memory once for all.
+//! Runs a skewed [`Tiled`] step: several iterations of a loop at a time.
 //!
-//! A batch first does its trips' bookkeeping and scalars, and notes where each kernel's buffers
-//! are. The device then computes all that needs no other device. Last come the exchanges, in their
-//! usual order, each with the rim that waited for it. So peers need not batch alike.
+//! A batch first does its iterations' bookkeeping and scalars, and notes where each pass's buffers
+//! are. The device then computes all that needs no other device. Last come the exchanges and the later
+//! steps, in their usual order, with the boundaries that waited for them. So peers need not batch alike.
 
-use super::{Bases, Device, Map, Op, State};
+use super::{Op, State};
 use crate::Result;
+use crate::device::{Pass, Wavefront};
 use crate::memory::Storage;
-use crate::transport::{Arrival, Clock, Halt};
-use axloom_core::plan::{BufferId, Step};
-use std::ops::Range;
+use crate::transport::{Clock, Halt};
+use axloom_core::plan::{BufferId, Phase, Skew, Step, Tiled, Trips};
+use std::collections::BTreeMap;
 
-/// One run of a kernel over the fields.
-pub(crate) struct Pass {
-    /// The kernel's position in the loop's body.
-    pub step: usize,
-    pub bases: Bases,
+pub(super) struct Batches {
+    pub trips: Trips,
+    pub body: Vec<Op>,
+    pub phases: Vec<Phase>,
+    /// For each step, the buffers that it reads whose slots have moved on by the time that it runs.
+    pub noted: Vec<Vec<BufferId>>,
+    /// The class of each field.
+    pub fields: BTreeMap<BufferId, usize>,
+    pub wavefront: Box<dyn Wavefront>,
 }
 
-/// A loop's kernels, prepared to run in batches.
-pub(crate) trait Wavefront: Send {
-    /// How many trips a batch should have.
-    fn trips(&self) -> u64;
-
-    /// Whether a step of the body is a kernel over the fields, rather than over scalars.
-    fn is_pass(&self, step: usize) -> bool;
-
-    /// Whether each cell of the two buffers lies at the same point, so that one may be written
-    /// over the other while earlier passes still read it elsewhere.
-    fn are_alike(&self, buffers: [BufferId; 2]) -> bool;
-
-    /// # Safety
-    /// Each pass's bases must be as [`super::Task::run`] needs them, but for their windows.
-    unsafe fn run_inside(&self, passes: &[Pass]) -> Result<()>;
-
-    /// Runs some of what `run_inside` left of a pass. The `n`th has the layers `0..=n`, counted
-    /// inward, and only layer 0 reads other devices' cells.
-    ///
-    /// # Safety
-    /// As for [`super::Task::run`], and the earlier passes must be complete.
-    unsafe fn run_rim(&self, layers: Range<usize>, pass: &Pass) -> Result<()>;
-}
-
-/// The loop's kernels, if it can run in batches and would gain by it.
-pub(super) fn prepare(
-    body: &[Step],
-    device: &dyn Device,
-    map: &Map,
-) -> Result<Option<Box<dyn Wavefront>>> {
-    // A rim reads all of its halo at once, and slices take each other's memory.
-    let mut exchanges = body.iter().flat_map(Step::accesses).filter_map(|access| access.exchange);
-    if exchanges.any(|exchange| matches!(map.channels[exchange].arrival(), Arrival::Sliced(_))) {
-        return Ok(None);
+impl Batches {
+    /// `body` has an op for each step.
+    pub fn new(
+        tiled: &Tiled,
+        skew: &Skew,
+        body: Vec<Op>,
+        wavefront: Box<dyn Wavefront>,
+    ) -> Batches {
+        let after =
+            tiled.body.iter().zip(&tiled.phases).filter(|(_, phase)| **phase == Phase::After);
+        let late = Vec::from_iter(after.filter_map(|(step, _)| match *step {
+            Step::Allocate { buffer, .. } | Step::Share { to: buffer, .. } => Some(buffer),
+            _ => None,
+        }));
+        let noted = tiled.body.iter().zip(&body).map(|(step, op)| {
+            let fetched = if let Op::Fetch { buffer, .. } = *op { Some(buffer) } else { None };
+            let read = step.accesses().iter().map(|access| access.buffer).chain(fetched);
+            read.filter(|buffer| !late.contains(buffer)).collect()
+        });
+        let (phases, fields) = (tiled.phases.clone(), skew.fields.iter().copied().collect());
+        Batches { trips: skew.trips, noted: noted.collect(), body, phases, fields, wavefront }
     }
-    device.wavefront(body, map)
+
+    /// Whether one may be written over the other while earlier passes still read that elsewhere.
+    fn are_alike(&self, one: BufferId, other: BufferId) -> bool {
+        self.fields.get(&one).is_some_and(|class| self.fields.get(&other) == Some(class))
+    }
+}
+
+/// A step of one iteration, as it was when the batch was noted.
+struct Noted {
+    position: usize,
+    clock: Clock,
+    /// The live bytes after it, but for what the steps that run after the tiles will change.
+    live_bytes: u64,
+    /// The addresses of its [`Batches::noted`] buffers.
+    addresses: Vec<*mut u8>,
 }
 
 #[derive(Default)]
-struct Batch<'o> {
+struct Batch {
     passes: Vec<Pass>,
-    /// What has to wait for the inside: each op, its time, and the block that it offers.
-    put_off: Vec<(&'o Op, Clock, *mut u8)>,
-    /// Storage that was freed, but that passes still read; with its buffer if it may be written.
+    steps: Vec<Noted>,
+    /// Storage that was freed, but that steps still read; with its buffer if it may be written.
     freed: Vec<(Option<BufferId>, Storage)>,
 }
 
 impl State {
-    pub(super) fn run_batches(
-        &mut self,
-        mut trips: u64,
-        body: &[Op],
-        wavefront: &dyn Wavefront,
-    ) -> Result<(), Halt> {
-        while trips > 0 {
+    pub(super) fn run_batches(&mut self, batches: &Batches) -> Result<(), Halt> {
+        let (depth, mut done) = (batches.wavefront.depth(), 0);
+        while self.goes_on(batches.trips, done)? {
             // A batch that has begun must reach its exchanges, which peers may be waiting for at a
             // step before the failure.
             if self.clock >= self.transport.failed_at() {
                 return Err(Halt::Interrupted);
             }
-            let count = trips.div_ceil(trips.div_ceil(wavefront.trips()));
-            let (start, mut batch) = (self.clock, Batch::default());
-            let noted = (0..count).try_for_each(|_| self.note_trip(body, wavefront, &mut batch));
-            // SAFETY: each pass has the bases of its own moment, and the batch keeps their storage.
-            let inside = noted.and_then(|()| Ok(unsafe { wavefront.run_inside(&batch.passes) }?));
+            let last = done
+                + match batches.trips {
+                    Trips::Fixed(count) => (count - done).div_ceil((count - done).div_ceil(depth)),
+                    Trips::While(_) => depth,
+                };
+            let (start, peak, mut batch) = (self.clock, self.peak_bytes, Batch::default());
+            let mut noted = Ok(());
+            while noted.is_ok() && done < last && self.goes_on(batches.trips, done)? {
+                (noted, done) = (self.note_iteration(batches, &mut batch), done + 1);
+            }
             let end = std::mem::replace(&mut self.clock, start);
-            // If that failed, it failed before any exchange of the batch.
-            let outcome = inside.and_then(|()| self.finish(wavefront, &mut batch));
-            if outcome.is_err() {
+            self.peak_bytes = peak;
+            // SAFETY: each pass has the bases of its own moment, and the batch keeps their storage.
+            let inside = unsafe { batches.wavefront.run_inside(&batch.passes) };
+            // A failure while noting counts only once all that came before it has run.
+            let outcome =
+                inside.map_err(Halt::from).and_then(|()| self.finish(batches, &mut batch));
+            if let Err(halt) = outcome.inspect(|()| self.clock = end).and(noted) {
                 self.stranded.extend(batch.freed.into_iter().map(|(_, storage)| storage));
-                return outcome;
+                return Err(halt);
             }
-            (self.clock, trips) = (end, trips - count);
         }
         Ok(())
     }
 
-    fn note_trip<'o>(
-        &mut self,
-        body: &'o [Op],
-        wavefront: &dyn Wavefront,
-        batch: &mut Batch<'o>,
-    ) -> Result<(), Halt> {
+    fn note_iteration(&mut self, batches: &Batches, batch: &mut Batch) -> Result<(), Halt> {
         self.count_step();
-        for (step, op) in body.iter().enumerate() {
+        for (position, (op, phase)) in batches.body.iter().zip(&batches.phases).enumerate() {
             self.count_step();
-            let mut own = std::ptr::null_mut();
-            match *op {
-                Op::Fetch { buffer, .. } => own = self.slot(buffer).pointer(),
-                Op::Release(_) => {}
-                Op::Compute(_) | Op::Sequence(_) if wavefront.is_pass(step) => {
-                    batch.passes.push(Pass { step, bases: Bases(self.bases.0.clone()) });
+            let mut addresses = Vec::new();
+            match phase {
+                Phase::Before => self.keep_books(op, batches, &mut batch.freed)?,
+                Phase::Tile(_) => {
+                    batch.passes.push(Pass { step: position, bases: self.bases.clone() })
                 }
-                _ => {
-                    self.keep_books(op, wavefront, &mut batch.freed)?;
-                    continue;
+                Phase::After => {
+                    addresses.extend(batches.noted[position].iter().map(|&it| self.bases.slot(it)))
                 }
             }
-            batch.put_off.push((op, self.clock, own));
+            batch.steps.push(Noted {
+                position,
+                clock: self.clock,
+                live_bytes: self.live_bytes,
+                addresses,
+            });
         }
         Ok(())
     }
 
-    /// Runs an op at once, but lets no storage go that a pass may still read.
+    /// Runs an op at once, but lets no storage go that a later step may still read.
     fn keep_books(
         &mut self,
         op: &Op,
-        wavefront: &dyn Wavefront,
+        batches: &Batches,
         freed: &mut Vec<(Option<BufferId>, Storage)>,
     ) -> Result<(), Halt> {
         match *op {
             Op::Allocate { buffer, bytes, reuse } => {
-                let is_alike = |other: BufferId| wavefront.are_alike([buffer, other]);
+                let is_alike = |other: BufferId| batches.are_alike(buffer, other);
                 let reuse = reuse.filter(|&old| is_alike(old) && self.slot(old).is_unique());
                 match freed.iter().position(|(old, _)| old.is_some_and(is_alike)) {
                     Some(spare) if reuse.is_none() => self.admit(buffer, freed.remove(spare).1),
@@ -151,30 +158,35 @@ impl State {
         Ok(())
     }
 
-    fn finish(&mut self, wavefront: &dyn Wavefront, batch: &mut Batch) -> Result<(), Halt> {
-        let (mut passes, mut windows) = (batch.passes.iter_mut().enumerate(), usize::MAX);
-        for &(op, clock, own) in &batch.put_off {
-            self.clock = clock;
-            match op {
-                Op::Fetch { exchange, windows: filled, .. } => {
-                    self.fetch(*exchange, own, filled.clone())?;
-                    windows = windows.min(filled.start);
-                }
-                Op::Compute(_) | Op::Sequence(_) => {
+    fn finish(&mut self, batches: &Batches, batch: &mut Batch) -> Result<(), Halt> {
+        let (mut passes, mut late_bytes) = (batch.passes.iter_mut().enumerate(), 0u64);
+        for Noted { position, clock, live_bytes, addresses } in &mut batch.steps {
+            (self.clock, self.live_bytes) = (*clock, live_bytes.wrapping_add(late_bytes));
+            let (op, noted) = (&batches.body[*position], &batches.noted[*position]);
+            match batches.phases[*position] {
+                Phase::Before => {}
+                Phase::Tile(_) => {
                     let (nth, pass) = passes.next().expect("each kernel was noted as a pass");
-                    let first = windows.min(self.bases.0.len());
-                    pass.bases.0[first..].copy_from_slice(&self.bases.0[first..]);
+                    pass.bases.take_windows(&self.bases, self.slots.len());
                     let woven = if let Op::Sequence(ops) = op { &ops[..] } else { &[] };
-                    self.finish_pass(wavefront, (nth, pass), woven)?;
+                    self.finish_pass(&*batches.wavefront, (nth, pass), woven)?;
                 }
-                _ => self.step(op)?,
+                Phase::After => {
+                    let current =
+                        Vec::from_iter(noted.iter().map(|&buffer| self.bases.slot(buffer)));
+                    self.bases.set_slots(noted, addresses);
+                    self.step(op)?;
+                    self.bases.set_slots(noted, &current);
+                }
             }
+            late_bytes = self.live_bytes.wrapping_sub(*live_bytes);
+            self.peak_bytes = self.peak_bytes.max(self.live_bytes);
         }
         Ok(())
     }
 
     /// `woven` is how the kernel waits for its halos outside a batch. Where it would work on its
-    /// inside meanwhile, it works on the inner layers of its rim.
+    /// interior meanwhile, it works on the inner layers of its boundary.
     fn finish_pass(
         &mut self,
         wavefront: &dyn Wavefront,
@@ -185,14 +197,14 @@ impl State {
         if let Some(advance) = woven.iter().find(|op| matches!(op, Op::Advance(_))) {
             while left > 1 {
                 left -= 1;
-                // SAFETY: the layer reads no window, and the rims before it are done.
-                unsafe { wavefront.run_rim(left..left + 1, pass) }?;
+                // SAFETY: the layer reads no window, and the boundaries before it are done.
+                unsafe { wavefront.run_boundary(left..left + 1, pass) }?;
                 self.step(advance)?;
             }
         }
         let mut waits = woven.iter().filter(|op| matches!(op, Op::Wait { .. }));
         waits.try_for_each(|wait| self.step(wait))?;
-        // SAFETY: its halos have arrived, and the rims before it are done.
-        Ok(unsafe { wavefront.run_rim(0..left, pass) }?)
+        // SAFETY: its halos have arrived, and the boundaries before it are done.
+        Ok(unsafe { wavefront.run_boundary(0..left, pass) }?)
     }
 }

@@ -1,19 +1,15 @@
 //! Runs a plan on one device, whatever the device and the transport are.
 
 mod batches;
-mod chains;
-mod device;
 mod overlap;
 #[cfg(test)]
 mod tests;
 mod watch;
 
-pub(crate) use batches::{Pass, Wavefront};
-pub(crate) use chains::Link;
-pub(crate) use device::{Bases, Device, Map, Piece, Slab, Task};
 pub use watch::Progress;
 pub(crate) use watch::{Recorder, Span, Work, ticks};
 
+use crate::device::{Bases, Device, Map, Task};
 use crate::error::catching;
 use crate::kernels::Kernels;
 use crate::memory::Storage;
@@ -22,6 +18,7 @@ use crate::{Error, Result};
 use axloom_core::Collective;
 use axloom_core::geometry::Portion;
 use axloom_core::plan::{BufferId, ExchangeId, Plan, Step, Trips};
+use batches::Batches;
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -40,23 +37,14 @@ enum Op {
     // One step of the plan, so the clock stands still. Its length differs between devices.
     Sequence(Vec<Op>),
     Loop { trips: Trips, body: Vec<Op> },
-    Batches { trips: u64, body: Vec<Op>, wavefront: Box<dyn Wavefront> },
+    Batches(Batches),
     Branch { condition: BufferId, then: Vec<Op>, otherwise: Vec<Op> },
 }
 
 fn prepare(steps: &[Step], device: &dyn Device, map: &Map) -> Result<Vec<Op>> {
     let bytes =
         |buffer: BufferId| map.plan.buffers[buffer].bytes(&map.plan.mesh, map.device) as usize;
-    // The positions of the later links of a chain.
-    let mut chained = Vec::new();
-    let op = |(position, step): (usize, &Step)| {
-        if chained.contains(&position) {
-            return Ok(Op::Sequence(Vec::new()));
-        }
-        if let Some((op, links)) = chains::prepare(steps, position, device, map)? {
-            chained = links;
-            return Ok(op);
-        }
+    let op = |step: &Step| {
         Ok(match *step {
             Step::Allocate { buffer, reuse } => {
                 Op::Allocate { buffer, bytes: bytes(buffer), reuse }
@@ -70,10 +58,12 @@ fn prepare(steps: &[Step], device: &dyn Device, map: &Map) -> Result<Vec<Op>> {
                 windows: map.first_windows[exchange]..map.first_windows[exchange + 1],
             },
             Step::Release(exchange) => Op::Release(exchange),
-            Step::Loop { trips: Trips::Fixed(trips @ 2..), ref body }
-                if let Some(wavefront) = batches::prepare(body, device, map)? =>
-            {
-                Op::Batches { trips, body: prepare(body, device, map)?, wavefront }
+            Step::Tiled(ref tiled) if let Some(skew) = &tiled.skew => {
+                let body = prepare(&tiled.body, device, map)?;
+                match device.wavefront(tiled, map)? {
+                    Some(wavefront) => Op::Batches(Batches::new(tiled, skew, body, wavefront)),
+                    None => Op::Loop { trips: skew.trips, body },
+                }
             }
             Step::Loop { trips, ref body } => Op::Loop { trips, body: prepare(body, device, map)? },
             Step::Branch { condition, ref then, ref otherwise } => Op::Branch {
@@ -84,7 +74,7 @@ fn prepare(steps: &[Step], device: &dyn Device, map: &Map) -> Result<Vec<Op>> {
             _ => overlap::prepare(step, device, map)?,
         })
     };
-    steps.iter().enumerate().map(op).collect()
+    steps.iter().map(op).collect()
 }
 
 /// One device's share of a loaded plan.
@@ -129,6 +119,7 @@ impl Executor {
             device: index,
             kernels,
             portion: &Portion::All,
+            slice: 0,
             slab: None,
             channels: &channels,
             first_windows: &first_windows,
@@ -203,6 +194,14 @@ impl State {
         self.slots[buffer].as_mut().expect("a verified plan has filled the slot")
     }
 
+    /// Whether a loop has another iteration, after so many.
+    fn goes_on(&self, trips: Trips, done: u64) -> Result<bool, Halt> {
+        match trips {
+            Trips::Fixed(count) => Ok(done < count),
+            Trips::While(condition) => self.holds(condition),
+        }
+    }
+
     fn holds(&self, condition: BufferId) -> Result<bool, Halt> {
         self.slots[condition].as_ref().map_or(Ok(false), |storage| self.device.truth(storage))
     }
@@ -226,9 +225,10 @@ impl State {
     fn fetch(
         &mut self,
         exchange: ExchangeId,
-        own: *mut u8,
+        buffer: BufferId,
         windows: Range<usize>,
     ) -> Result<(), Halt> {
+        let own = self.bases.slot(buffer);
         let fetch =
             |it: &mut State| it.channels[exchange].fetch(own, &mut it.bases.0[windows], it.clock);
         let bytes = self.timed(|| Some(Work::Fetch(exchange)), fetch)?;
@@ -271,15 +271,14 @@ impl State {
                 }
             }
             Op::Fetch { exchange, buffer, ref windows } => {
-                let own = self.slot(buffer).pointer();
-                self.fetch(exchange, own, windows.clone())?;
+                self.fetch(exchange, buffer, windows.clone())?
             }
             Op::Release(exchange) => self.channels[exchange].release(self.clock)?,
             Op::Wait { exchange, slice } => self.channels[exchange].wait(slice, self.clock)?,
             Op::Advance(exchange) => self.channels[exchange].advance(),
             Op::Sequence(ref ops) => ops.iter().try_for_each(|op| self.step(op))?,
-            // SAFETY: the verifier saw its slots filled, its exchanges fetched and its targets not
-            // lent to any peer.
+            // SAFETY: the verifier saw its slots filled, its exchanges fetched, and all that it writes
+            // in storage that is neither shared nor lent to a peer.
             Op::Compute(ref task) => unsafe { task.run(&self.bases) }?,
             Op::Loop { trips: Trips::Fixed(trips), ref body } => {
                 for _ in 0..trips {
@@ -292,9 +291,7 @@ impl State {
                     self.run(body)?;
                 }
             }
-            Op::Batches { trips, ref body, ref wavefront } => {
-                self.run_batches(trips, body, &**wavefront)?;
-            }
+            Op::Batches(ref batches) => self.run_batches(batches)?,
             Op::Branch { condition, ref then, ref otherwise } => {
                 self.run(if self.holds(condition)? { then } else { otherwise })?;
             }

@@ -1,10 +1,12 @@
 //! Holds a loop in batches to the plain loop, at every step at which a peer might fail.
 
 use super::*;
+use crate::device::{Pass, Wavefront};
 use crate::transport::Spot;
 use crate::{Mesh, lock};
 use axloom_core::MeshShape;
 use axloom_core::geometry::Source;
+use axloom_core::plan::Phase;
 use std::sync::Mutex;
 
 /// An exchange of no cells, which notes when it is reached.
@@ -34,23 +36,15 @@ impl Channel for Reached {
 struct NoKernels;
 
 impl Wavefront for NoKernels {
-    fn trips(&self) -> u64 {
+    fn depth(&self) -> u64 {
         BATCH
-    }
-
-    fn is_pass(&self, _: usize) -> bool {
-        false
-    }
-
-    fn are_alike(&self, _: [BufferId; 2]) -> bool {
-        false
     }
 
     unsafe fn run_inside(&self, _: &[Pass]) -> Result<()> {
         Ok(())
     }
 
-    unsafe fn run_rim(&self, _: Range<usize>, _: &Pass) -> Result<()> {
+    unsafe fn run_boundary(&self, _: Range<usize>, _: &Pass) -> Result<()> {
         Ok(())
     }
 }
@@ -62,8 +56,7 @@ const TRIPS: u64 = 3 * BATCH;
 fn reached(looped: Op, failure: Clock) -> Vec<Clock> {
     let shape = MeshShape::new(vec![("a".to_owned(), 1)]).unwrap();
     let (mesh, clocks) = (Mesh::with_threads(shape.clone(), 1).unwrap(), Arc::default());
-    let (name, params, results, buffers, exchanges, steps) = Default::default();
-    let plan = Plan { name, mesh: shape, params, results, buffers, exchanges, steps };
+    let plan = Plan { mesh: shape, ..Plan::default() };
     let channel: Box<dyn Channel> = Box::new(Reached(Arc::clone(&clocks)));
     let (device, transport) = (mesh.devices().next().unwrap(), Arc::clone(mesh.transport()));
     let executor = Executor::new(&plan, &Kernels::of(&[]), device, (transport, vec![channel]));
@@ -80,7 +73,14 @@ fn batches_reach_every_exchange_before_a_failure_and_then_stop() {
     let all = plain(Clock::MAX);
     assert_eq!(all.len() as u64, TRIPS);
     for failure in 0..=all[all.len() - 1] {
-        let batches = Op::Batches { trips: TRIPS, body: body(), wavefront: Box::new(NoKernels) };
+        let batches = Op::Batches(Batches {
+            trips: Trips::Fixed(TRIPS),
+            body: body(),
+            phases: vec![Phase::After],
+            noted: vec![Vec::new()],
+            fields: Default::default(),
+            wavefront: Box::new(NoKernels),
+        });
         let (needed, got) = (plain(failure), reached(batches, failure));
         assert!(got.starts_with(&needed), "after a failure at {failure}: {got:?}");
         assert!(

@@ -1,6 +1,6 @@
 //! What can be seen of a call from outside: how far it has got, and when each step ran.
 
-use super::{Op, State};
+use super::{Batches, Op, State};
 use crate::transport::Clock;
 use axloom_core::plan::{ExchangeId, Step, Trips};
 use std::collections::HashMap;
@@ -25,8 +25,10 @@ impl Progress {
 pub(crate) fn ticks(steps: &[Step]) -> Option<Clock> {
     steps.iter().try_fold(1, |sum: Clock, step| {
         let inside = match step {
-            Step::Loop { trips: Trips::While(_), .. } => return None,
-            Step::Loop { trips: Trips::Fixed(trips), body } => ticks(body)?.saturating_mul(*trips),
+            _ if let Some((trips, body)) = step.as_loop() => {
+                let Trips::Fixed(count) = trips else { return None };
+                ticks(body)?.saturating_mul(count)
+            }
             Step::Branch { then, otherwise, .. } => ticks(then)?.max(ticks(otherwise)?),
             _ => 0,
         };
@@ -84,7 +86,7 @@ fn pair<'a>(op: &Op, step: &'a Step, known: &mut HashMap<usize, &'a Step>) {
     known.insert(address(op), step);
     let bodies: &[&Vec<Op>] = match op {
         Op::Sequence(portions) => return portions.iter().for_each(|op| pair(op, step, known)),
-        Op::Loop { body, .. } | Op::Batches { body, .. } => &[body],
+        Op::Loop { body, .. } | Op::Batches(Batches { body, .. }) => &[body],
         Op::Branch { then, otherwise, .. } => &[then, otherwise],
         _ => &[],
     };
@@ -93,11 +95,11 @@ fn pair<'a>(op: &Op, step: &'a Step, known: &mut HashMap<usize, &'a Step>) {
 }
 
 impl Op {
-    /// `None` for bookkeeping. A fetch times itself, as batches fetch without an op.
+    /// `None` for bookkeeping. A fetch times itself.
     pub(super) fn work(&self) -> Option<Work<usize>> {
         match *self {
             Op::Compute(_) | Op::Loop { .. } => Some(Work::Step(address(self))),
-            Op::Batches { .. } => Some(Work::Batches(address(self))),
+            Op::Batches(_) => Some(Work::Batches(address(self))),
             Op::Wait { exchange, .. } => Some(Work::Wait(exchange)),
             Op::Release(exchange) => Some(Work::Release(exchange)),
             _ => None,

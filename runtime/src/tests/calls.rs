@@ -29,7 +29,7 @@ fn countdown(mesh: &Mesh, values: [i32; 8], trips: Option<u64>, rolls: bool) -> 
     builder.consume(carried, |exchange| {
         let coord =
             Coord::Affine { terms: vec![(0, 1)].into(), offset: -i64::from(rolls), wrap: true };
-        let read = Access { buffer: carried, coords: vec![coord].into(), exchange };
+        let read = Access { exchange, ..Access::read(carried, [coord]) };
         let site = Site { file: "f.axl".into(), line: 3 };
         let checks = vec![Check { kind: CheckKind::Exponent, dtype: DType::I64, site }];
         Step::Kernel(Launch { checks, ..launch(0, &cuts, vec![along(next, &[0]), read]) })

@@ -13,13 +13,14 @@ fn product(
     let [left, right] =
         [0, 1].map(|side| builder.param(dtype, &permuted(domain, &dims[side]), &values[side]));
     let target = builder.allocate(dtype, &permuted(domain, &dims[2]));
-    let step = Step::Contract {
+    let accesses =
+        vec![along(left, &dims[0]), along(right, &dims[1]), written(target, &dims[2], Mode::Write)];
+    let step = Step::Library(LibraryCall {
+        routine: Routine::Product,
         domain: domain.into(),
-        left: along(left, &dims[0]),
-        right: along(right, &dims[1]),
-        target: along(target, &dims[2]),
+        accesses,
         site: Site::default(),
-    };
+    });
     builder.plan.steps.extend([step, Step::Free(left), Step::Free(right)]);
     builder.result(target);
     numbers(&builder.run(&[]).results[0])

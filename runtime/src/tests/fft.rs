@@ -49,9 +49,13 @@ fn check(
         to,
         &random.cuts(&final_sizes, |axis| stages.iter().all(|stage| stage.0 != axis)),
     );
+    let declared = builder.plan.clone();
     builder.consume(source, |exchange| {
         let source = Access { exchange, ..along(source, dims) };
-        Step::Transform(Transform { source, target, stages: stages.into(), site: Site::default() })
+        Step::Library(
+            Transform { source, target, stages: stages.into() }
+                .into_call(&declared, Site::default()),
+        )
     });
     builder.result(target);
 
@@ -120,11 +124,11 @@ fn a_donated_array_is_transformed_in_place() {
     builder.plan.params[0].donated = true;
     let target = builder.buffer(DType::Cf32, &cuts);
     let stages = vec![(2, Forward), (1, Forward)].into();
-    let transform =
-        Transform { source: along(source, &[0, 1, 2]), target, stages, site: Site::default() };
+    let transform = Transform { source: along(source, &[0, 1, 2]), target, stages }
+        .into_call(&builder.plan, Site::default());
     builder.plan.steps = vec![
         Step::Allocate { buffer: target, reuse: Some(source) },
-        Step::Transform(transform),
+        Step::Library(transform),
         Step::Free(source),
     ];
     builder.result(target);

@@ -53,14 +53,14 @@ unsafe extern "C" fn mix<const REDUCED: usize>(words: *const i64, _: *mut Fault)
     }
 }
 
-pub(super) fn launch(kernel: usize, domain: &[Cut], accesses: Vec<Access>) -> Launch {
+pub(super) fn launch(kernel: usize, domain: &[Cut], mut accesses: Vec<Access>) -> Launch {
+    accesses[0].mode = Mode::Write;
     Launch {
         kernel,
         domain: domain.into(),
         roles: vec![Role::Parallel; domain.len()].into(),
         uncut: vec![false; domain.len()].into(),
         accesses,
-        reductions: vec![],
         checks: vec![],
         work: 1,
         site: Site::default(),
@@ -117,11 +117,12 @@ fn a_kernel_sees_the_cells_that_its_coordinates_name_and_each_arrives_once() {
             let [a, b] = coords.clone().map(|coords| Access {
                 buffer: source,
                 coords: coords.into(),
+                mode: Mode::Read,
                 exchange,
             });
             let mut launch = launch(reduced, &domain, vec![along(out, &kept), a, b]);
             folded.iter().for_each(|&dim| launch.roles[dim] = Role::Reduced);
-            launch.reductions.extend(folded.first().map(|_| (0, Combine::Sum)));
+            folded.iter().for_each(|_| launch.accesses[0].mode = Mode::Reduce(Combine::Sum));
             Step::Kernel(Launch { work: random.pick(&[1, 1 << 14, 1 << 20]), ..launch })
         });
         builder.gathered(out);
@@ -165,7 +166,7 @@ fn a_long_sum_goes_in_chunks_on_several_threads() {
             vec![along(out, kept), along(source, &[0, 1]), rolled.clone()],
         );
         (0..2).filter(|dim| !kept.contains(dim)).for_each(|dim| launch.roles[dim] = Role::Reduced);
-        launch = Launch { reductions: vec![(0, Combine::Sum)], work: 1 << 12, ..launch };
+        (launch.accesses[0].mode, launch.work) = (Mode::Reduce(Combine::Sum), 1 << 12);
         builder.plan.steps.extend([Step::Kernel(launch), Step::Free(source)]);
         builder.result(out);
         let mut expected = vec![0.0; if kept.is_empty() { 1 } else { 3 }];
@@ -206,8 +207,7 @@ fn a_table_is_indexed_within_its_halo() {
     let domain = [cut];
     let out = builder.allocate(DType::I64, &domain);
     let second = Coord::Affine { terms: Default::default(), offset: 1, wrap: false };
-    let read =
-        Access { buffer: table, coords: vec![Coord::Indexed, second].into(), exchange: None };
+    let read = Access::read(table, [Coord::Indexed, second]);
     builder.plan.steps.extend([
         Step::Kernel(launch(0, &domain, vec![along(out, &[0]), read])),
         Step::Free(table),
@@ -227,7 +227,7 @@ fn a_coordinate_with_two_terms_merges_axes() {
     let out = builder.allocate(DType::I64, &domain);
     let merged = |factor, offset| {
         let coord = Coord::Affine { terms: vec![(0, 3), (1, factor)].into(), offset, wrap: false };
-        Access { buffer: source, coords: vec![coord].into(), exchange: None }
+        Access::read(source, [coord])
     };
     let launch = launch(0, &domain, vec![along(out, &[0, 1]), merged(1, 0), merged(-1, 2)]);
     builder.plan.steps.extend([Step::Kernel(launch), Step::Free(source)]);
@@ -264,7 +264,10 @@ fn replicas_cut_a_reduction_alike_whatever_their_halos_hold() {
         let launch = launch(0, &[over(9, &[])], vec![along(out, &[]), read]);
         Step::Kernel(Launch {
             roles: vec![Role::Reduced].into(),
-            reductions: vec![(0, Combine::Sum)],
+            accesses: vec![
+                Access { mode: Mode::Reduce(Combine::Sum), ..launch.accesses[0].clone() },
+                launch.accesses[1].clone(),
+            ],
             ..launch
         })
     });

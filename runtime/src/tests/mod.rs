@@ -11,6 +11,7 @@ mod mpi;
 use crate::kernels::Kernels;
 use crate::{Array, ArrayType, Loaded, Mesh, Outcome};
 use axloom_core::abi::KernelFn;
+use axloom_core::geometry::Slicing;
 use axloom_core::plan::*;
 use axloom_core::{Cut, DType, Edges, Halo, Layout, MeshAxes, MeshShape, forecast};
 
@@ -154,7 +155,11 @@ fn numbers(array: &Array) -> Vec<f64> {
 }
 
 fn along(buffer: BufferId, dims: &[usize]) -> Access {
-    Access { buffer, coords: dims.iter().copied().map(Coord::along).collect(), exchange: None }
+    Access::read(buffer, dims.iter().copied().map(Coord::along))
+}
+
+fn written(buffer: BufferId, dims: &[usize], mode: Mode) -> Access {
+    Access { mode, ..along(buffer, dims) }
 }
 
 /// A plan in the making, with its arguments.
@@ -166,15 +171,7 @@ struct Builder {
 
 impl Builder {
     fn new(mesh: &Mesh) -> Builder {
-        let plan = Plan {
-            name: "f".to_owned(),
-            mesh: mesh.shape().clone(),
-            params: vec![],
-            results: vec![],
-            buffers: vec![],
-            exchanges: vec![],
-            steps: vec![],
-        };
+        let plan = Plan { name: "test".into(), mesh: mesh.shape().clone(), ..Plan::default() };
         Builder { mesh: mesh.clone(), plan, arguments: vec![] }
     }
 
@@ -203,13 +200,22 @@ impl Builder {
     fn consume(&mut self, buffer: BufferId, reader: impl FnOnce(Option<ExchangeId>) -> Step) {
         let (id, site, reason) = (self.plan.exchanges.len(), Site::default(), String::new());
         let (pattern, mesh) = (Pattern::AllToAll, MeshAxes::from_slice(&[0, 1]));
-        self.plan.exchanges.push(Exchange { buffer, pattern, mesh, site, reason, seconds: 0.0 });
-        self.plan.steps.extend([
-            Step::Fetch(id),
-            reader(Some(id)),
-            Step::Release(id),
-            Step::Free(buffer),
-        ]);
+        let step = reader(Some(id));
+        let mut readers = step.accesses().iter().filter(|access| access.exchange.is_some());
+        let only = readers.next().filter(|_| readers.next().is_none());
+        let slices =
+            only.and_then(|access| Slicing::best(&Slicing::options(&self.plan, &step, access), 8));
+        let overlap = Overlap { slices, interior_first: true };
+        self.plan.exchanges.push(Exchange {
+            buffer,
+            pattern,
+            mesh,
+            site,
+            reason,
+            seconds: 0.0,
+            overlap,
+        });
+        self.plan.steps.extend([Step::Fetch(id), step, Step::Release(id), Step::Free(buffer)]);
     }
 
     /// Copies a buffer, whose axes become the new one's `dims`, and frees it.

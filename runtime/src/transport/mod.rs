@@ -1,7 +1,5 @@
 //! How cells get from one device to another.
 
-#[cfg(feature = "mpi")]
-mod mpi;
 #[cfg(any(feature = "cuda", feature = "mpi"))]
 pub(crate) mod parcel;
 mod threads;

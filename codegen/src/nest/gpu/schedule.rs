@@ -18,6 +18,9 @@ pub const TILE_PITCH: usize = (1 << WARP_SHIFT) + 1;
 /// Refuses a kernel that is malformed, or too large for a GPU.
 pub fn describe(kernel: &Kernel, module: usize) -> Result<GpuKernel, String> {
     kernel.verify().map_err(|why| format!("is malformed: {why}"))?;
+    if kernel.reduces_rows() {
+        return Err("reduces rows, which is for CPUs only".to_owned());
+    }
     let count = |is: fn(&Effect) -> bool| kernel.effects.iter().filter(|it| is(it)).count() as u32;
     let scans = count(|effect| matches!(effect, Effect::Scan { .. }));
     let folds = scans + count(|effect| matches!(effect, Effect::Reduce { .. }));

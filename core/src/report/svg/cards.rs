@@ -40,12 +40,16 @@ fn add_steps(report: &Report, steps: &[Step], within: &[String], all: &mut Vec<C
             add_steps(report, body, &[within, &[heading]].concat(), all);
         };
         let card = match step {
-            Step::Loop { trips: Trips::Fixed(trips), body } => {
-                nested(format!("{trips} times"), body);
+            _ if let Some((trips, body)) = step.as_loop() => {
+                let tiled = if let Step::Tiled(_) = step { ", tiled" } else { "" };
+                match trips {
+                    Trips::Fixed(trips) => nested(format!("{trips} times{tiled}"), body),
+                    Trips::While(_) => nested(format!("while{tiled}"), body),
+                }
                 None
             }
-            Step::Loop { body, .. } => {
-                nested("while".to_owned(), body);
+            Step::Tiled(tiled) => {
+                nested("tiled".to_owned(), &tiled.body);
                 None
             }
             Step::Branch { then, otherwise, .. } => {
@@ -92,9 +96,9 @@ fn tensor_card(
 
 fn exchange_card(report: &Report, id: ExchangeId, later: &[Step]) -> Card {
     let (exchange, usage) = (&report.plan.exchanges[id], &report.usage.collectives[id]);
-    let target = later.iter().find_map(|step| match step {
+    let target = later.iter().flat_map(Step::parts).find_map(|step| match step {
         Step::Copy { source, target } if source.exchange == Some(id) => Some(*target),
-        Step::Transform(it) if it.source.exchange == Some(id) => Some(it.target),
+        Step::Library(call) if call.accesses[0].exchange == Some(id) => step.written().pop(),
         _ => None,
     });
     let (bytes, time) = (Bytes(usage.bytes_received), Seconds(usage.predicted_seconds));

@@ -8,14 +8,14 @@ mod lines;
 mod passes;
 mod pencils;
 
-use super::strided::Move;
 use super::{Clear, Job, Shared};
 use crate::Result;
 use crate::cells::{Patch, Point, Tiling, each_point};
-use crate::executor::{Bases, Map, Piece};
+use crate::device::{Bases, Map, Piece};
+use crate::strided::Move;
 use crate::threads::Team;
-use axloom_core::geometry::transform_sides;
-use axloom_core::plan::Transform;
+use axloom_core::geometry::held_sides;
+use axloom_core::plan::LibraryCall;
 use lines::{Bundle, Lines, Strand, Traffic};
 use rustfft::FftNum;
 use smallvec::SmallVec;
@@ -141,8 +141,9 @@ struct Fourier {
     threads: usize,
 }
 
-pub(super) fn prepare(map: &Map, transform: &Transform, threads: usize) -> Result<Box<dyn Job>> {
-    let sides = map.portion.of(transform_sides(map.plan, transform, map.device));
+pub(super) fn prepare(map: &Map, call: &LibraryCall, threads: usize) -> Result<Box<dyn Job>> {
+    let transform = &call.transform().expect("a verified FFT has a source and a target");
+    let sides = map.portion.of(held_sides(&call.domain, &map.plan.mesh, map.device));
     if sides.iter().any(|side| side.len == 0) {
         return Ok(Box::new(Clear::new(map, transform.target)));
     }

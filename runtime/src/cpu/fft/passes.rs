@@ -4,7 +4,7 @@ use super::lines::{Shape, Traffic};
 use super::{Place, Region, Sweep, padded};
 use crate::Result;
 use crate::cells::{Grid, Patch, Point, Tiling, extents_of, own_access};
-use crate::executor::{Map, Piece};
+use crate::device::{Map, Piece};
 use axloom_core::geometry::{Footprint, Sides, held_sides};
 use axloom_core::plan::{Access, FftKind, Transform};
 use smallvec::SmallVec;

@@ -1,7 +1,7 @@
 //! Transforms of any length, by rustfft and realfft, on a few lines that are gathered into rows.
 
 use super::lines::{Bundle, Lines, Shape, Strand};
-use crate::cpu::strided::Move;
+use crate::strided::Move;
 use axloom_core::plan::FftKind;
 use num_complex::Complex;
 use realfft::{ComplexToReal, RealFftPlanner, RealToComplex};

@@ -5,7 +5,7 @@
 
 use super::transfer::Lookahead;
 use crate::cpu::fft::real;
-use crate::cpu::simd::Vector;
+use crate::strided::simd::Vector;
 use num_complex::Complex;
 use rustfft::FftNum;
 use std::f64::consts::{FRAC_1_SQRT_2, TAU};

@@ -7,7 +7,7 @@ mod transfer;
 
 use super::lines::{Bundle, Lines, Shape, Strand};
 use super::real;
-use crate::cpu::simd::{Vector, fence};
+use crate::strided::simd::{Vector, fence};
 use axloom_core::plan::FftKind;
 use butterflies::{Mirror, Pair, Round, position, root, rounds, transform};
 use num_complex::Complex;
@@ -40,7 +40,7 @@ struct Abreast<V: Vector> {
 /// The ways in which this CPU can do a transform, the fastest first.
 #[cfg(target_arch = "x86_64")]
 pub(super) fn choices(shape: Shape) -> impl Iterator<Item = Arc<dyn Lines>> {
-    use crate::cpu::simd::x86::{F32x8, F32x16, F64x4, F64x8, has_avx2, has_avx512};
+    use crate::strided::simd::x86::{F32x8, F32x16, F64x4, F64x8, has_avx2, has_avx512};
     macro_rules! choice {
         ($features:literal, $single:ty, $double:ty) => {{
             #[target_feature(enable = $features)]

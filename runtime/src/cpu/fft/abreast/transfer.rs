@@ -4,7 +4,7 @@
 //! two numbers. As with the butterflies, all is inlined and needs the vector's instructions.
 
 use crate::cpu::fft::lines::Strand;
-use crate::cpu::simd::{MOST_LANES, Vector, prefetch};
+use crate::strided::simd::{MOST_LANES, Vector, prefetch};
 
 const LINE: usize = 64;
 const STEPS_AHEAD: isize = 8;

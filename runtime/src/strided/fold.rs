@@ -1,6 +1,6 @@
 //! Folds one box of parts into another.
 
-use super::strided::Move;
+use super::Move;
 use axloom_core::{Combine, DType};
 use num_complex::{Complex32, Complex64};
 

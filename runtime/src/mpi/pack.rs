@@ -1,6 +1,6 @@
 //! Packs and unpacks parcels in the host's memory.
 
-use crate::cpu::Move;
+use crate::strided::Move;
 use crate::transport::parcel::Parcel;
 
 impl Parcel {

@@ -7,16 +7,14 @@ use axloom_core::plan::FftKind;
 use axloom_dsl::ir::{Axis, Op, Value};
 use rustc_hash::FxHashMap;
 
-/// A tile should stay in a core's second-level cache.
-const TILE_BYTES: u64 = 1 << 20;
 /// Pencils across the innermost axis are taken this many at a time, to use whole cache lines.
 const PENCILS: u64 = 8;
 
 /// Afterwards no `Fft` op is left.
-pub fn join_transforms(placed: &mut Placed, whole: bool) {
+pub fn join_transforms(placed: &mut Placed) {
     let uses = placed.use_counts();
     let mut body = std::mem::take(&mut placed.body);
-    join_in(&mut body, placed, &uses, whole);
+    join_in(&mut body, placed, &uses);
     placed.body = body;
 }
 
@@ -27,14 +25,14 @@ fn stage(node: &Node) -> Option<(Axis, FftKind)> {
     }
 }
 
-fn join_in(block: &mut Block, placed: &mut Placed, uses: &PerValue<u32>, whole: bool) {
+fn join_in(block: &mut Block, placed: &mut Placed, uses: &PerValue<u32>) {
     let transformed =
         block.nodes.iter().filter_map(|node| Some((node.inputs.first()?, stage(node)?)));
     let next: FxHashMap<Value, _> = transformed.map(|(&input, stage)| (input, stage)).collect();
     // Runs of transforms with no move between them, by the value that they have reached.
     let mut open = FxHashMap::<Value, Vec<Node>>::default();
     for mut node in std::mem::take(&mut block.nodes) {
-        node.blocks.iter_mut().for_each(|inner| join_in(inner, placed, uses, whole));
+        node.blocks.iter_mut().for_each(|inner| join_in(inner, placed, uses));
         let Some((_, kind)) = stage(&node) else {
             block.nodes.push(node);
             continue;
@@ -51,13 +49,13 @@ fn join_in(block: &mut Block, placed: &mut Placed, uses: &PerValue<u32>, whole: 
         if goes_on {
             open.insert(output, run);
         } else {
-            block.nodes.extend(passes(&run, placed, whole));
+            block.nodes.extend(passes(&run, placed));
         }
     }
 }
 
 /// The steps for a run. Its complex transforms commute, so the inner axes can share a tile.
-fn passes(run: &[Node], placed: &mut Placed, whole: bool) -> Vec<Node> {
+fn passes(run: &[Node], placed: &mut Placed) -> Vec<Node> {
     let (input, output) = (run[0].inputs[0], run[run.len() - 1].outputs[0]);
     let mut stages: Vec<_> = run.iter().filter_map(stage).collect();
     let ends_real = stages[stages.len() - 1].1 == FftKind::RealInverse;
@@ -68,6 +66,7 @@ fn passes(run: &[Node], placed: &mut Placed, whole: bool) -> Vec<Node> {
     let is_complex = |kind: &FftKind| matches!(kind, FftKind::Forward | FftKind::Inverse);
     stages.sort_by_key(|(axis, kind)| (is_complex(kind), depth(axis)));
 
+    let (whole, cache_bytes) = (placed.target.whole_transforms, placed.target.cache_bytes);
     let mut groups: Vec<Vec<(Axis, FftKind)>> = Vec::new();
     for stage in stages {
         let tile_bytes = |group: &Vec<(Axis, FftKind)>| {
@@ -77,7 +76,7 @@ fn passes(run: &[Node], placed: &mut Placed, whole: bool) -> Vec<Node> {
             sizes.fold(across * complex.ty.dtype.bytes() as u64, u64::saturating_mul)
         };
         match groups.last_mut() {
-            Some(group) if whole || tile_bytes(group) <= TILE_BYTES => group.push(stage),
+            Some(group) if whole || tile_bytes(group) <= cache_bytes => group.push(stage),
             _ => groups.push(vec![stage]),
         }
     }

@@ -66,8 +66,12 @@ pub(super) fn routes(wire: &mut Wire, plan: &Plan, slice_bytes: u64, depth: usiz
     wire.comm.most(&mut wanted);
 
     let mut wishes = vec![Vec::new(); wire.comm.size];
-    let slicings = readers.slicings(&wanted).into_iter().enumerate();
+    let slicings = plan.exchanges.iter().zip(wanted).map(|(exchange, wanted)| {
+        let allowed = exchange.overlap.slices.filter(|_| wanted > 1)?;
+        Some(Slicing { count: allowed.count.min(wanted as usize), ..allowed })
+    });
     let mut routes: Vec<Route> = slicings
+        .enumerate()
         .map(|(id, slicing)| Route::inbound(plan, &readers, (id, rank), slicing, &mut wishes))
         .collect();
     for (peer, words) in trade(wire, &wishes).iter().enumerate() {

@@ -1,13 +1,13 @@
 //! What the executor needs of a device, and what it tells one.
 
-use super::{Link, Wavefront};
 use crate::kernels::Kernels;
 use crate::memory::Storage;
 use crate::transport::{Arrival, Channel, Halt, Spot};
 use crate::{Error, Result};
 use axloom_core::geometry::{Footprint, Portion, Source};
-use axloom_core::plan::{Access, BufferId, Plan, Step};
+use axloom_core::plan::{Access, BufferId, Plan, Scratch, Step, Tiled};
 use smallvec::SmallVec;
+use std::ops::Range;
 
 /// Something that holds blocks and computes on them.
 pub(crate) trait Device: Send + Sync {
@@ -25,7 +25,7 @@ pub(crate) trait Device: Send + Sync {
         Ok(())
     }
 
-    /// Works out, once, all that a clear, a copy, a kernel, a transform or a contraction needs.
+    /// Works out, once, all that a step which computes needs.
     fn prepare(&self, step: &Step, map: &Map) -> Result<Box<dyn Task>>;
 
     /// Whether a step may be more tasks here than on another device.
@@ -33,15 +33,34 @@ pub(crate) trait Device: Send + Sync {
         true
     }
 
-    /// One task for all of a chain's steps, if there is one that pays.
-    fn chain(&self, _links: &[Link], _map: &Map) -> Result<Option<Box<dyn Task>>> {
+    /// The passes of a skewed step, unless this device's tiles would go through one iteration at a time.
+    fn wavefront(&self, _tiled: &Tiled, _map: &Map) -> Result<Option<Box<dyn Wavefront>>> {
         Ok(None)
     }
+}
 
-    /// A way to run several trips of a loop with this body together, if there is one that pays.
-    fn wavefront(&self, _body: &[Step], _map: &Map) -> Result<Option<Box<dyn Wavefront>>> {
-        Ok(None)
-    }
+/// One run of a kernel over the fields of a skewed step.
+pub(crate) struct Pass {
+    /// The kernel's position in the step's body.
+    pub step: usize,
+    pub bases: Bases,
+}
+
+/// The kernels of a skewed step, prepared to run in batches.
+pub(crate) trait Wavefront: Send {
+    /// How many iterations a batch should have.
+    fn depth(&self) -> u64;
+
+    /// # Safety
+    /// Each pass's bases must be as [`Task::run`] needs them, but for their windows.
+    unsafe fn run_inside(&self, passes: &[Pass]) -> Result<()>;
+
+    /// Runs some of what `run_inside` left of a pass. The `n`th has the layers `0..=n`, counted
+    /// inward, and only layer 0 reads other devices' elements.
+    ///
+    /// # Safety
+    /// As for [`Task::run`], and the earlier passes must be complete.
+    unsafe fn run_boundary(&self, layers: Range<usize>, pass: &Pass) -> Result<()>;
 }
 
 /// A step, prepared for one device.
@@ -53,8 +72,8 @@ pub(crate) trait Task: Send {
 }
 
 /// The addresses that change from call to call: null, then each slot's, then each window's.
-#[derive(Default)]
-pub(crate) struct Bases(pub(super) Vec<*mut u8>);
+#[derive(Clone, Default)]
+pub(crate) struct Bases(pub Vec<*mut u8>);
 
 // SAFETY: it is a table of numbers, and whoever follows one answers for that.
 unsafe impl Send for Bases {}
@@ -72,8 +91,20 @@ impl Bases {
         self.0[Bases::of_slot(buffer)] = address;
     }
 
-    pub fn copy_from(&mut self, other: &Bases) {
-        self.0.clone_from(&other.0);
+    pub fn slot(&self, buffer: BufferId) -> *mut u8 {
+        self.0[Bases::of_slot(buffer)]
+    }
+
+    pub fn set_slots(&mut self, buffers: &[BufferId], addresses: &[*mut u8]) {
+        buffers
+            .iter()
+            .zip(addresses)
+            .for_each(|(&buffer, &address)| self.set_slot(buffer, address));
+    }
+
+    /// Takes another's windows, which come after so many slots.
+    pub fn take_windows(&mut self, other: &Bases, slots: usize) {
+        self.0[Bases::of_slot(slots)..].copy_from_slice(&other.0[Bases::of_slot(slots)..]);
     }
 
     /// `offset` is in bytes.
@@ -105,13 +136,11 @@ impl Piece {
     }
 }
 
-/// A stretch of one axis of some buffers, whose slots then point at those cells alone.
+/// One tile of a step with no skew. The slots of its scratch buffers point at its elements alone.
 pub(crate) struct Slab<'a> {
-    pub staged: &'a [BufferId],
-    pub axis: usize,
+    pub scratch: &'a [Scratch],
     /// Counted from the start of the block.
-    pub start: u64,
-    pub len: u64,
+    pub range: Range<u64>,
 }
 
 /// Tells one device where the cells of a plan will be in its memory.
@@ -121,37 +150,39 @@ pub(crate) struct Map<'a> {
     pub kernels: &'a Kernels,
     /// The part of its box on which a copy, a kernel or a transform is to work.
     pub portion: &'a Portion,
-    pub(super) slab: Option<&'a Slab<'a>>,
-    pub(super) channels: &'a [Box<dyn Channel>],
+    /// The slice of a sliced exchange that this part reads.
+    pub slice: usize,
+    pub slab: Option<&'a Slab<'a>>,
+    pub channels: &'a [Box<dyn Channel>],
     /// For each exchange, the position in [`Bases`] of its first window.
-    pub(super) first_windows: &'a [usize],
+    pub first_windows: &'a [usize],
 }
 
 impl<'a> Map<'a> {
-    /// The map for a link of a chain, on one slab.
+    /// The map for a step in a tile.
     pub fn within(&self, portion: &'a Portion, slab: &'a Slab) -> Map<'a> {
         Map { portion, slab: Some(slab), ..*self }
     }
 
     /// Whether a position in [`Bases`] points at a slab, which lies in a cache.
     pub fn is_staged_at(&self, base: usize) -> bool {
-        self.slab.is_some_and(|slab| slab.staged.iter().any(|&it| Bases::of_slot(it) == base))
+        self.slab
+            .is_some_and(|slab| slab.scratch.iter().any(|it| Bases::of_slot(it.buffer) == base))
     }
 
     /// The position in [`Bases`] of the memory that holds a source, and where in that it is.
     pub fn locate(&self, access: &Access, source: &Source) -> Result<(usize, Spot)> {
         let layout = &self.plan.buffers[access.buffer].layout;
         let Some(exchange) = access.exchange.filter(|_| source.region.device != self.device) else {
-            let slab = self.slab.filter(|_| self.is_staged_at(Bases::of_slot(access.buffer)));
-            let stretch = slab.map(|slab| (slab.axis, slab.start..slab.start + slab.len));
+            let stretch = self.slab.and_then(|slab| {
+                let own = slab.scratch.iter().find(|scratch| scratch.buffer == access.buffer)?;
+                Some((own.axis, slab.range.clone()))
+            });
             let spot = Spot::in_stretch(layout, &self.plan.mesh, source, stretch);
             return Ok((Bases::of_slot(access.buffer), spot));
         };
         let channel = &self.channels[exchange];
-        let slice = match (channel.arrival(), self.portion) {
-            (Arrival::Sliced(_), &Portion::Slice(_, slice)) => slice,
-            _ => 0,
-        };
+        let slice = if let Arrival::Sliced(_) = channel.arrival() { self.slice } else { 0 };
         match channel.locate(self.plan, exchange, slice, source) {
             Some((window, spot)) => Ok((self.first_windows[exchange] + window, spot)),
             // Only a table with no cells is read without being received.

@@ -10,9 +10,9 @@ mod route;
 mod wire;
 mod world;
 
-use super::{Channel, Clock, Transport};
 use crate::kernels::Kernels;
 use crate::memory::Pool;
+use crate::transport::{Channel, Clock, Transport};
 use crate::{Error, Ranks, Result, lock};
 use axloom_core::Number;
 use axloom_core::plan::Plan;

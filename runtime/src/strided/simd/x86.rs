@@ -1,14 +1,14 @@
 //! The vectors of AVX2 and AVX-512.
 
 use super::{MOST_LANES, Vector};
-use crate::cpu::strided::Leg;
+use crate::strided::Leg;
 use std::arch::x86_64::*;
 
-pub(in crate::cpu) fn has_avx2() -> bool {
+pub(crate) fn has_avx2() -> bool {
     is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma")
 }
 
-pub(in crate::cpu) fn has_avx512() -> bool {
+pub(crate) fn has_avx512() -> bool {
     is_x86_feature_detected!("avx512f")
 }
 
@@ -35,7 +35,7 @@ macro_rules! vector {
     ) => {
         #[derive(Clone, Copy)]
         #[repr(transparent)]
-        pub(in crate::cpu) struct $name($raw);
+        pub(crate) struct $name($raw);
 
         impl Vector for $name {
             type Real = $real;
@@ -161,7 +161,7 @@ fn first_words(words: usize) -> __m256i {
 
 /// See [`super::transpose`].
 #[target_feature(enable = "avx2")]
-pub(super) unsafe fn transpose<V: Vector>(from: *const u8, to: *mut u8, across: Leg, inner: Leg) {
+pub(crate) unsafe fn transpose<V: Vector>(from: *const u8, to: *mut u8, across: Leg, inner: Leg) {
     for a in (0..across.len).step_by(V::LANES) {
         for i in (0..inner.len).step_by(V::LANES) {
             let from = from.wrapping_offset(a as isize * across.from + i as isize * inner.from);

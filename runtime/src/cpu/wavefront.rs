@@ -1,94 +1,59 @@
-//! Takes a tile through several passes of a stencil while it is in the cache.
+//! Runs the passes of a skewed [`Tiled`] step, tile by tile.
 //!
 //! Each pass covers a little less of a thread's slab than the one before, so that it needs nothing
 //! from outside, and lags a little behind it, so that what it reads is done and what it overwrites
-//! is no longer needed. No cell is computed twice: the rims that this leaves are filled in after.
-
-mod stencil;
+//! is no longer needed. No point is computed twice: the boundaries that this leaves are filled in after.
 
 use super::Cores;
 use super::launch::Calls;
 use crate::cells::{Patch, Point, Tiling, each_point, extents_of};
-use crate::executor::{Map, Pass, Wavefront};
+use crate::device::{Map, Pass, Wavefront};
 use crate::{Result, lock};
 use axloom_core::geometry::held_sides;
-use axloom_core::plan::{BufferId, Step};
-use std::collections::BTreeMap;
+use axloom_core::plan::{CALL_POINTS, Step, TileShape, Tiled};
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
-
-/// What the passes of a batch have in flight should fit this much cache.
-const CACHE_BYTES: u64 = 640 << 10;
-/// Fields that are smaller stay in a cache without help.
-const LEAST_BYTES: u64 = 1 << 20;
-const MOST_PASSES: u64 = 16;
-/// A call should cover about this many points.
-const CALL_POINTS: u64 = 1 << 12;
 
 struct Skewed {
     cores: Arc<Mutex<Cores>>,
     calls: BTreeMap<usize, Calls>,
-    kinds: BTreeMap<BufferId, usize>,
-    trips: u64,
+    depth: u64,
     extents: Point,
     /// How much each pass loses at both ends of each dimension, and lags along it.
     lag: Point,
     tile: Point,
-    /// The first dimension, shared among the threads.
+    /// The first dimension, cut at the seams and shared among the threads.
     slabs: Vec<Range<u64>>,
 }
 
-/// `None` if the loop is no stencil, or wouldn't gain.
 pub(super) fn prepare(
     map: &Map,
-    body: &[Step],
+    tiled: &Tiled,
     cores: &Arc<Mutex<Cores>>,
 ) -> Result<Option<Box<dyn Wavefront>>> {
-    let Some(stencil) = stencil::recognise(map.plan, body) else { return Ok(None) };
-    let extents = extents_of(&held_sides(stencil.domain, &map.plan.mesh, map.device));
-    let (dims, points) = (extents.len(), extents.iter().product::<u64>());
-    if dims == 0 || points * stencil.bytes_per_point <= LEAST_BYTES {
-        return Ok(None);
-    }
-    // Tiles stream along the first dimension. The second is cut too, unless it holds the rows.
-    let is_tiled = |dim: usize| dim == 0 || (dim == 1 && dims > 2);
-    if stencil.launches.iter().any(|(_, launch)| {
-        (0..dims).any(|dim| launch.uncut[dim] && (is_tiled(dim) || !stencil.domain[dim].is_whole()))
-    }) {
-        return Ok(None);
-    }
-    let lags = |dim: usize| is_tiled(dim) || !stencil.domain[dim].is_whole();
-    let lag: Point = (0..dims).map(|dim| if lags(dim) { stencil.reach[dim] } else { 0 }).collect();
+    let sides = held_sides(&tiled.domain, &map.plan.mesh, map.device);
+    let extents = extents_of(&sides);
+    let Some(skew) = tiled.skew.as_ref().filter(|_| !extents.contains(&0)) else { return Ok(None) };
     let threads = (lock(cores).team.members() as u64).min(extents[0]);
-
-    // More passes share one trip through memory, but leave wider rims, which each make their own.
-    let loss =
-        |dim: usize| (lag[dim] * if dim == 0 { threads } else { 1 }) as f64 / extents[dim] as f64;
-    let passes = ((0..dims).map(loss).sum::<f64>().sqrt().recip().ceil() as u64).min(MOST_PASSES);
-    let trips = passes / stencil.launches.len() as u64;
-    if trips < 2 {
+    let TileShape { extents: tile, depth: depth @ 2.. } = tiled.shape(&extents, threads) else {
         return Ok(None);
-    }
-    let mut tile = extents.clone();
-    let in_flight = (passes + 1) * lag[0] + 1;
-    if is_tiled(1) {
-        let row_bytes = in_flight * stencil.bytes_per_point * points / extents[0] / extents[1];
-        tile[1] =
-            (CACHE_BYTES / row_bytes.max(1)).clamp((2 * lag[1]).clamp(1, extents[1]), extents[1]);
-    }
-    tile[0] = (CALL_POINTS / tile[1..].iter().product::<u64>()).max(1);
-
-    let calls = stencil.launches.iter().map(|&(step, launch)| Ok((step, Calls::new(map, launch)?)));
-    let edge = |thread: u64| thread * extents[0] / threads;
+    };
+    let seams = skew.seams.iter().filter_map(|seam| seam.checked_sub(sides[0].start));
+    let edges = (0..=threads).map(|thread| thread * extents[0] / threads).chain(seams);
+    let edges = Vec::from_iter(BTreeSet::from_iter(edges.filter(|&edge| edge <= extents[0])));
+    let calls = tiled.members().filter_map(|(position, step, _)| {
+        let Step::Kernel(launch) = step else { return None };
+        Some(Calls::new(map, launch).map(|calls| (position, calls)))
+    });
     Ok(Some(Box::new(Skewed {
         cores: Arc::clone(cores),
         calls: calls.collect::<Result<_>>()?,
-        kinds: stencil.kinds,
-        slabs: (0..threads).map(|thread| edge(thread)..edge(thread + 1)).collect(),
-        trips,
+        slabs: edges.windows(2).map(|ends| ends[0]..ends[1]).collect(),
+        depth,
         extents,
-        lag,
-        tile,
+        lag: skew.lag.iter().copied().collect(),
+        tile: tile.into_iter().collect(),
     })))
 }
 
@@ -162,17 +127,8 @@ impl Skewed {
 }
 
 impl Wavefront for Skewed {
-    fn trips(&self) -> u64 {
-        self.trips
-    }
-
-    fn is_pass(&self, step: usize) -> bool {
-        self.calls.contains_key(&step)
-    }
-
-    fn are_alike(&self, buffers: [BufferId; 2]) -> bool {
-        let [one, other] = buffers.map(|buffer| self.kinds.get(&buffer));
-        one.is_some() && one == other
+    fn depth(&self) -> u64 {
+        self.depth
     }
 
     unsafe fn run_inside(&self, passes: &[Pass]) -> Result<()> {
@@ -181,7 +137,7 @@ impl Wavefront for Skewed {
         lock(&self.cores).team.share(self.slabs.len(), &run)
     }
 
-    unsafe fn run_rim(&self, layers: Range<usize>, pass: &Pass) -> Result<()> {
+    unsafe fn run_boundary(&self, layers: Range<usize>, pass: &Pass) -> Result<()> {
         lock(&self.cores).team.share(self.slabs.len(), &|_, slab| {
             for rim in self.rim(slab, &layers) {
                 let rows = |dim: usize| (dim + 1 < rim.extents.len()).then_some(1);

@@ -1,16 +1,16 @@
 //! Vectors of floats, for code that is written once and compiled for each instruction set.
 
 #[cfg(target_arch = "x86_64")]
-pub(super) mod x86;
+pub(crate) mod x86;
 
-use super::strided::Leg;
+use super::Leg;
 
 /// The lanes of the widest vector.
-pub(super) const MOST_LANES: usize = 16;
+pub(crate) const MOST_LANES: usize = 16;
 
 /// # Safety
 /// Every method needs a CPU with the type's instructions, and valid memory for the lanes it touches.
-pub(super) trait Vector: Copy + 'static {
+pub(crate) trait Vector: Copy + 'static {
     type Real: rustfft::FftNum;
     const LANES: usize;
 
@@ -49,7 +49,7 @@ pub(super) trait Vector: Copy + 'static {
 
 /// Asks for a line to be brought near, though not into the first cache. Any address will do.
 #[inline(always)]
-pub(super) fn prefetch(address: *const u8) {
+pub(crate) fn prefetch(address: *const u8) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: a prefetch never faults.
     unsafe {
@@ -58,7 +58,7 @@ pub(super) fn prefetch(address: *const u8) {
 }
 
 /// Orders what was streamed before any later store.
-pub(super) fn fence() {
+pub(crate) fn fence() {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: every x86-64 CPU has it.
     unsafe {
@@ -71,7 +71,7 @@ pub(super) fn fence() {
 ///
 /// # Safety
 /// Both planes must be valid for elements of `width` bytes, and disjoint.
-pub(super) unsafe fn transpose(
+pub(crate) unsafe fn transpose(
     width: usize,
     from: *const u8,
     to: *mut u8,

@@ -293,11 +293,14 @@ impl<'p> Planner<'p> {
         roots.sort();
         roots.dedup();
         let (effort, kernels) = (self.efforts[value], roots.len() as f64);
-        let again = (evaluations - 1.0) * effort.operations * cost::OPERATION
-            + (kernels.min(evaluations) - 1.0).max(0.0) * effort.bytes * cost::BYTE;
+        let again = (evaluations - 1.0) * effort.operations * self.placed.target.operation_seconds
+            + (kernels.min(evaluations) - 1.0).max(0.0)
+                * effort.bytes
+                * self.placed.target.byte_seconds;
         // Code that is repeated costs time to compile, however few cells it runs on.
         let is_long = effort.operations > 4.0 * CHEAP_WORK * self.placed.cells(cuts);
-        let storing = cost::STEP + (1.0 + kernels) * self.stored_bytes(value) * cost::BYTE;
+        let storing = self.placed.target.launch_seconds
+            + (1.0 + kernels) * self.stored_bytes(value) * self.placed.target.byte_seconds;
         again > storing || (is_long && kernels > 1.0)
     }
 }

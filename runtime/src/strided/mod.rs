@@ -1,6 +1,8 @@
 //! Copies boxes of strided memory.
 
-use super::simd;
+mod fold;
+pub(crate) mod simd;
+
 use axloom_core::{DType, Scalar};
 use smallvec::SmallVec;
 
@@ -9,7 +11,7 @@ const SQUARE: usize = 32;
 
 /// One loop of a move. Strides are in bytes.
 #[derive(Clone, Copy)]
-pub(super) struct Leg {
+pub(crate) struct Leg {
     pub len: usize,
     pub from: isize,
     pub to: isize,
@@ -49,7 +51,7 @@ impl Move {
     }
 
     /// Visits the start of each innermost row.
-    pub(super) fn rows(mut self, mut row: impl FnMut(*const u8, *mut u8, Leg)) {
+    pub(crate) fn rows(mut self, mut row: impl FnMut(*const u8, *mut u8, Leg)) {
         let inner = self.legs.pop().expect("a move has a leg");
         each_start(self.from, self.to, &self.legs, &mut |from, to| row(from, to, inner));
     }
@@ -146,7 +148,7 @@ unsafe fn transpose<T: Copy>(from: *const u8, to: *mut u8, across: Leg, inner: L
 ///
 /// # Safety
 /// The box must be valid for the value's dtype.
-pub(super) unsafe fn fill(value: Scalar, to: (*mut u8, &[i64]), extents: &[u64]) {
+pub(crate) unsafe fn fill(value: Scalar, to: (*mut u8, &[i64]), extents: &[u64]) {
     let ((re, im), whole) = (value.parts(), value.as_int().unwrap_or(0));
     let mut bytes = [0; 16];
     let mut put = |at: usize, part: &[u8]| bytes[at..at + part.len()].copy_from_slice(part);

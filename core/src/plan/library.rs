@@ -1,0 +1,212 @@
+//! Steps that hand their work to a routine of the runtime, or of a vendor, instead of to a kernel.
+//!
+//! Each routine has an arm in each `match` of this file. That is all that the schedule, the verifier,
+//! the geometry and the reports know of it.
+
+use super::{Access, Buffer, BufferId, Coord, Domain, Mode, Plan, Site};
+use crate::Cut;
+use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
+use std::fmt;
+
+/// A kind of 1-D Fourier transform, with NumPy's sign and scaling.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum FftKind {
+    Forward,
+    Inverse,
+    /// From `n` reals to `n / 2 + 1` modes.
+    RealForward,
+    /// From `n / 2 + 1` modes to `n` reals. It ignores the imaginary part of the first mode, and
+    /// that of the last if `n` is even.
+    RealInverse,
+}
+
+impl fmt::Display for FftKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(["fft", "ifft", "rfft", "irfft"][*self as usize])
+    }
+}
+
+/// Dimensions in the order in which to transform them, each at most once. Only the first may be
+/// `RealForward`, and only the last `RealInverse`.
+pub type Stages = SmallVec<[(usize, FftKind); 3]>;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Routine {
+    /// Fourier transforms from a source to a target, whose axes are the dimensions. A transformed
+    /// dimension is whole, and runs over the source's size. The source may have any memory order, and
+    /// with an exchange any layout without parts.
+    Fft(Stages),
+    /// `target = Σ left · right`, over the dimensions that the target lacks, in one float or complex
+    /// dtype. Each coordinate has at most one term, with a positive factor. At least two of the
+    /// operands use each dimension.
+    Product,
+}
+
+/// A routine, applied to buffers.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct LibraryCall {
+    pub routine: Routine,
+    pub domain: Domain,
+    /// What it reads, and then what it writes. It fills the whole block of each of those.
+    pub accesses: Vec<Access>,
+    pub site: Site,
+}
+
+impl LibraryCall {
+    /// What reports call it, such as `fft z`.
+    pub fn describe(&self, plan: &Plan) -> String {
+        let target = self.accesses.last().and_then(|target| plan.buffers.get(target.buffer));
+        let axes = target.map(Buffer::written_axes).unwrap_or_default();
+        let name = |dim: usize| axes.get(dim).map_or("_", String::as_str);
+        match &self.routine {
+            Routine::Fft(stages) => {
+                Vec::from_iter(stages.iter().map(|&(dim, kind)| format!("{kind} {}", name(dim))))
+                    .join(", ")
+            }
+            Routine::Product => "matrix product".to_owned(),
+        }
+    }
+
+    /// Whether it does the same if it is run on parts of a dimension in turn.
+    pub fn may_cut(&self, dim: usize) -> bool {
+        match &self.routine {
+            Routine::Fft(stages) => stages.iter().all(|stage| stage.0 != dim),
+            Routine::Product => self.accesses[2].coords.contains(&Coord::along(dim)),
+        }
+    }
+
+    /// Whether the bits of its result are the same however it is cut.
+    pub fn is_exact_in_parts(&self) -> bool {
+        match self.routine {
+            Routine::Fft(_) => true,
+            Routine::Product => false,
+        }
+    }
+
+    /// Whether a result may take the storage of an operand that has its dtype, order and layout.
+    pub fn works_in_place(&self) -> bool {
+        match self.routine {
+            Routine::Fft(_) => true,
+            Routine::Product => false,
+        }
+    }
+
+    /// Roughly how many simple operations it spends on each point of its domain.
+    pub fn work(&self) -> f64 {
+        let levels = |dim: usize| (self.domain[dim].size.max(1) as f64).log2() + 1.0;
+        match &self.routine {
+            Routine::Fft(stages) => stages.iter().map(|stage| 4.0 * levels(stage.0)).sum(),
+            Routine::Product => 0.75,
+        }
+    }
+
+    /// Checks what the routine relies on. The accesses are known to name buffers and dimensions.
+    pub(super) fn verify(&self, plan: &Plan) -> Result<(), String> {
+        let modes = Vec::from_iter(self.accesses.iter().map(|access| access.mode));
+        match (&self.routine, &modes[..]) {
+            (Routine::Fft(_), [Mode::Read, Mode::Write]) => self.verify_fft(plan),
+            (Routine::Product, [Mode::Read, Mode::Read, Mode::Write]) => self.verify_product(plan),
+            (routine, _) => {
+                Err(format!("{routine:?} doesn't take operands in the modes {modes:?}"))
+            }
+        }
+    }
+
+    fn verify_fft(&self, plan: &Plan) -> Result<(), String> {
+        let transform = self.transform().expect("the routine is an FFT");
+        let Transform { source, target, stages } = &transform;
+        let (from, to) = (&plan.buffers[source.buffer], &plan.buffers[*target]);
+        let (mut sizes, mut dtype) = (super::verify::source_sizes(source, from, to)?, from.dtype);
+        require!(!stages.is_empty(), "a transform has no stage");
+        for (index, &(axis, kind)) in stages.iter().enumerate() {
+            let cut = to.layout.cuts.get(axis).ok_or(format!("b{target} has no axis {axis}"))?;
+            let name = &to.axes[axis];
+            require!(plan.mesh.extent(&cut.mesh) == 1, "`{name}` is transformed while split");
+            require!(stages[..index].iter().all(|stage| stage.0 != axis), "`{name}` is done twice");
+            let takes_reals = kind == FftKind::RealForward;
+            let fits =
+                if takes_reals { dtype.is_float() && index == 0 } else { dtype.is_complex() };
+            require!(fits, "{kind} of `{name}` is given {dtype}");
+            dtype = if kind == FftKind::RealInverse { dtype.real() } else { dtype.complex() };
+            match kind {
+                FftKind::RealForward => sizes[axis] = sizes[axis] / 2 + 1,
+                FftKind::RealInverse if sizes[axis] == cut.size / 2 + 1 => sizes[axis] = cut.size,
+                FftKind::RealInverse => {
+                    return Err(format!("`{name}` has the wrong number of modes"));
+                }
+                FftKind::Forward | FftKind::Inverse => {}
+            }
+        }
+        require!(dtype == to.dtype, "the transform gives {dtype}, but b{target} is {}", to.dtype);
+        let fits = to.layout.cuts.iter().map(|cut| cut.size).eq(sizes);
+        require!(fits, "the transform gives other sizes than b{target} has");
+        require!(
+            transform.into_call(plan, self.site.clone()) == *self,
+            "the domain isn't the source's"
+        );
+        Ok(())
+    }
+
+    fn verify_product(&self, plan: &Plan) -> Result<(), String> {
+        require!(self.domain.iter().all(|cut| cut.halo.is_none()), "the domain has a halo");
+        let dtype = plan.buffers[self.accesses[2].buffer].dtype;
+        require!(dtype.is_inexact(), "a contraction is in {dtype}");
+        let is_simple = |coord: &Coord| match coord {
+            Coord::Affine { terms, .. } => matches!(terms[..], [] | [(_, 1..)]),
+            Coord::Indexed => false,
+        };
+        for Access { buffer, coords, .. } in &self.accesses {
+            let own = plan.buffers[*buffer].dtype;
+            require!(own == dtype, "b{buffer} is {own}, in a contraction of {dtype}");
+            require!(coords.iter().all(is_simple), "b{buffer} has a coordinate unfit to contract");
+        }
+        Ok(())
+    }
+
+    /// Its operands by name, if it is an FFT.
+    pub fn transform(&self) -> Option<Transform> {
+        let (Routine::Fft(stages), [source, target]) = (&self.routine, &self.accesses[..]) else {
+            return None;
+        };
+        Some(Transform { source: source.clone(), target: target.buffer, stages: stages.clone() })
+    }
+}
+
+/// The operands of [`Routine::Fft`].
+#[derive(Clone, Debug, PartialEq)]
+pub struct Transform {
+    pub source: Access,
+    pub target: BufferId,
+    pub stages: Stages,
+}
+
+impl Transform {
+    /// The box of the source that it reads, along the target's axes.
+    pub fn domain(&self, plan: &Plan) -> Domain {
+        let mut domain = Domain::from(&plan.buffers[self.target].layout.cuts[..]);
+        for (coord, cut) in
+            self.source.coords.iter().zip(&plan.buffers[self.source.buffer].layout.cuts)
+        {
+            let is_transformed = |dim: &usize| self.stages.iter().any(|stage| stage.0 == *dim);
+            // A transform to no points reads nothing.
+            if let Some(dim) =
+                coord.dimension().filter(is_transformed).filter(|&dim| domain[dim].size > 0)
+            {
+                domain[dim] = Cut::whole(cut.size);
+            }
+        }
+        domain
+    }
+
+    pub fn into_call(self, plan: &Plan, site: Site) -> LibraryCall {
+        let domain = self.domain(plan);
+        let target = Access { mode: Mode::Write, ..Access::whole(self.target, domain.len()) };
+        LibraryCall {
+            routine: Routine::Fft(self.stages),
+            domain,
+            accesses: vec![self.source, target],
+            site,
+        }
+    }
+}

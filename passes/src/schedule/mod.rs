@@ -1,0 +1,111 @@
+//! Decides what shares a trip through memory, and what overlaps with an exchange.
+//!
+//! The first two passes work on the placed program. The others work on its steps, whose accesses are
+//! affine in their loops, so that whether two steps can share a loop or a tile is a comparison.
+
+mod fusion;
+mod merge;
+mod overlap;
+mod price;
+mod recurrence;
+mod skew;
+mod slabs;
+mod transforms;
+
+pub use fusion::{Fusion, MOST_UNROLLED, is_short};
+pub use price::seconds;
+pub use transforms::join_transforms;
+
+use crate::Target;
+use crate::lower::Lowered;
+use axloom_core::kernel::Kernel;
+use axloom_core::peak_bytes;
+use axloom_core::plan::{BufferId, Plan, Site, Step, TilingDecision};
+
+/// How far the schedule may move steps. Each move may lengthen the life of a buffer.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Freedom {
+    /// Steps stay as they were lowered, and only loops are skewed.
+    None,
+    /// Neighbours may be joined.
+    Neighbours,
+    /// A kernel may also move past other kernels to join one.
+    Kernels,
+}
+
+/// The boldest schedule that holds no more memory than the plain one, but for a small margin.
+pub fn schedule(lowered: &Lowered, target: &Target, limit: Option<u64>) -> (Plan, Vec<Kernel>) {
+    let peak = |plan: &Plan| peak_bytes(plan, plan.mesh.devices() - 1);
+    let plain = apply(lowered.clone(), target, Freedom::None);
+    let least = peak(&plain.0);
+    let most = least.saturating_add(if limit.is_some() { 0 } else { least / 64 });
+    let bolder = [Freedom::Kernels, Freedom::Neighbours].into_iter();
+    let mut bolder = bolder.map(|freedom| apply(lowered.clone(), target, freedom));
+    bolder.find(|(plan, _)| peak(plan) <= most).unwrap_or(plain)
+}
+
+fn apply(mut lowered: Lowered, target: &Target, freedom: Freedom) -> (Plan, Vec<Kernel>) {
+    if freedom > Freedom::None {
+        merge::merge_kernels(&mut lowered, target, freedom);
+        recurrence::move_loops_into_kernels(&mut lowered, target);
+    }
+    let (mut plan, kernels) = lowered.number_kernels();
+    slabs::tile_chains(&mut plan, target, freedom);
+    crate::lower::add_lifetimes(&mut plan);
+    skew::tile_loops(&mut plan, target, &kernels);
+    overlap::plan_overlap(&mut plan, target);
+    (plan, kernels)
+}
+
+/// Changes each list of a plan's steps, the inner ones first. The plan has no steps meanwhile.
+fn each_list(steps: &mut Vec<Step>, change: &mut impl FnMut(&mut Vec<Step>)) {
+    steps.iter_mut().flat_map(Step::bodies_mut).for_each(|body| each_list(body, change));
+    change(steps);
+}
+
+/// The buffers that a step, or one inside it, fills or changes.
+fn changed_by(step: &Step) -> Vec<BufferId> {
+    let of = |step: &Step| match *step {
+        Step::Share { to: buffer, .. } | Step::Own(buffer) => [buffer][..].into(),
+        _ => step.written(),
+    };
+    step.all().into_iter().flat_map(of).collect()
+}
+
+/// The buffers whose contents a step, or one inside it, may use.
+fn used_by(step: &Step) -> Vec<BufferId> {
+    let of = |step: &Step| {
+        let reads = step.accesses().iter().filter(|it| !step.written().contains(&it.buffer));
+        let other = match *step {
+            Step::Share { from: buffer, .. }
+            | Step::Own(buffer)
+            | Step::Branch { condition: buffer, .. } => Some(buffer),
+            Step::Loop { trips: axloom_core::plan::Trips::While(condition), .. } => Some(condition),
+            _ => None,
+        };
+        Vec::from_iter(reads.map(|access| access.buffer).chain(other))
+    };
+    step.all().into_iter().flat_map(of).collect()
+}
+
+/// For each buffer, how many steps use it, where a result counts as one.
+fn use_counts(plan: &Plan) -> Vec<u32> {
+    let mut counts = vec![0; plan.buffers.len()];
+    let steps = plan.steps.iter().flat_map(Step::all);
+    for step in steps.filter(|step| !matches!(step, Step::Loop { .. })) {
+        let mut used = if let Step::Branch { condition, .. } = *step {
+            vec![condition]
+        } else {
+            used_by(step)
+        };
+        used.sort_unstable();
+        used.dedup();
+        used.into_iter().for_each(|buffer| counts[buffer] += 1);
+    }
+    plan.results.iter().for_each(|port| counts[port.buffer] += 1);
+    counts
+}
+
+fn declined(steps: String, site: &Site, reason: impl Into<String>) -> TilingDecision {
+    TilingDecision { steps, site: site.clone(), outcome: Err(reason.into()) }
+}

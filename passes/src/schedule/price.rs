@@ -1,0 +1,110 @@
+//! The predicted time of steps, on the last device, which has the longest blocks.
+
+use crate::Target;
+use axloom_core::Cut;
+use axloom_core::geometry::held_sides;
+use axloom_core::plan::{Access, BufferId, Coord, Phase, Plan, Step, Tiled, Trips};
+use std::collections::BTreeMap;
+
+pub fn points(plan: &Plan, domain: &[Cut]) -> f64 {
+    held_sides(domain, &plan.mesh, plan.mesh.devices() - 1)
+        .iter()
+        .map(|side| side.len as f64)
+        .product()
+}
+
+pub fn bytes(plan: &Plan, buffer: BufferId) -> f64 {
+    plan.buffers[buffer].bytes(&plan.mesh, plan.mesh.devices() - 1) as f64
+}
+
+/// The bytes that an access touches, were it the step's only one to its buffer.
+pub fn footprint(plan: &Plan, access: &Access, domain: &[Cut]) -> f64 {
+    let moves = |&dim: &usize| access.coords.iter().any(|coord: &Coord| coord.depends_on(dim));
+    let dims = Vec::from_iter((0..domain.len()).filter(moves).map(|dim| domain[dim].clone()));
+    points(plan, &dims) * plan.buffers[access.buffer].dtype.bytes() as f64
+}
+
+/// The bytes of each buffer that one step moves. Neighbouring reads of a stencil count once.
+pub fn traffic(plan: &Plan, step: &Step) -> BTreeMap<BufferId, f64> {
+    let mut moved = BTreeMap::from_iter(step.written().into_iter().map(|buffer| (buffer, 0.0)));
+    let Some(domain) = step.domain() else {
+        let filled: f64 = moved.keys().map(|&buffer| bytes(plan, buffer)).sum();
+        moved.extend(step.accesses().iter().map(|source| (source.buffer, 0.0)));
+        moved.values_mut().for_each(|bytes| *bytes = filled);
+        return moved;
+    };
+    for access in step.accesses() {
+        let (own, total) =
+            (footprint(plan, access, domain), moved.entry(access.buffer).or_default());
+        let most = if access.exchange.is_some() {
+            own.max(bytes(plan, access.buffer))
+        } else {
+            bytes(plan, access.buffer)
+        };
+        *total = (*total + own).min(most);
+    }
+    moved
+}
+
+fn arithmetic(plan: &Plan, target: &Target, step: &Step) -> f64 {
+    let work = match step {
+        Step::Kernel(launch) => f64::from(launch.work),
+        Step::Library(call) => call.work(),
+        _ => 0.0,
+    };
+    step.domain().map_or(0.0, |domain| points(plan, domain) * work * target.operation_seconds)
+}
+
+/// The time of one run of some steps. A `while` counts as one iteration, and a branch as its slower side.
+pub fn seconds(plan: &Plan, target: &Target, steps: &[Step]) -> f64 {
+    let of = |step: &Step| match step {
+        Step::Fetch(exchange) => plan.exchanges[*exchange].seconds,
+        Step::Clear(_) | Step::Copy { .. } | Step::Kernel(_) | Step::Library(_) => {
+            let moved: f64 = traffic(plan, step).values().sum();
+            target.launch_seconds + moved * target.byte_seconds + arithmetic(plan, target, step)
+        }
+        Step::Tiled(tiled) => tiled_seconds(plan, target, tiled),
+        Step::Loop { trips, body } => iterations(*trips) * seconds(plan, target, body),
+        _ => step.bodies().map(|side| seconds(plan, target, side)).fold(0.0, f64::max),
+    };
+    steps.iter().map(of).sum()
+}
+
+pub fn iterations(trips: Trips) -> f64 {
+    if let Trips::Fixed(count) = trips { count as f64 } else { 1.0 }
+}
+
+pub fn tiled_seconds(plan: &Plan, target: &Target, tiled: &Tiled) -> f64 {
+    let extents = tiled.extents(plan, plan.mesh.devices() - 1);
+    let shape = tiled.shape(&extents, 1);
+    let tiles: f64 =
+        extents.iter().zip(&shape.extents).map(|(all, own)| all.div_ceil(*own) as f64).product();
+    let (mut time, mut moved) = (0.0, BTreeMap::<BufferId, f64>::new());
+    for (step, phase) in tiled.body.iter().zip(&tiled.phases) {
+        let Phase::Tile(dims) = phase else {
+            time += seconds(plan, target, std::slice::from_ref(step));
+            continue;
+        };
+        time += tiles * target.launch_seconds + arithmetic(plan, target, step);
+        for (buffer, bytes) in traffic(plan, step).into_iter().filter(|it| !tiled.is_scratch(it.0))
+        {
+            let mut own = step.accesses().iter().filter(|access| access.buffer == buffer);
+            // Each tile reads again what lacks its dimension. A product even packs that again.
+            let is_repeated =
+                !own.any(|it| it.coords.iter().any(|coord| coord.depends_on(dims[0])));
+            let stays = bytes <= target.cache_bytes as f64 / 4.0 && matches!(step, Step::Kernel(_));
+            let total = moved.entry(buffer).or_default();
+            *total = total.max(if is_repeated && !stays { bytes * tiles } else { bytes });
+        }
+    }
+    let memory = moved.values().sum::<f64>() * target.byte_seconds;
+    let Some(skew) = &tiled.skew else { return time + memory };
+    // The boundary layers grow with each pass, and make their own trips through memory.
+    let passes = (shape.depth * tiled.members().count() as u64) as f64;
+    let widths = skew.lag.iter().zip(&extents).map(|(lag, extent)| *lag as f64 / *extent as f64);
+    let seams = (skew.seams.len() as u64 * skew.lag[0]) as f64 / extents[0] as f64;
+    let boundary = ((passes + 1.0) * (widths.sum::<f64>() + seams)).min(1.0);
+    let depth =
+        if let Trips::Fixed(count) = skew.trips { shape.depth.min(count) } else { shape.depth };
+    iterations(skew.trips) * (time + memory * (boundary + (1.0 - boundary) / depth as f64))
+}

@@ -1,0 +1,108 @@
+//! Moves a loop whose points never read each other into its kernels, where it carries registers.
+
+use super::{each_list, price};
+use crate::Target;
+use crate::lower::{Draft, Lowered};
+use axloom_core::kernel::Role;
+use axloom_core::plan::{BufferId, Domain, Launch, Mode, Plan, Step, Trips};
+
+/// A launch should end within about this time, so that a call can still be stopped between steps.
+const LAUNCH_SECONDS: f64 = 0.05;
+/// With fewer iterations in a launch, it would mostly wait for memory.
+const LEAST_ITERATIONS: u64 = 64;
+/// How far below its limit a divisor of the number of iterations is looked for.
+const DIVISORS_TRIED: u64 = 1 << 16;
+/// A scalar operation takes as long as so many in vectors.
+const SCALAR_POINTS: f64 = 32.0;
+
+pub fn move_loops_into_kernels(Lowered { plan, drafts }: &mut Lowered, target: &Target) {
+    let mut steps = std::mem::take(&mut plan.steps);
+    each_list(&mut steps, &mut |list| {
+        for step in list {
+            if let Step::Loop { trips, body } = step
+                && let Some(moved) = moved(plan, target, drafts, *trips, body)
+            {
+                (*trips, *body) = moved;
+            }
+        }
+    });
+    plan.steps = steps;
+}
+
+/// The same loop, with several iterations in each run of its body.
+fn moved(
+    plan: &Plan,
+    target: &Target,
+    drafts: &mut Vec<Draft>,
+    trips: Trips,
+    body: &[Step],
+) -> Option<(Trips, Vec<Step>)> {
+    let (mut launches, mut carried) = (Vec::<&Launch>::new(), Vec::<(BufferId, BufferId)>::new());
+    for step in body {
+        match step {
+            Step::Kernel(launch) if carried.is_empty() && is_pointwise(launch) => {
+                launches.push(launch)
+            }
+            &Step::Share { from, to } if launches.iter().any(|it| writes(it, from)) => {
+                carried.push((to, from))
+            }
+            _ => return None,
+        }
+    }
+    let cost = |launch: &&Launch| {
+        price::points(plan, &launch.domain).max(SCALAR_POINTS) * f64::from(launch.work)
+    };
+    let seconds = launches.iter().map(cost).sum::<f64>() * target.operation_seconds;
+    let most = ((LAUNCH_SECONDS / seconds) as u64).clamp(LEAST_ITERATIONS, u32::MAX.into());
+    let (outer, iterations, condition) = match trips {
+        Trips::Fixed(..2) => return None,
+        Trips::Fixed(count) => {
+            let mut tried =
+                (LEAST_ITERATIONS / 4..=most.min(count)).rev().take(DIVISORS_TRIED as usize);
+            let inner = tried.find(|&inner| count.is_multiple_of(inner)).unwrap_or(count);
+            (Trips::Fixed(count / inner), inner, None)
+        }
+        Trips::While(condition) => (trips, most, Some(condition)),
+    };
+
+    // Each domain gets one kernel, which also works out the scalars that it needs.
+    let mut domains = Vec::<&Domain>::new();
+    for launch in launches.iter().filter(|it| carried.iter().any(|&(_, from)| writes(it, from))) {
+        if !domains.contains(&&launch.domain) {
+            domains.push(&launch.domain);
+        }
+    }
+    let changed = |buffer| {
+        launches.iter().any(|it| writes(it, buffer)) || carried.iter().any(|it| it.0 == buffer)
+    };
+    let looped = domains.into_iter().map(|domain| {
+        let own = launches.iter().filter(|it| it.domain == *domain || it.domain.is_empty());
+        let loops = domain.iter().map(|cut| (cut.clone(), Role::Parallel)).collect();
+        let joined =
+            Draft::joined(&Vec::from_iter(own.map(|it| &drafts[it.kernel])), loops, false)?;
+        let is_output =
+            |buffer| launches.iter().any(|it| it.domain == *domain && writes(it, buffer));
+        joined.repeated(&carried, iterations, condition, is_output, changed)
+    });
+    let looped = looped.collect::<Option<Vec<_>>>().filter(|looped| !looped.is_empty())?;
+    let kernels = looped.into_iter().map(|draft| {
+        let launch = draft.finish(plan, drafts.len()).1;
+        drafts.push(draft);
+        Step::Kernel(launch)
+    });
+    let shares = carried.iter().map(|&(to, from)| Step::Share { from, to });
+    Some((outer, kernels.chain(shares).collect()))
+}
+
+fn is_pointwise(launch: &Launch) -> bool {
+    launch.checks.is_empty()
+        && launch.roles.iter().all(|role| *role == Role::Parallel)
+        && launch
+            .accesses
+            .iter()
+            .all(|it| it.exchange.is_none() && matches!(it.mode, Mode::Read | Mode::Write))
+}
+
+fn writes(launch: &Launch, buffer: BufferId) -> bool {
+    launch.accesses.iter().any(|access| access.buffer == buffer && access.mode == Mode::Write)
+}

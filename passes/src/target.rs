@@ -1,0 +1,95 @@
+//! The machine that a plan is made for.
+//!
+//! A target comes from the back end and the caller's flags, and never from the machine that
+//! compiles. So every process of a job reaches the same plan, and so does a build ahead of time.
+
+/// The connection between neighbours along one mesh axis.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Link {
+    /// In bytes a second.
+    pub bandwidth: f64,
+    /// In seconds.
+    pub latency: f64,
+}
+
+/// What one device can do, how fast it does it, and how the devices are joined.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Target {
+    /// The seconds for each byte that a pass over memory reads or writes.
+    pub byte_seconds: f64,
+    /// The seconds for one simple operation on one element, in vectorised code.
+    pub operation_seconds: f64,
+    /// The seconds for one multiply-add in a matrix product.
+    pub multiply_add_seconds: f64,
+    /// The seconds for starting any step.
+    pub launch_seconds: f64,
+    /// The single-precision elements in a vector.
+    pub lanes: u64,
+    /// The size of a core's first-level cache, within which strides hardly matter.
+    pub l1_bytes: u64,
+    /// The size of the cache that a core has to itself, for which tiles are cut.
+    pub cache_bytes: u64,
+    /// The link of each mesh axis, as far as they are given.
+    pub links: Vec<Link>,
+    /// The link of any other mesh axis.
+    pub default_link: Link,
+    /// Whether a library takes an FFT's axes all at once, whatever their sizes.
+    pub whole_transforms: bool,
+    /// Whether a kernel wraps and pads along whole axes by itself, rather than being called once for
+    /// each piece of its box.
+    pub edges_in_kernels: bool,
+    /// Whether the device runs tiled steps.
+    pub tiled_steps: bool,
+    /// Whether a kernel can sweep a row again after reducing it.
+    pub row_kernels: bool,
+}
+
+impl Target {
+    /// Each device is a core of a recent x86-64 CPU, and they share memory.
+    pub fn cpu() -> Target {
+        Target {
+            byte_seconds: 1e-10,
+            operation_seconds: 4e-11,
+            multiply_add_seconds: 3e-11,
+            launch_seconds: 1e-7,
+            lanes: 8,
+            l1_bytes: 32 << 10,
+            cache_bytes: 1 << 20,
+            links: Vec::new(),
+            default_link: Link { bandwidth: 1e10, latency: 2e-6 },
+            whole_transforms: false,
+            edges_in_kernels: false,
+            tiled_steps: true,
+            row_kernels: true,
+        }
+    }
+
+    /// Each device is a GPU with 2 TB/s of memory, and NCCL joins them on one host.
+    ///
+    /// The other rates stand to that of memory as a CPU's do, and are not measured. A real launch
+    /// takes microseconds.
+    pub fn gpu() -> Target {
+        Target {
+            byte_seconds: 5e-13,
+            operation_seconds: 2e-13,
+            multiply_add_seconds: 1.5e-13,
+            launch_seconds: 5e-10,
+            default_link: Link { bandwidth: 1e11, latency: 1e-5 },
+            whole_transforms: true,
+            edges_in_kernels: true,
+            tiled_steps: false,
+            row_kernels: false,
+            ..Target::cpu()
+        }
+    }
+
+    pub(crate) fn link(&self, axis: u8) -> Link {
+        self.links.get(usize::from(axis)).copied().unwrap_or(self.default_link)
+    }
+}
+
+impl Default for Target {
+    fn default() -> Target {
+        Target::cpu()
+    }
+}
