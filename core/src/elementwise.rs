@@ -73,6 +73,17 @@ pub enum Elementwise {
 }
 
 impl Elementwise {
+    /// Whether it leaves all values of a dtype as they are, so that generic code may apply it.
+    pub fn keeps(self, dtype: DType) -> bool {
+        use Elementwise::*;
+        match self {
+            Floor | Ceil | Round => dtype.is_integer(),
+            Real | Conj => dtype.is_integer() || dtype.is_float(),
+            Cast(to) => to == dtype,
+            _ => false,
+        }
+    }
+
     /// Roughly how many simple operations it takes on real operands. The planner and the code
     /// generator both go by this table.
     pub fn work(self) -> u32 {

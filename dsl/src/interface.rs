@@ -1,7 +1,8 @@
 //! What a program offers to its callers, and what they give it.
 
-use crate::{Diagnostics, Span, ir};
+use crate::{Diagnostics, Span};
 use axloom_core::{DType, MeshShape};
+use axloom_ir as ir;
 use std::collections::BTreeMap;
 
 /// What turns an entry point into one function of the global IR.

@@ -1,13 +1,9 @@
-//! The axloom language: syntax, checking, the global IR, gradients and the reference interpreter.
+//! The axloom language: its syntax, its checks, and its elaboration to the global IR.
 //!
 //! This crate is internal to axloom. Its interface may change in any release.
 
-pub mod interpret;
-pub mod ir;
+#![forbid(unsafe_code)]
 
-mod autodiff;
-mod build;
-mod complex;
 mod diagnostic;
 mod elaborate;
 mod interface;

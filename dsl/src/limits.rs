@@ -13,7 +13,7 @@ pub const EXPRESSION_DEPTH: usize = 8192;
 /// Loops and run-time branches inside one another, counted through helper calls.
 pub const CONTROL_DEPTH: usize = 32;
 /// Operations of an entry point, with its helpers inlined and its gradients expanded.
-pub const OPERATIONS: usize = 250_000;
+pub const OPERATIONS: usize = axloom_ir::MOST_OPERATIONS;
 /// Expressions that are evaluated to check a program, or to expand an entry point.
 pub const EXPRESSIONS: usize = 2_000_000;
 /// Items between one pair of brackets: arguments, fields and the like.

@@ -1,12 +1,12 @@
 //! A checked program.
 
 use crate::diagnostic::{Diagnostic, fault};
-use crate::ir::list;
 use crate::load::{self, Loader};
 use crate::source::SourceMap;
 use crate::syntax::ast::{FnDef, Module, Name, NamedType, StructDef, Type};
 use crate::*;
 use axloom_core::DType;
+use axloom_ir::list;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
@@ -131,8 +131,30 @@ impl Program {
         self.entries.iter().find(|entry| entry.name == name)
     }
 
-    /// Binds the sizes of an entry point, inlines its helpers and expands its gradients.
+    /// Binds the sizes of an entry point, inlines its helpers and expands its derivatives.
     pub fn instantiate(&self, name: &str, bindings: &Bindings) -> Result<Instance, Diagnostics> {
+        let (function, warnings) = self.with_entry(name, |function| {
+            elaborate::instantiate(&self.module, &self.map, function, bindings)
+        })?;
+        Ok(Instance { function, warnings: Diagnostics::new(warnings, &self.map) })
+    }
+
+    /// The text of an entry point with its sizes bound, while its calls and derivatives are still ops.
+    pub fn elaborated(&self, name: &str, bindings: &Bindings) -> Result<String, Diagnostics> {
+        self.with_entry(name, |function| {
+            let function = elaborate::elaborated(&self.module, &self.map, function, bindings)?;
+            function.verify().map_err(|why| {
+                format!("internal error: the elaborated program is malformed: {why}")
+            })?;
+            Ok(function.to_string())
+        })
+    }
+
+    fn with_entry<T: Send>(
+        &self,
+        name: &str,
+        work: impl FnOnce(&FnDef) -> diagnostic::Result<T> + Send,
+    ) -> Result<T, Diagnostics> {
         let Some(function) = self.module.functions.get(name).filter(|function| function.public)
         else {
             let names = || self.entries.iter().map(|entry| entry.name.as_str());
@@ -140,12 +162,7 @@ impl Program {
             return Err(alone(fault.note(format!("its entry points are [{}]", list(names())))));
         };
         on_deep_stack(|| {
-            match elaborate::instantiate(&self.module, &self.map, function, bindings) {
-                Ok((function, warnings)) => {
-                    Ok(Instance { function, warnings: Diagnostics::new(warnings, &self.map) })
-                }
-                Err(error) => Err(Diagnostics::new(error.into_iter().collect(), &self.map)),
-            }
+            work(function).map_err(|error| Diagnostics::new(error.into_iter().collect(), &self.map))
         })
     }
 }

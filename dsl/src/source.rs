@@ -1,6 +1,7 @@
 //! A program's text, and places in it.
 
 use axloom_core::plan::Site;
+pub use axloom_ir::diagnostic::Span;
 use std::sync::Arc;
 
 /// One file of a program. A macro's text keeps the lines and columns of its tokens.
@@ -14,21 +15,6 @@ pub struct SourceFile {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Sources {
     pub files: Vec<SourceFile>,
-}
-
-/// A range of bytes in one of a program's files.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Span {
-    pub(crate) file: u32,
-    pub(crate) start: u32,
-    pub(crate) end: u32,
-}
-
-impl Span {
-    /// From the start of this one to the end of a later one.
-    pub(crate) fn to(self, last: Span) -> Span {
-        Span { end: last.end.max(self.end), ..self }
-    }
 }
 
 /// Finds the lines of spans.

@@ -1,9 +1,10 @@
 //! Values that are worked out at compile time.
 
 use crate::diagnostic::{Result, bail, fault};
-use crate::{ConstKind, ConstValue, Span, complex};
+use crate::{ConstKind, ConstValue, Span};
 use axloom_core::Elementwise::{self, *};
 use axloom_core::{DType, Scalar};
+use axloom_ir::complex;
 use num_complex::Complex64;
 use std::fmt;
 
@@ -124,7 +125,7 @@ pub fn apply(op: Elementwise, operands: &[Static]) -> Result<Option<Static>> {
     let (condition, operands) = operands.split_at(usize::from(op == Select));
     let joined = operands.iter().try_fold(operands[0].kind(), |kind, next| kind.join(next.kind()));
     let Some(least) = joined else { return Ok(None) };
-    if keeps(op, least.dtype()) {
+    if op.keeps(least.dtype()) {
         return Ok(Some(operands[0]));
     }
     let result_in = |kind: ConstKind| {
@@ -161,18 +162,8 @@ pub fn apply(op: Elementwise, operands: &[Static]) -> Result<Option<Static>> {
 /// Whether `op` takes the integers among these operands for floats.
 pub fn promotes(op: Elementwise, operands: &[Static]) -> bool {
     let dtypes = Vec::from_iter(operands.iter().map(|value| value.kind().dtype()));
-    !keeps(op, dtypes[0])
+    !op.keeps(dtypes[0])
         && (dtypes.iter().any(|it| it.is_inexact()) || op.result(&dtypes).is_none())
-}
-
-/// Whether `op` leaves all values of a dtype as they are, so that generic code may apply it.
-pub fn keeps(op: Elementwise, dtype: DType) -> bool {
-    match op {
-        Floor | Ceil | Round => dtype.is_integer(),
-        Real | Conj => dtype.is_integer() || dtype.is_float(),
-        Cast(to) => to == dtype,
-        _ => false,
-    }
 }
 
 fn compare<T: PartialOrd>(op: Elementwise, a: T, b: T) -> Static {

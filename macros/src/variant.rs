@@ -2,7 +2,8 @@
 
 use crate::attribute::Attribute;
 use crate::{Expansion, errors};
-use axloom_dsl::{AotAttribute, ConstValue, Entry, Instance, ir};
+use axloom_dsl::{AotAttribute, ConstValue, Entry, Instance};
+use axloom_ir as ir;
 use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, quote};
 use std::collections::BTreeMap;

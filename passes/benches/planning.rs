@@ -1,8 +1,8 @@
 //! Times the planner on the training step of an unrolled transformer: `cargo bench -p axloom-passes`.
 
 use axloom_core::MeshShape;
-use axloom_dsl::ir::Function;
 use axloom_dsl::{Bindings, Program};
+use axloom_ir::Function;
 use std::error::Error;
 use std::process::ExitCode;
 use std::time::Instant;

@@ -3,7 +3,7 @@
 
 use crate::walk::{self, PerValue};
 use crate::{cost, window};
-use axloom_dsl::ir::{Function, Op};
+use axloom_ir::{Function, Op};
 
 /// Beyond this many operations for each element, a value is worth placing like any other.
 const MOST_WORK: u32 = 400;

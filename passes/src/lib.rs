@@ -29,7 +29,7 @@ pub use target::{Link, Target};
 
 use axloom_core::kernel::Kernel;
 use axloom_core::plan::Plan;
-use axloom_dsl::ir::Function;
+use axloom_ir::Function;
 use egraph::PlanGraph;
 use placement::{Search, Thrift};
 

@@ -3,6 +3,8 @@
 //! A target comes from the back end and the caller's flags, and never from the machine that
 //! compiles. So every process of a job reaches the same plan, and so does a build ahead of time.
 
+use axloom_core::plan::Work;
+
 /// The connection between neighbours along one mesh axis.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Link {
@@ -80,6 +82,14 @@ impl Target {
             tiled_steps: false,
             row_kernels: false,
             ..Target::cpu()
+        }
+    }
+
+    /// The time that some work takes for one point.
+    pub(crate) fn seconds(&self, work: Work) -> f64 {
+        match work {
+            Work::Operations(count) => f64::from(count) * self.operation_seconds,
+            Work::MultiplyAdd => self.multiply_add_seconds,
         }
     }
 

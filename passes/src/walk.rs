@@ -1,7 +1,7 @@
 //! Questions about the global IR that several passes ask.
 
 use crate::window;
-use axloom_dsl::ir::{Block, Function, Node, Op, Shape, TensorType, Trips, Value};
+use axloom_ir::{Block, Function, Library, Node, Op, Shape, TensorType, Trips, Value};
 use smallvec::SmallVec;
 use std::ops::{Index, IndexMut};
 
@@ -80,7 +80,8 @@ pub fn domain_shape(op: &Op, inputs: &[&TensorType], output: &TensorType) -> Sha
         types.iter().flat_map(|ty| ty.shape.axes()).cloned().collect()
     };
     match op {
-        Op::Reduce { .. } | Op::Merge { .. } | Op::Contract(_) => joint(inputs),
+        Op::Reduce { .. } | Op::Merge { .. } => joint(inputs),
+        Op::Library(_) => joint(&[inputs, &[output]].concat()),
         Op::Scatter { axes, .. } => {
             let passed = inputs[0].shape.axes().iter().filter(|(axis, _)| !axes.contains(axis));
             passed.chain(joint(&inputs[1..]).axes()).cloned().collect()
@@ -89,26 +90,27 @@ pub fn domain_shape(op: &Op, inputs: &[&TensorType], output: &TensorType) -> Sha
     }
 }
 
-/// Whether a contraction is enough of a matrix product to go to the GEMM library.
+/// The member of the library whose routine runs an op, if a kernel doesn't.
+pub fn library_call<'o>(op: &'o Op, inputs: &[&TensorType]) -> Option<&'o Library> {
+    if let Op::Library(member) = op
+        && member.is_worth_a_call(inputs)
+    {
+        Some(member)
+    } else {
+        None
+    }
+}
+
 pub fn is_matrix_product(op: &Op, inputs: &[&TensorType]) -> bool {
-    let (Op::Contract(summed), [left, right]) = (op, inputs) else { return false };
-    let only_in = |this: &Shape, other: &Shape| {
-        this.axes().iter().filter(|(axis, _)| !other.has(axis)).cloned().collect::<Shape>()
-    };
-    let rows = only_in(&left.shape, &right.shape).elements();
-    let columns = only_in(&right.shape, &left.shape).elements();
-    let shared = summed.iter().all(|axis| left.shape.has(axis) && right.shape.has(axis));
-    let depth = summed.iter().filter_map(|axis| left.shape.size(axis)).fold(1, u64::saturating_mul);
-    let volume = rows.saturating_mul(columns).saturating_mul(depth);
-    left.dtype.is_inexact() && shared && rows.min(columns).min(depth) >= 4 && volume >= 512
+    matches!(library_call(op, inputs), Some(Library::Product(_)))
 }
 
 /// Whether an op reads input `k` from memory, rather than element by element in a kernel.
 pub fn reads_memory(op: &Op, inputs: &[&TensorType], k: usize) -> bool {
     match op {
-        Op::Fft { .. } | Op::Loop(_) | Op::Branch => true,
+        Op::Loop(_) | Op::Branch => true,
         Op::Gather(_) | Op::Scatter { .. } => k == 0,
         Op::Window(reads) => !window::all_inside(reads, &inputs[0].shape),
-        _ => is_matrix_product(op, inputs),
+        _ => library_call(op, inputs).is_some(),
     }
 }

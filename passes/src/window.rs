@@ -1,7 +1,7 @@
 //! The arithmetic of static readings of an axis: slices, rolls, flips and padding.
 
 use axloom_core::{Cut, Edges, MeshShape};
-use axloom_dsl::ir::{Reindex, Shape};
+use axloom_ir::{Reindex, Shape};
 use std::ops::Range;
 
 /// Whether every position that it reads is within an axis of `size`, without wrapping.

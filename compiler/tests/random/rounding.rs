@@ -7,8 +7,8 @@
 
 use crate::tensors::{floats, integers};
 use axloom_core::{Combine, DType, Elementwise, HostTensor, Scalar};
-use axloom_dsl::interpret;
-use axloom_dsl::ir::{Block, Function, Node, Op, TensorType, Value};
+use axloom_ir::interpret;
+use axloom_ir::{Block, Function, Node, Op, TensorType, Value};
 use fastrand::Rng;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
@@ -118,10 +118,11 @@ fn terms(function: &Function, node: &Node) -> Option<u64> {
             | Maximum | Minimum | Complex | Select,
         ) => None,
         Op::Map(_) => Some(1),
-        Op::Reduce { combine: Combine::Sum | Combine::Product, axes } | Op::Contract(axes) => {
+        Op::Reduce { combine: Combine::Sum | Combine::Product, axes } => {
             axes.iter().map(size).product()
         }
-        Op::Scan { axis, .. } | Op::Fft { axis, .. } => size(axis),
+        Op::Scan { axis, .. } => size(axis),
+        Op::Library(member) if member.is_linear() => member.axes().iter().map(size).product(),
         Op::Scatter { add: true, .. } => {
             let most =
                 node.inputs.iter().map(|value| function.ty(*value).shape.elements()).max()?;

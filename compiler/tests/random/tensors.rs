@@ -2,7 +2,7 @@
 
 use crate::case::{Case, Fill};
 use axloom_core::{DType, HostTensor};
-use axloom_dsl::ir::Function;
+use axloom_ir::Function;
 use fastrand::Rng;
 
 /// One for each parameter. Each depends on its port's name alone, so shrinking doesn't change it.

@@ -21,10 +21,25 @@ pub enum FftKind {
     RealInverse,
 }
 
+impl FftKind {
+    pub fn name(self) -> &'static str {
+        ["fft", "ifft", "rfft", "irfft"][self as usize]
+    }
+}
+
 impl fmt::Display for FftKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(["fft", "ifft", "rfft", "irfft"][*self as usize])
+        f.pad(self.name())
     }
+}
+
+/// What a routine spends on each point of its domain.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Work {
+    /// So many simple operations.
+    Operations(u32),
+    /// One multiply-add of a matrix product, which has a rate of its own.
+    MultiplyAdd,
 }
 
 /// Dimensions in the order in which to transform them, each at most once. Only the first may be
@@ -50,6 +65,7 @@ pub struct LibraryCall {
     pub domain: Domain,
     /// What it reads, and then what it writes. It fills the whole block of each of those.
     pub accesses: Vec<Access>,
+    pub work: Work,
     pub site: Site,
 }
 
@@ -89,15 +105,6 @@ impl LibraryCall {
         match self.routine {
             Routine::Fft(_) => true,
             Routine::Product => false,
-        }
-    }
-
-    /// Roughly how many simple operations it spends on each point of its domain.
-    pub fn work(&self) -> f64 {
-        let levels = |dim: usize| (self.domain[dim].size.max(1) as f64).log2() + 1.0;
-        match &self.routine {
-            Routine::Fft(stages) => stages.iter().map(|stage| 4.0 * levels(stage.0)).sum(),
-            Routine::Product => 0.75,
         }
     }
 
@@ -142,7 +149,7 @@ impl LibraryCall {
         let fits = to.layout.cuts.iter().map(|cut| cut.size).eq(sizes);
         require!(fits, "the transform gives other sizes than b{target} has");
         require!(
-            transform.into_call(plan, self.site.clone()) == *self,
+            transform.into_call(plan, self.work, self.site.clone()) == *self,
             "the domain isn't the source's"
         );
         Ok(())
@@ -199,13 +206,14 @@ impl Transform {
         domain
     }
 
-    pub fn into_call(self, plan: &Plan, site: Site) -> LibraryCall {
+    pub fn into_call(self, plan: &Plan, work: Work, site: Site) -> LibraryCall {
         let domain = self.domain(plan);
         let target = Access { mode: Mode::Write, ..Access::whole(self.target, domain.len()) };
         LibraryCall {
             routine: Routine::Fft(self.stages),
             domain,
             accesses: vec![self.source, target],
+            work,
             site,
         }
     }

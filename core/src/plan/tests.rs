@@ -21,9 +21,11 @@ fn transform(devices: usize, size: u64) -> Plan {
     let stage = |buffer, axis, exchange| {
         let source = Access { exchange, ..Access::whole(buffer, 2) };
         let stages = [(axis, FftKind::Forward)][..].into();
-        Step::Library(
-            Transform { source, target: buffer + 1, stages }.into_call(&declared, site.clone()),
-        )
+        Step::Library(Transform { source, target: buffer + 1, stages }.into_call(
+            &declared,
+            Work::Operations(1),
+            site.clone(),
+        ))
     };
     let (pattern, mesh, reason) = (Pattern::AllToAll, [0][..].into(), String::new());
     Plan {

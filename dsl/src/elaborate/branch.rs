@@ -3,11 +3,11 @@
 use super::Elaborator;
 use super::value::Val;
 use crate::diagnostic::{Result, bail, fault};
-use crate::ir::{self, Op, Value};
 use crate::statics::Static;
 use crate::syntax::ast::{Block, Expr, If};
 use crate::{Span, limits};
 use axloom_core::{DType, Elementwise};
+use axloom_ir::{self as ir, Op, Value};
 
 impl<'p> Elaborator<'p> {
     pub fn branch(&mut self, branch: &'p If) -> Result<Val<'p>> {
@@ -71,7 +71,7 @@ impl<'p> Elaborator<'p> {
     }
 
     pub fn check_control_depth(&self) -> Result<()> {
-        if self.build.open.len() > limits::CONTROL_DEPTH {
+        if self.build.open.len() - self.open_calls > limits::CONTROL_DEPTH {
             bail!(
                 "loops and run-time branches are nested deeper than the limit of {}",
                 limits::CONTROL_DEPTH

@@ -1,14 +1,14 @@
-//! Calls of helpers: they are inlined, with the axes that they are mapped over hidden from them.
+//! Calls of helpers. Each gets a body of its own, from which the axes that it is mapped over are hidden.
 
 use super::check::Variant;
 use super::frame::Frame;
 use super::value::{Val, is_mapped};
 use super::{Elaborator, PRELUDE, builtin};
 use crate::diagnostic::{Error, Result, bail, fault};
-use crate::ir::{Axis, Shape, TensorType, Value};
 use crate::syntax::ast::{Arg, Call, Expr, FnDef, NamedType, ParamKind};
 use crate::syntax::{is_misspelling, name_hint};
 use crate::{Span, limits};
+use axloom_ir::{Axis, Op, Shape, TensorType, Value};
 use std::collections::{BTreeMap, BTreeSet};
 
 /// A call while its arguments are being matched to the signature.
@@ -80,8 +80,9 @@ impl<'p> Elaborator<'p> {
         if !self.sized() {
             return self.declared_result(&matching, frame, &params);
         }
-        let result = self.in_frame(frame, |this| this.run(function, &params))?;
-        self.cite(call.name.span);
+        let result = self.emit_call(call, &params, |this, params| {
+            this.in_frame(frame, |this| this.run(function, params))
+        })?;
         result.try_map(&mut |leaf| {
             let value = self.tensor_of(leaf, None)?;
             let hidden: Shape = matching
@@ -99,6 +100,31 @@ impl<'p> Elaborator<'p> {
                 .filter(|(inner, _)| self.build.has(value, inner));
             self.build.rename(value, shown.chain(named).collect()).map(Val::Tensor)
         })
+    }
+
+    /// Appends a call, whose body `run` builds from its own parameters, and gives its result.
+    fn emit_call(
+        &mut self,
+        call: &Call,
+        arguments: &[Val<'p>],
+        run: impl FnOnce(&mut Self, &[Val<'p>]) -> Result<Val<'p>>,
+    ) -> Result<Val<'p>> {
+        let inputs = Vec::from_iter(arguments.iter().flat_map(Val::tensors));
+        let mut own = &self.build.enter_with(&inputs)?[..];
+        self.build.stand_ins += inputs.len();
+        let params = arguments.iter().map(|argument| {
+            argument.with_tensors(own.split_off(..argument.tensors().len()).unwrap_or_default())
+        });
+        let params = params.collect::<Result<Vec<_>>>()?;
+        self.open_calls += 1;
+        let result = run(self, &params);
+        self.open_calls -= 1;
+        let result = result?;
+        let body = self.build.close(result.tensors());
+        self.cite(call.name.span);
+        let outputs = self.build.control(Op::Call(call.name.text.clone()), &inputs, vec![body])?;
+        self.build.stand_ins += outputs.len();
+        result.with_tensors(&outputs)
     }
 
     /// Runs a function's body in its frame, given a value for each parameter but the `axis` ones.
@@ -165,7 +191,7 @@ impl<'p> Elaborator<'p> {
     ) -> Result<(Matching<'p>, Vec<Val<'p>>)> {
         let (name, wanted) = (&call.name, function.params.len());
         if call.args.len() != wanted {
-            let params = crate::ir::list(function.params.iter().map(|param| &param.name));
+            let params = axloom_ir::list(function.params.iter().map(|param| &param.name));
             bail!(name.span => "`{name}({params})` takes {wanted} arguments, but is given {}", call.args.len());
         }
         let frame = Frame {

@@ -3,14 +3,14 @@
 use super::Elaborator;
 use super::frame::Frame;
 use super::value::Val;
-use crate::build::Builder;
 use crate::diagnostic::{Diagnostic, Result};
-use crate::ir::TensorType;
 use crate::source::SourceMap;
 use crate::statics::Static;
 use crate::syntax::ast::{FnDef, Module, ParamKind};
 use crate::{Bindings, ConstKind, Span};
 use axloom_core::DType::{self, *};
+use axloom_ir::Builder;
+use axloom_ir::TensorType;
 use std::collections::{BTreeMap, BTreeSet};
 
 /// The most ways to fill in a helper that nobody calls which are tried, to find one that works.
@@ -167,7 +167,7 @@ impl<'p> Elaborator<'p> {
             match &param.kind {
                 // It stands for a name that no program can write.
                 ParamKind::Axis => {
-                    drop(self.frame.aliases.insert(param.name.axis(), crate::ir::Axis::new("")))
+                    drop(self.frame.aliases.insert(param.name.axis(), axloom_ir::Axis::new("")))
                 }
                 ParamKind::Const => {
                     params.extend(kinds.next().map(|&kind| Val::Static(Static::Unknown(kind))))

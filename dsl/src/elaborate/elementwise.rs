@@ -4,12 +4,12 @@ use super::Elaborator;
 use super::value::Val;
 use crate::ConstKind;
 use crate::diagnostic::{Error, Result, bail, fault};
-use crate::ir::{Op, Value};
 use crate::statics::{self, Static};
 use crate::syntax::ast::Operator;
 use axloom_core::DType;
 use axloom_core::Elementwise::{self, *};
 use axloom_core::plan::CheckKind;
+use axloom_ir::{Op, Value};
 use std::ops::RangeInclusive;
 
 /// The exponents for which plain products of floats stay within 3 ulp.
@@ -158,7 +158,7 @@ impl<'p> Elaborator<'p> {
         let (condition, mut values) = (self.meeting(condition)?, self.meeting(operands)?);
         let dtype = self.build.dtype(values[0]);
         match (op, &values[..]) {
-            (_, &[a]) if statics::keeps(op, dtype) => return Ok(Some(a)),
+            (_, &[a]) if op.keeps(dtype) => return Ok(Some(a)),
             (Imag, &[a]) if dtype.is_float() => {
                 return self.build.zeros(&self.build.ty(a)).map(Some);
             }

@@ -4,11 +4,11 @@ use super::Elaborator;
 use super::frame::Frame;
 use crate::Bindings;
 use crate::diagnostic::{Diagnostic, Result, bail, fault};
-use crate::ir::{self, Axis, Port, TensorType, Value, list};
 use crate::source::SourceMap;
 use crate::syntax::ast::{FnDef, Module, Name, NamedType, Type};
 use axloom_core::MeshShape;
 use axloom_core::limits::AXIS_SIZE;
+use axloom_ir::{self as ir, Axis, Port, TensorType, Value, list};
 use std::collections::BTreeMap;
 
 /// A tensor of the signature.
@@ -18,13 +18,13 @@ struct Slot<'p> {
     donated: bool,
 }
 
-/// Gives the function and its warnings.
-pub fn instantiate(
-    module: &Module,
-    map: &SourceMap,
-    function: &FnDef,
-    bindings: &Bindings,
-) -> Result<(ir::Function, Vec<Diagnostic>)> {
+/// Elaborates an entry point, with its calls and derivatives as ops.
+fn elaborate<'p>(
+    module: &'p Module,
+    map: &'p SourceMap,
+    function: &'p FnDef,
+    bindings: &'p Bindings,
+) -> Result<(ir::Function, Elaborator<'p>)> {
     let mut this = Elaborator::new(module, map, bindings, complete_mesh(module, bindings)?, false);
     check_names(module, bindings)?;
     module.consts.items.iter().try_for_each(|def| this.constant(def).map(drop))?;
@@ -33,12 +33,33 @@ pub fn instantiate(
     let (params, results, values) =
         this.expand(function).map_err(|error| error.at(function.name.span))?;
     this.warn_of_unused_axes(function);
-    this.warn_of_wrapping();
-    let name = function.name.text.clone();
-    Ok((
-        ir::Function { name, mesh: this.mesh, params, results, ..this.build.finish(values) },
-        this.warnings,
-    ))
+    let (name, mesh, body) =
+        (function.name.text.clone(), this.mesh.clone(), this.build.close(values));
+    let values = std::mem::take(&mut this.build.function.values);
+    Ok((ir::Function { name, mesh, params, results, body, values }, this))
+}
+
+pub fn elaborated(
+    module: &Module,
+    map: &SourceMap,
+    function: &FnDef,
+    bindings: &Bindings,
+) -> Result<ir::Function> {
+    elaborate(module, map, function, bindings).map(|(function, _)| function)
+}
+
+/// Gives the expanded function and its warnings.
+pub fn instantiate(
+    module: &Module,
+    map: &SourceMap,
+    function: &FnDef,
+    bindings: &Bindings,
+) -> Result<(ir::Function, Vec<Diagnostic>)> {
+    let (elaborated, mut this) = elaborate(module, map, function, bindings)?;
+    let expanded = ir::expand(elaborated, this.build.stand_ins)?;
+    this.warn_of_zeros(&expanded);
+    this.warn_of_wrapping(&expanded);
+    Ok((ir::tidy(expanded.function), this.warnings))
 }
 
 /// The caller's mesh, and after it the program's other mesh axes, with size 1.
@@ -66,7 +87,7 @@ pub fn complete_mesh(module: &Module, bindings: &Bindings) -> Result<MeshShape> 
 fn check_names(module: &Module, bindings: &Bindings) -> Result<()> {
     if let Some(name) = bindings.consts.keys().find(|name| module.consts.get(name).is_none()) {
         let fault = fault!("a value is given for `{name}`, but there is no such const");
-        let known = crate::ir::list(module.consts.names());
+        let known = axloom_ir::list(module.consts.names());
         let note = format!("the consts are [{known}]; an axis takes a size instead");
         return Err(fault.suggest(name, module.consts.names()).note(note).into());
     }

@@ -3,12 +3,12 @@
 use super::value::Val;
 use super::{Elaborator, PRELUDE_FILE};
 use crate::diagnostic::{Error, Result, bail, fault};
-use crate::ir::{Axis, Shape};
 use crate::statics::Static;
 use crate::syntax::ast::{ConstDef, Expr, FnDef, Name};
 use crate::syntax::name_hint;
 use crate::{ConstKind, Span};
 use axloom_core::DType;
+use axloom_ir::{Axis, Shape};
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 

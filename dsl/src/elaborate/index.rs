@@ -4,13 +4,13 @@ use super::Elaborator;
 use super::types::distinct;
 use super::value::Val;
 use crate::diagnostic::{Result, bail, fault};
-use crate::ir::{Axes, Op, Reindex, TensorType, Value};
 use crate::statics::Static;
 use crate::syntax::ast::{Arg, Expr, ExprKind, Name, Operator, Selection, Slice, Subscript};
 use crate::{ConstKind, Span};
 use axloom_core::DType;
 use axloom_core::Elementwise::*;
 use axloom_core::plan::CheckKind;
+use axloom_ir::{Axes, Op, Reindex, TensorType, Value};
 
 /// Up to this size, a store to a static index is a selection, which fuses with its neighbours.
 const SHORT_AXIS: u64 = 8;
@@ -117,7 +117,7 @@ impl<'p> Elaborator<'p> {
             |read: &Reindex| read.size.is_none() && shape.size(&read.axis) > Some(SHORT_AXIS);
         if !region.axes.is_empty() || region.reads.iter().any(long) {
             for read in region.reads.extract_if(.., |read| read.size.is_none()) {
-                let dtype = crate::build::index_dtype(self.build.size(table, &read.axis));
+                let dtype = axloom_ir::index_dtype(self.build.size(table, &read.axis));
                 region.indices.push(self.build.int(dtype, read.start)?);
                 region.axes.push(read.axis);
             }

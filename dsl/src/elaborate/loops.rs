@@ -3,12 +3,12 @@
 use super::Elaborator;
 use super::value::Val;
 use crate::diagnostic::{Result, fault};
-use crate::ir::{Op, Shape, Trips, Value};
 use crate::statics::Static;
 use crate::syntax::ast::{Body, Expr, For};
 use axloom_core::Elementwise::*;
 use axloom_core::plan::CheckKind;
 use axloom_core::{Combine, DType};
+use axloom_ir::{Op, Shape, Trips, Value};
 
 impl<'p> Elaborator<'p> {
     pub fn for_loop(&mut self, each: &'p For) -> Result<()> {
@@ -28,7 +28,7 @@ impl<'p> Elaborator<'p> {
                 step(this, own[0])?;
                 Ok(vec![this.build.with_int(Add, own[0], 1)?])
             })?;
-            self.build.marks_mut(outputs[0]).checkpoint = each.checkpoint;
+            self.build.attributes_mut(outputs[0]).checkpoint = each.checkpoint;
             return Ok(());
         }
         let holds = self.build.binary(if each.inclusive { Le } else { Lt }, first, last)?;
@@ -182,7 +182,6 @@ impl<'p> Elaborator<'p> {
             }
         };
         let outputs = self.build.control(Op::Loop(trips), &inputs, vec![block])?;
-        self.gradients.check_closed_loop(&self.build)?;
         self.hand_over(&names, &variables.with_tensors(&outputs[own.len()..])?);
         Ok(outputs)
     }

@@ -22,17 +22,16 @@ mod warnings;
 mod wrapping;
 
 pub(crate) use check::check;
-pub(crate) use entry::instantiate;
+pub(crate) use entry::{elaborated, instantiate};
 
-use crate::autodiff::Gradients;
-use crate::build::Builder;
 use crate::diagnostic::{Diagnostic, Error};
-use crate::ir::Value;
 use crate::source::{SourceMap, Span};
 use crate::statics::Static;
 use crate::syntax::ast::{FnDef, Module};
 use crate::{Bindings, limits};
 use axloom_core::MeshShape;
+use axloom_ir::Builder;
+use axloom_ir::Value;
 use frame::Frame;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::LazyLock;
@@ -55,7 +54,10 @@ struct Elaborator<'p> {
     /// The entry point that is being expanded.
     entry: Option<&'p FnDef>,
     build: Builder,
-    gradients: Gradients,
+    /// How many of the open blocks are the bodies of calls.
+    open_calls: usize,
+    /// For each source of a derivative, the outputs that stem from it and the warning if all are zero.
+    derivatives: Vec<(Vec<Value>, Diagnostic)>,
     /// That of the function whose body is being run.
     frame: Frame<'p>,
     /// `None` while a const is being worked out, and if that failed.
@@ -92,7 +94,8 @@ impl<'p> Elaborator<'p> {
             mesh,
             entry: None,
             build: Builder::new(sizeless),
-            gradients: Gradients::default(),
+            open_calls: 0,
+            derivatives: Vec::new(),
             frame: Frame::default(),
             consts: BTreeMap::new(),
             unchecked: Vec::new(),
@@ -128,7 +131,7 @@ impl<'p> Elaborator<'p> {
         };
         error.map(|mut fault| {
             let dtypes = self.frame.dtypes.iter().map(|(name, dtype)| format!("{name} = {dtype}"));
-            let name = match crate::ir::list(dtypes) {
+            let name = match axloom_ir::list(dtypes) {
                 dtypes if dtypes.is_empty() => format!("`{}`", function.name),
                 dtypes => format!("`{}` (with {dtypes})", function.name),
             };
@@ -136,10 +139,7 @@ impl<'p> Elaborator<'p> {
                 fault.span = Some(call);
                 return fault.note(format!("in the built-in function {name}"));
             }
-            let note = format!("in {name}, called at {}", self.map.site(call));
-            let enough =
-                fault.notes.len() > 5 || fault.notes.iter().any(|old| old.ends_with(&note));
-            if enough { fault } else { fault.note(note) }
+            fault.in_call(format!("in {name}, called at {}", self.map.site(call)))
         })
     }
 

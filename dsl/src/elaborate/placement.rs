@@ -4,9 +4,9 @@ use super::Elaborator;
 use super::types::distinct;
 use super::value::Val;
 use crate::diagnostic::{Result, bail, fault};
-use crate::ir::{Axis, Op, Value, list};
 use crate::syntax::ast::{FnDef, Name, NamedType, Placement};
 use axloom_core::MeshAxes;
+use axloom_ir::{Axis, Op, Value, list};
 
 /// The mesh axes of each tensor axis, or `None` where the planner chooses.
 pub type Placed = Vec<(Axis, Option<MeshAxes>)>;

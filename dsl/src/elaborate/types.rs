@@ -3,10 +3,10 @@
 use super::Elaborator;
 use super::value::{Val, same_fields};
 use crate::diagnostic::{Result, bail, fault};
-use crate::ir::{Value, list};
 use crate::syntax::ast::{Name, NamedType, StructDef, Type};
 use crate::syntax::dtype_hint;
 use axloom_core::DType;
+use axloom_ir::{Value, list};
 use std::collections::BTreeSet;
 use std::fmt;
 

@@ -2,11 +2,11 @@
 
 use super::Elaborator;
 use crate::diagnostic::{Result, bail, fault};
-use crate::ir::{Axis, Shape, Value, list};
 use crate::statics::Static;
 use crate::syntax::ast::{Expr, Name, StructDef};
 use axloom_core::DType;
 use axloom_core::limits::AXIS_SIZE;
+use axloom_ir::{Axis, Shape, Value, list};
 
 #[derive(Clone)]
 pub enum Val<'p> {

@@ -3,10 +3,10 @@
 use super::value::Val;
 use super::{Elaborator, PRELUDE_FILE, wrapping};
 use crate::diagnostic::Diagnostic;
-use crate::ir::Value;
 use crate::statics::Static;
 use crate::syntax::ast::{FnDef, NamedType};
 use crate::{Span, limits};
+use axloom_ir::{Expanded, Value};
 
 impl<'p> Elaborator<'p> {
     /// A helper that is inlined many times warns once.
@@ -27,12 +27,20 @@ impl<'p> Elaborator<'p> {
         }
     }
 
+    pub fn warn_of_zeros(&mut self, expanded: &Expanded) {
+        for (outputs, warning) in std::mem::take(&mut self.derivatives) {
+            if outputs.iter().all(|output| expanded.zeros.contains(output)) {
+                self.warn(warning);
+            }
+        }
+    }
+
     /// Checks each integer tensor that the program has cast to a float.
-    pub fn warn_of_wrapping(&mut self) {
-        let mut search = wrapping::Search::new(&self.build.function, &self.build.open[0]);
+    pub fn warn_of_wrapping(&mut self, expanded: &Expanded) {
+        let mut search = wrapping::Search::new(&expanded.function);
         let casts = std::mem::take(&mut self.integer_casts).into_iter();
-        for (value, span) in Vec::from_iter(casts.filter(|&(value, _)| search.wraps(value))) {
-            let dtype = self.build.dtype(value);
+        for (value, span) in casts.filter(|&(value, _)| search.wraps(expanded.replacement(value))) {
+            let dtype = expanded.function.ty(value).dtype;
             let warning = format!(
                 "at these sizes, this `{dtype}` arithmetic wraps before it is cast to a float"
             );

@@ -3,10 +3,11 @@
 //! Intervals would accuse `i * (n - i)`, whose factors are never large together. So the arithmetic is
 //! done at the ends and the middle of each axis, and only an element that does wrap counts.
 
-use crate::ir::{Axis, Block, Function, Node, Op, Value};
 use crate::statics::{self, Static};
 use axloom_core::Elementwise::{self, *};
 use axloom_core::{Combine, DType, Scalar};
+use axloom_ir::library::{Library, Product};
+use axloom_ir::{Axis, Function, Node, Op, Value};
 use std::collections::{BTreeMap, HashMap};
 
 /// These bound the work on any program. What lies beyond them counts as unknown.
@@ -45,8 +46,8 @@ pub struct Search<'f> {
 }
 
 impl<'f> Search<'f> {
-    pub fn new(function: &'f Function, body: &'f Block) -> Search<'f> {
-        let (mut definitions, mut blocks) = (HashMap::new(), vec![body]);
+    pub fn new(function: &'f Function) -> Search<'f> {
+        let (mut definitions, mut blocks) = (HashMap::new(), vec![&function.body]);
         while let Some(block) = blocks.pop() {
             definitions
                 .extend(block.nodes.iter().filter_map(|node| Some((*node.outputs.first()?, node))));
@@ -86,7 +87,8 @@ impl<'f> Search<'f> {
                 let operands = node.inputs.iter().map(|&input| self.element(input, &point, depth));
                 return apply(*op, dtype, &Vec::from_iter(operands));
             }
-            Op::Reduce { combine: Combine::Sum, axes } | Op::Contract(axes) => {
+            Op::Reduce { combine: Combine::Sum, axes }
+            | Op::Library(Library::Product(Product { summed: axes })) => {
                 return self.sum(node, axes, dtype, point, depth);
             }
             Op::Broadcast(_) | Op::Check(_) | Op::Shard(_) => {}

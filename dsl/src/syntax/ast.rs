@@ -1,9 +1,9 @@
 //! The syntax tree.
 
-use crate::ir::Axis;
 use crate::statics::Static;
 use crate::{AotAttribute, Span};
 use axloom_core::{DType, Elementwise};
+use axloom_ir::Axis;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 

@@ -169,8 +169,9 @@ impl Parser<'_> {
     fn call(&mut self, name: Name) -> Result<Call> {
         let generics = if self.eat("::") { self.generics()? } else { Vec::new() };
         let args = self.list("(", Self::argument)?;
-        if name.text == "grad" || name.text == "vjp" {
-            for arg in args.iter().skip(if name.text == "grad" { 1 } else { 2 }) {
+        let sources = [("grad", 1, 1), ("vjp", 2, 1), ("jvp", 1, 2)];
+        if let Some((_, first, step)) = sources.into_iter().find(|it| it.0 == name.text) {
+            for arg in args.iter().skip(first).step_by(step) {
                 if let Arg::Plain(source) = arg {
                     self.sources.extend(source.roots().into_iter().map(|root| root.text.clone()));
                 }

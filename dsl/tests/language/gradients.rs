@@ -1,7 +1,7 @@
 //! First and second gradients against finite differences, and mapped calls against single ones.
 
 use crate::support::*;
-use axloom_dsl::ir::Op;
+use axloom_ir::Op;
 
 const ELEMENTS: usize = 12;
 

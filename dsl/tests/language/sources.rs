@@ -17,7 +17,7 @@ pub fn main(#[donate] p: Layer) -> (p: Layer, f64[d]) {
     (p * 2., - -p.w[d = 0..; 1] * 1e-1 as f64)
 }"#;
 
-fn expanded(program: &Program) -> axloom_dsl::ir::Function {
+fn expanded(program: &Program) -> axloom_ir::Function {
     program.instantiate("main", &Bindings::default()).unwrap().function
 }
 

@@ -1,6 +1,7 @@
 use axloom_core::{DType, HostTensor, MeshShape};
-use axloom_dsl::ir::Function;
-use axloom_dsl::{Bindings, Instance, Program, interpret};
+use axloom_dsl::{Bindings, Instance, Program};
+use axloom_ir::Function;
+use axloom_ir::interpret;
 
 /// Expands `main`, with every mesh axis of size 2. An error comes as its text.
 pub fn instantiate(source: &str) -> Result<Instance, String> {

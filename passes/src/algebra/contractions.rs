@@ -4,7 +4,7 @@ use super::{Algebra, Head, joint_shape, rewrites};
 use crate::term::Term;
 use crate::walk::{self, PerValue};
 use axloom_core::Elementwise;
-use axloom_dsl::ir::{Axes, Block, Function, Node, Op, Value};
+use axloom_ir::{Axes, Block, Function, Node, Op, Value};
 use egg::{CostFunction, Extractor, Id, RecExpr};
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
@@ -35,7 +35,7 @@ fn reorder_in(
             reorder_in(inner, function, uses, without)?;
         }
         let (output, mut nodes) = (node.outputs[0], vec![node]);
-        if matches!(nodes[0].op, Op::Contract(_))
+        if nodes[0].op.as_product().is_some()
             && let Some(better) = Region::new(function, &private).better(&nodes[0], without)
         {
             nodes = instantiate(&better, &nodes[0], function)?;
@@ -55,9 +55,8 @@ fn reorder_in(
 fn summed_axes(node: &Node, function: &Function) -> Option<Axes> {
     let dtype = |k: usize| function.ty(node.inputs[k]).dtype;
     match &node.op {
-        Op::Contract(axes) => Some(axes.clone()),
         Op::Map(Elementwise::Mul) if dtype(0) == dtype(1) => Some(Axes::new()),
-        _ => None,
+        op => op.as_product().cloned(),
     }
 }
 
@@ -123,7 +122,7 @@ fn instantiate(
                 values.push(*value);
                 continue;
             }
-            Head::Product(summed) if !summed.is_empty() => Op::Contract(summed.clone()),
+            Head::Product(summed) if !summed.is_empty() => Op::product(summed.clone()),
             _ => Op::Map(Elementwise::Mul),
         };
         let inputs: SmallVec<[Value; 3]> =

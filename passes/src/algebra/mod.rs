@@ -13,7 +13,7 @@ pub use transforms::{Orders, Variant, transform_orders};
 
 use crate::term::Term;
 use axloom_core::plan::FftKind;
-use axloom_dsl::ir::{Axes, Axis, Shape, Value};
+use axloom_ir::{Axes, Axis, Shape, Value};
 use egg::{Analysis, DidMerge, Id};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

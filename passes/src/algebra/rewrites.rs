@@ -2,7 +2,7 @@
 
 use super::{Algebra, Head};
 use crate::term::Term;
-use axloom_dsl::ir::Axes;
+use axloom_ir::Axes;
 use egg::Id;
 
 const MOST_ROUNDS: usize = 12;

@@ -4,7 +4,8 @@ use super::{Algebra, Head, rewrites};
 use crate::term::{self, Term};
 use crate::walk::{self, PerValue};
 use axloom_core::plan::FftKind;
-use axloom_dsl::ir::{Block, Function, Node, Op, Value};
+use axloom_ir::library::Fft;
+use axloom_ir::{Block, Function, Node, Op, Value};
 use egg::Id;
 use rustc_hash::FxHashMap;
 
@@ -42,7 +43,7 @@ fn chains<'f>(block: &'f Block, uses: &PerValue<u32>) -> Vec<Vec<&'f Node>> {
     let mut chains: Vec<Vec<&Node>> = Vec::new();
     let mut open = FxHashMap::default();
     for node in &block.nodes {
-        if matches!(node.op, Op::Fft { kind: FftKind::Forward | FftKind::Inverse, .. }) {
+        if matches!(node.op.as_fft(), Some(Fft { kind: FftKind::Forward | FftKind::Inverse, .. })) {
             let chain = open.remove(&node.inputs[0]).unwrap_or_else(|| {
                 chains.push(Vec::new());
                 chains.len() - 1
@@ -69,7 +70,7 @@ impl Orders {
         let leaf = egraph.add(Term::new(Head::Leaf(input, shape.clone()), &[]));
         let mut root = leaf;
         for node in chain {
-            if let Op::Fft { axis, kind, .. } = &node.op {
+            if let Some(Fft { axis, kind, .. }) = node.op.as_fft() {
                 root = egraph.add(Term::new(Head::Fft(axis.clone(), *kind), &[root]));
             }
         }
@@ -83,7 +84,7 @@ impl Orders {
             for (class, term) in level.iter().flat_map(|&c| egraph[c].iter().map(move |t| (c, t))) {
                 let Head::Fft(axis, kind) = term.head.clone() else { continue };
                 let (len, child) = (shape.size(&axis).unwrap_or(0), egraph.find(term.children[0]));
-                let op = Op::Fft { axis, kind, len };
+                let op = Op::fft(Fft { axis, kind, len });
                 variants.push(Variant { op, from: tag(child), to: tag(class) });
                 below.push(child);
             }
@@ -102,8 +103,7 @@ impl Orders {
             _ => ("input".to_owned(), String::new()),
         };
         let print = |(title, egraph): &(String, Algebra)| {
-            let axes =
-                |shape: &axloom_dsl::ir::Shape| format!("{:?}", Vec::from_iter(shape.names()));
+            let axes = |shape: &axloom_ir::Shape| format!("{:?}", Vec::from_iter(shape.names()));
             format!("// Equal orders of {title}\n{}\n", term::print(egraph, axes, spell))
         };
         self.regions.iter().map(print).collect()

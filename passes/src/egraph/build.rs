@@ -5,7 +5,7 @@ use crate::order::{MemoryOrders, Order, port_order};
 use crate::placement::{LayoutId, Placement, Thrift};
 use crate::term::Term;
 use crate::walk::{self, PerValue};
-use axloom_dsl::ir::{Block, Function, Node, Op, Value};
+use axloom_ir::{Block, Function, Node, Op, Value};
 use egg::{EGraph, Id};
 use rustc_hash::FxHashMap;
 

@@ -7,7 +7,8 @@ use super::{Extraction, PlanGraph, State, Way};
 use crate::placed::{Block, Collective, Home, Kind, Node, Placed, Tensor};
 use crate::walk::PerValue;
 use axloom_core::plan::Site;
-use axloom_dsl::ir::{self, Axis, Op, Value};
+use axloom_ir::library::{Library, Sharding};
+use axloom_ir::{self as ir, Axis, Op, Value};
 use egg::Id;
 use rustc_hash::FxHashMap;
 
@@ -78,7 +79,8 @@ impl Emitter<'_, '_> {
 
     fn tensor(&mut self, class: Id) -> Value {
         let state = &self.graph.egraph[class].data;
-        let ir::ValueInfo { ty, name } = self.graph.function.values[state.value.0 as usize].clone();
+        let ir::ValueInfo { ty, name, .. } =
+            self.graph.function.values[state.value.0 as usize].clone();
         let value = self.placed.add(Tensor { ty, name, home: self.graph.home(state) });
         self.emitted.insert(class, value);
         value
@@ -94,8 +96,11 @@ impl Emitter<'_, '_> {
         let children = self.graph.definition(output).children.clone();
         let choice = self.graph.placement.choice[output].clone();
         let op = choice.as_ref().map_or(&node.op, |(op, _)| op);
-        let axis = if let Op::Fft { axis, .. } = op { Some(axis) } else { None };
-        let cause = Cause { who: describe(op), axis, site: &node.site };
+        let axis = match op {
+            Op::Library(member) if member.sharding() == Sharding::Whole => member.axes().first(),
+            _ => None,
+        };
+        let cause = Cause { who: &describe(op), axis, site: &node.site };
 
         let (inputs, results) = children.split_at(node.inputs.len());
         let inputs =
@@ -112,8 +117,7 @@ impl Emitter<'_, '_> {
         };
         if let Some((_, strategy)) = &choice {
             placed.domain.clone_from(&strategy.domain);
-            (placed.seconds, placed.exchange_seconds) =
-                (strategy.seconds, strategy.exchange_seconds);
+            placed.exchange_seconds = strategy.exchange_seconds;
         }
         let is_in_parts = |home: &Home| home.layout.partial.is_some();
         let in_parts = self.placed.tensor(placed.outputs[0]).home.as_ref().is_some_and(is_in_parts);
@@ -147,7 +151,7 @@ impl Emitter<'_, '_> {
         let domain = self.placed.home(output).layout.cuts.clone();
         let node = Node::simple(kind, &[input], output, cause.site);
         let depth = if to.only_for.is_some() { self.open.len() - 1 } else { self.depth[to.value] };
-        self.open[depth].push(Node { domain, seconds, exchange_seconds, ..node });
+        self.open[depth].push(Node { domain, exchange_seconds, ..node });
         Ok(output)
     }
 
@@ -187,10 +191,10 @@ impl Emitter<'_, '_> {
 const GATHER: &str = "a gather";
 const SCATTER: &str = "a scatter";
 
-fn describe(op: &Op) -> &'static str {
-    match op {
-        Op::Fft { .. } => "`fft`",
-        Op::Contract(_) => "`dot`",
+fn describe(op: &Op) -> String {
+    let description = match op {
+        Op::Library(Library::Fft(_)) => "`fft`",
+        Op::Library(member) => return format!("`{}`", member.name()),
         Op::Reduce { .. } => "a reduction",
         Op::Scan { .. } => "`cumsum`",
         Op::Gather(_) => GATHER,
@@ -202,5 +206,6 @@ fn describe(op: &Op) -> &'static str {
         Op::Loop(_) => "a loop",
         Op::Branch => "a branch",
         _ => "an elementwise operation",
-    }
+    };
+    description.to_owned()
 }

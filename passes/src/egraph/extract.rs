@@ -3,7 +3,7 @@
 
 use super::{Extraction, Head, PlanGraph, State, Way};
 use crate::term::Term;
-use axloom_dsl::ir::Value;
+use axloom_ir::Value;
 use egg::Id;
 use rustc_hash::FxHashSet;
 use std::collections::BTreeMap;

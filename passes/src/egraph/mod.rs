@@ -12,7 +12,7 @@ use crate::placed::{Home, local_move};
 use crate::placement::{LayoutId, Placement};
 use crate::term::{self, Term};
 use crate::walk::{self, PerValue};
-use axloom_dsl::ir::{Function, Op, Value};
+use axloom_ir::{Function, Op, Value};
 use egg::{Analysis, DidMerge, EGraph, Id};
 use rustc_hash::FxHashMap;
 

@@ -7,7 +7,7 @@ use crate::placed::{Kind, Node};
 use axloom_core::kernel::Reg;
 use axloom_core::plan::{Check, Coord};
 use axloom_core::{Combine, Elementwise};
-use axloom_dsl::ir::{Axis, Op, Value};
+use axloom_ir::{Axis, Op, Value};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
@@ -68,7 +68,7 @@ impl<'l, 'p> Expression<'l, 'p> {
                 let (operand, indices) = self.table(node.inputs[0], axes, &node.inputs[1..], point);
                 self.body.load(operand, &indices, dtype)
             }
-            Op::Reduce { axes, .. } | Op::Contract(axes) => {
+            _ if let Some(axes) = op.reduced_axes() => {
                 let domain = placed.domain_shape(node);
                 let folded = domain.axes().iter().filter(|(axis, _)| axes.contains(axis));
                 self.fold(node, &point.across(&folded.cloned().collect::<Vec<_>>()))

@@ -9,7 +9,7 @@ use crate::placed::{Kind, Node};
 use axloom_core::kernel::{Effect, Role};
 use axloom_core::plan::{Access, Buffer, BufferId, Exchange, Overlap, Pattern, Site, Step};
 use axloom_core::{Combine, Cut, DType, Elementwise, Layout, Scalar};
-use axloom_dsl::ir::{Axis, Op};
+use axloom_ir::{Axis, Op};
 
 impl Lowering<'_> {
     pub(super) fn launch(&mut self, nest: &Nest, body: Body, site: &Site) {

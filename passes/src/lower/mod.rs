@@ -20,10 +20,11 @@ use crate::schedule::Fusion;
 use crate::walk::PerValue;
 use axloom_core::kernel::Kernel;
 use axloom_core::plan::{
-    self, Access, Buffer, BufferId, Coord, Exchange, ExchangeId, FftKind, LibraryCall, Mode,
-    Overlap, Pattern, Plan, Port, Routine, Site, Step, Transform,
+    self, Access, Buffer, BufferId, Coord, Exchange, ExchangeId, LibraryCall, Mode, Overlap,
+    Pattern, Plan, Port, Site, Step, Transform,
 };
-use axloom_dsl::ir::{self, Axis, Op, Reindex, Trips, Value};
+use axloom_ir::library::{Fft, Library};
+use axloom_ir::{self as ir, Axis, Op, Reindex, Trips, Value};
 use point::{Index, Point};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -124,7 +125,8 @@ impl<'p> Lowering<'p> {
     /// The steps of a block, which end by handing its results to `targets`.
     fn block(&mut self, block: &Block, targets: &[BufferId]) -> Vec<Step> {
         let outer = (std::mem::take(&mut self.steps), std::mem::take(&mut self.halos));
-        let own: FxHashSet<Value> = block.nodes.iter().map(|node| node.outputs[0]).collect();
+        let own: FxHashSet<Value> =
+            block.nodes.iter().flat_map(|node| node.outputs.clone()).collect();
         let loaders: Vec<_> = block.nodes.iter().map(|node| self.loader(node, &own)).collect();
         let absorbed: FxHashSet<Value> =
             loaders.iter().flatten().map(|node| node.outputs[0]).collect();
@@ -198,8 +200,10 @@ impl<'p> Lowering<'p> {
                     otherwise,
                 });
             }
-            Kind::Op(_) if self.placed.is_matrix_product(node) => self.multiply(node),
-            Kind::Op(Op::Reduce { axes, .. } | Op::Contract(axes)) => self.reduce(node, axes),
+            Kind::Op(_) if let Some(member) = self.placed.library_call(node) => {
+                self.call(node, member)
+            }
+            Kind::Op(op) if let Some(axes) = op.reduced_axes() => self.reduce(node, axes),
             Kind::Op(Op::Scatter { axes, add }) => self.scatter(node, axes, *add),
             Kind::Op(Op::Scan { axis, reverse }) => self.scan(node, axis, *reverse),
             Kind::Op(_)
@@ -302,30 +306,30 @@ impl<'p> Lowering<'p> {
         Some(id)
     }
 
-    fn transform(&mut self, node: &Node, stages: &[(Axis, FftKind)], loader: &[&Node]) {
+    fn transform(&mut self, node: &Node, stages: &[Fft], loader: &[&Node]) {
         let order = &self.placed.home(node.outputs[0]).order;
         let position = |axis: &Axis| order.iter().position(|own| own == axis).unwrap_or_default();
-        let stages = stages.iter().map(|(axis, kind)| (position(axis), *kind)).collect();
+        let (work, stages) = (Fft::joint_work(stages), Fft::stages(stages, &position));
         let (source, target) = (self.moved(loader, node.outputs[0]), self.define_output(node));
-        self.steps.push(Step::Library(
-            Transform { source, target, stages }.into_call(&self.plan, node.site.clone()),
-        ));
+        let transform = Transform { source, target, stages };
+        self.steps.push(Step::Library(transform.into_call(&self.plan, work, node.site.clone())));
     }
 
-    fn multiply(&mut self, node: &Node) {
-        let mut point = Point::default();
-        let domain = self.placed.domain_shape(node);
-        domain.names().enumerate().for_each(|(dim, axis)| point.set(axis, Index::along(dim)));
-        self.define_output(node);
-        let [left, right, target] =
-            [node.inputs[0], node.inputs[1], node.outputs[0]].map(|value| self.view(value, &point));
-        let (domain, site) = (node.domain.clone(), node.site.clone());
-        let accesses = vec![left, right, Access { mode: Mode::Write, ..target }];
+    fn call(&mut self, node: &Node, member: &Library) {
+        let (mut point, shape) = (Point::default(), self.placed.domain_shape(node));
+        shape.names().enumerate().for_each(|(dim, axis)| point.set(axis, Index::along(dim)));
+        let mut accesses =
+            Vec::from_iter(node.inputs.iter().map(|&input| self.view(input, &point)));
+        for &output in &node.outputs {
+            self.define(output, &node.site);
+            accesses.push(Access { mode: Mode::Write, ..self.view(output, &point) });
+        }
         self.steps.push(Step::Library(LibraryCall {
-            routine: Routine::Product,
-            domain,
+            routine: member.routine(&|axis| shape.position(axis).unwrap_or_default()),
+            domain: node.domain.clone(),
             accesses,
-            site,
+            work: member.work(&self.placed.input_types(node)),
+            site: node.site.clone(),
         }));
     }
 

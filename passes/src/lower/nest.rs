@@ -7,7 +7,7 @@ use crate::schedule::{MOST_UNROLLED, is_short};
 use crate::{cost, order};
 use axloom_core::Cut;
 use axloom_core::kernel::Role;
-use axloom_dsl::ir::{Axis, Op};
+use axloom_ir::{Axis, Op};
 use rustc_hash::FxHashSet;
 
 /// Unrolling a kernel with fewer iterations than this would only make it slower to compile.

@@ -1,7 +1,7 @@
 //! A point of a tensor, in terms of a step's dimensions.
 
 use axloom_core::plan::Coord;
-use axloom_dsl::ir::{Axis, Op, Shape};
+use axloom_ir::{Axis, Op, Shape};
 use smallvec::SmallVec;
 
 /// `offset + Σ factor · dimension`.

@@ -11,7 +11,7 @@ use crate::window;
 use axloom_core::kernel::Reg;
 use axloom_core::plan::Coord;
 use axloom_core::{DType, Elementwise, Scalar};
-use axloom_dsl::ir::{Axis, Reindex};
+use axloom_ir::{Axis, Reindex};
 use smallvec::SmallVec;
 
 /// Whether the axis, and every position that is read before any wrapping, can be counted in an `i32`.

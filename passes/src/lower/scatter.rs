@@ -7,7 +7,7 @@ use crate::placed::Node;
 use axloom_core::Elementwise;
 use axloom_core::kernel::{Effect, Role};
 use axloom_core::plan::{Access, Buffer, BufferId, Site, Step};
-use axloom_dsl::ir::Axis;
+use axloom_ir::Axis;
 
 /// With more terms than this for each element, two more passes over the table cost little.
 const NARROW_TERMS: u64 = 8;

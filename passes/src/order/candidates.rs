@@ -4,7 +4,7 @@ use super::{Order, port_order};
 use crate::cost;
 use crate::placement::Placement;
 use crate::walk::{self, PerValue};
-use axloom_dsl::ir::{Axis, Function, Node, Op, Shape, Value};
+use axloom_ir::{Axis, Function, Node, Op, Shape, Value};
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
 

@@ -9,7 +9,7 @@ mod penalty;
 use crate::placement::{LayoutId, Placement};
 use crate::solver::{End, Problem, Table};
 use crate::walk::{self, PerValue};
-use axloom_dsl::ir::{Axis, Function, Node, Op, Port, Value};
+use axloom_ir::{Axis, Function, Library, Node, Op, Port, Value};
 pub use candidates::through;
 use candidates::{Candidates, aligned};
 use penalty::{Operand, Relation};
@@ -72,7 +72,7 @@ pub fn memory_orders(function: &Function, placement: &Placement) -> MemoryOrders
 /// The input whose order a node's loops follow; `None` if they follow the output's.
 pub fn leader(op: &Op, placed_elements: &[Option<u64>]) -> Slot {
     let first = match op {
-        Op::Reduce { .. } | Op::Contract(_) | Op::Merge { .. } => 0,
+        Op::Reduce { .. } | Op::Library(Library::Product(_)) | Op::Merge { .. } => 0,
         Op::Scatter { .. } => 1,
         _ => return None,
     };
@@ -167,7 +167,7 @@ impl Search<'_> {
         let lead = self.leader(node);
         let slots = (0..node.inputs.len()).map(Some).chain([None]).filter(|&slot| slot != lead);
         let mut pairs: Vec<(Slot, Slot)> = slots.map(|slot| (lead, slot)).collect();
-        if matches!(node.op, Op::Contract(_)) && lead.is_none() {
+        if node.op.as_product().is_some() && lead.is_none() {
             pairs.push((Some(0), Some(1)));
         }
         if matches!(node.op, Op::Scatter { .. }) && lead.is_some() {

@@ -4,7 +4,8 @@ use super::candidates::through;
 use super::{Order, Slot};
 use crate::placement::{LayoutId, Layouts};
 use crate::{Target, cost, walk};
-use axloom_dsl::ir::{Axis, Node, Op, TensorType};
+use axloom_ir::library::{Library, Product};
+use axloom_ir::{Axis, Node, Op, TensorType};
 use smallvec::SmallVec;
 
 /// A tensor, as the fullest device has it.
@@ -81,11 +82,13 @@ impl<'r> Relation<'r> {
     ) -> Relation<'r> {
         let need = match &node.op {
             Op::Scatter { .. } if follow.0 == Some(0) => Need::Same,
-            Op::Fft { .. } => Need::Tiles,
-            Op::Contract(summed) if walk::is_matrix_product(&node.op, inputs) => {
+            Op::Library(Library::Product(Product { summed }))
+                if walk::is_matrix_product(&node.op, inputs) =>
+            {
                 let shared = inputs[0].shape.names().filter(|axis| inputs[1].shape.has(axis));
                 Need::Matrix(shared.filter(|axis| !summed.contains(axis)).cloned().collect())
             }
+            op if walk::library_call(op, inputs).is_some() => Need::Tiles,
             _ => Need::Kernel,
         };
         let follows_input = lead.0.is_some();

@@ -7,9 +7,10 @@ pub use print::local_move;
 
 use crate::order::Order;
 use crate::walk;
-use axloom_core::plan::{FftKind, Pattern, Site};
+use axloom_core::plan::{Pattern, Site};
 use axloom_core::{Cut, Layout, MeshAxes, MeshShape};
-use axloom_dsl::ir::{Axis, Op, Port, Shape, TensorType, Value};
+use axloom_ir::library::Fft;
+use axloom_ir::{Axis, Op, Port, Shape, TensorType, Value};
 use smallvec::SmallVec;
 
 /// Where a value lies.
@@ -45,7 +46,7 @@ pub enum Kind {
     /// Gives a value another home.
     Move(Option<Collective>),
     /// Transforms that share tiles.
-    Transform(Vec<(Axis, FftKind)>),
+    Transform(Vec<Fft>),
 }
 
 #[derive(Clone, Debug)]
@@ -56,8 +57,7 @@ pub struct Node {
     pub blocks: Vec<Block>,
     /// How the axes of [`Placed::domain_shape`] are cut.
     pub domain: SmallVec<[Cut; 4]>,
-    /// The predicted time of one run, and the part of it that goes on an exchange.
-    pub seconds: f64,
+    /// The predicted time that one run spends on an exchange.
     pub exchange_seconds: f64,
     pub site: Site,
 }
@@ -90,7 +90,6 @@ impl Node {
             outputs: [output].into(),
             blocks: Vec::new(),
             domain: SmallVec::new(),
-            seconds: 0.0,
             exchange_seconds: 0.0,
             site: site.clone(),
         }

@@ -2,7 +2,7 @@
 
 use super::{Block, Home, Kind, Node, Placed};
 use axloom_core::{Layout, MeshShape};
-use axloom_dsl::ir::{Shape, Value};
+use axloom_ir::{Shape, Value, list};
 use std::fmt::{self, Display, Formatter};
 
 impl Home {
@@ -67,7 +67,10 @@ impl Placed {
                 let (from, to) = (self.home(node.inputs[0]), self.home(node.outputs[0]));
                 local_move(&from.layout, &to.layout).to_owned()
             }
-            Kind::Transform(stages) => format!("transform{stages:?}"),
+            Kind::Transform(stages) => format!(
+                "transform[{}]",
+                list(stages.iter().map(|it| format!("{} {}", it.kind, it.axis)))
+            ),
         }
     }
 }

@@ -4,7 +4,8 @@ use super::{Block, Home, Kind, Node, Placed};
 use crate::order::port_order;
 use crate::walk::{self, PerValue};
 use axloom_core::{Combine, Elementwise};
-use axloom_dsl::ir::{Op, Port, Value};
+use axloom_ir::library::Sharding;
+use axloom_ir::{Op, Port, Value};
 
 impl Placed {
     pub fn verify(&self) -> Result<(), String> {
@@ -76,7 +77,7 @@ impl Placed {
                 require(self.ty(node.inputs[0]) == self.ty(output), || "the type changes".into())
             }
             Kind::Transform(stages) => {
-                let is_whole = stages.iter().all(|(axis, _)| self.cut(output, axis).is_whole());
+                let is_whole = stages.iter().all(|stage| self.cut(output, &stage.axis).is_whole());
                 require(is_whole, || "a transformed axis is split".into())
             }
             Kind::Op(Op::Loop(_) | Op::Branch) => {
@@ -89,8 +90,9 @@ impl Placed {
                 })
             }
             Kind::Op(op) => {
-                let ty = op.result(&self.input_types(node))?;
-                require(ty == *self.ty(output), || format!("the op gives {ty}"))?;
+                let types = op.results(&self.input_types(node))?;
+                let fits = types.iter().eq(node.outputs.iter().map(|&output| self.ty(output)));
+                require(fits, || format!("the op gives {}", axloom_ir::list(&types)))?;
                 (0..node.inputs.len()).try_for_each(|k| self.verify_input(node, op, k))
             }
         }
@@ -115,7 +117,10 @@ impl Placed {
                 Op::Rename(pairs) => pairs.iter().any(|(from, _)| from == axis),
                 Op::Window(reads) => reads.iter().any(|read| read.axis == *axis),
                 Op::Gather(axes) | Op::Scatter { axes, .. } => k == 0 && axes.contains(axis),
-                Op::Split { axis: changed, .. } | Op::Fft { axis: changed, .. } => changed == axis,
+                Op::Split { axis: changed, .. } => changed == axis,
+                Op::Library(member) => {
+                    member.sharding() == Sharding::Whole && member.axes().contains(axis)
+                }
                 _ => false,
             };
             let agrees = is_changed || !types[k].shape.has(axis) || self.cut(input, axis) == *cut;

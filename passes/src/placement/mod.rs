@@ -16,7 +16,7 @@ pub use problem::Search;
 pub use strategies::Strategy;
 
 use crate::walk::PerValue;
-use axloom_dsl::ir::Op;
+use axloom_ir::Op;
 
 /// How far to go for the sake of memory.
 #[derive(Clone, Copy, Debug, Default)]

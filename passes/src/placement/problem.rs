@@ -8,7 +8,7 @@ use crate::algebra::{Orders, Variant};
 use crate::ranges::{self, Range};
 use crate::solver::{End, Problem};
 use crate::walk::{self, PerValue};
-use axloom_dsl::ir::{Axis, Block, Function, Node, Op, Port, Value};
+use axloom_ir::{Axis, Block, Function, Node, Op, Port, Value};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use std::hash::BuildHasher;
 use std::rc::Rc;
@@ -244,7 +244,10 @@ impl<'f> Search<'f> {
             let each_time = self.thrift.refetch || (slices && k == 0 && is_outside);
             self.consume(input, &choice, k, each_time.then_some(runs));
         }
-        self.define(output, choice, ops, &rule, runs);
+        // The outputs of an op have one shape, and lie alike.
+        for &output in &node.outputs {
+            self.define(output, choice.clone(), ops.clone(), &rule, runs);
+        }
     }
 
     fn menu_of_variants(&mut self, node: &Node, variants: &[Variant]) -> (Rc<Menu>, Rc<[Op]>) {

@@ -3,8 +3,10 @@
 
 use crate::ranges::{Near, Range};
 use crate::{cost, walk, window};
+use axloom_core::plan::Work;
 use axloom_core::{Combine, DType, Edges, Elementwise, MeshAxes};
-use axloom_dsl::ir::{Axis, Op, Reindex, Shape, TensorType};
+use axloom_ir::library::Sharding;
+use axloom_ir::{Axis, Op, Reindex, Shape, TensorType};
 use smallvec::SmallVec;
 
 /// For each axis of a value, block edges other than the block rule's that it may come with.
@@ -18,7 +20,7 @@ pub enum Kind {
     Pinned(MeshAxes),
     /// The result is left in parts.
     Reduced(Combine),
-    /// Block totals go round.
+    /// Each device scans its block, and then adds the totals of the blocks before it.
     Scanned,
 }
 
@@ -67,9 +69,8 @@ pub enum Effort {
     Nothing,
     /// Operations on each point, likely fused with the neighbours.
     Pointwise(u32),
-    /// Operations on each point, and a pass over each operand.
-    Pass(u32),
-    MatrixProduct,
+    /// Work on each point, and a pass over each operand.
+    Pass(Work),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -140,15 +141,24 @@ impl Rule {
             Op::Reduce { combine, axes } => {
                 axes.iter().for_each(|x| mark(x, Kind::Reduced(*combine)))
             }
-            Op::Contract(axes) => axes.iter().for_each(|x| mark(x, Kind::Reduced(Combine::Sum))),
             Op::Scan { axis, .. } => mark(axis, Kind::Scanned),
             Op::Shard(pins) => {
                 pins.iter().for_each(|(x, mesh)| mark(x, Kind::Pinned(mesh.clone())))
             }
-            Op::Fft { axis, .. } => {
-                mark(axis, Kind::WHOLE);
-                let own = rule.add_factor(first.size(axis).unwrap_or(0), Kind::WHOLE, 0);
-                rule.inputs[0].uses[at(first, axis)] = Use::Factor(own);
+            Op::Library(member) if member.sharding() == Sharding::Summed => {
+                member.axes().iter().for_each(|x| mark(x, Kind::Reduced(Combine::Sum)))
+            }
+            Op::Library(member) => {
+                member.axes().iter().for_each(|x| mark(x, Kind::WHOLE));
+                // An input may have another size along such an axis, so it gets a factor of its own.
+                for (k, ty) in types.iter().enumerate() {
+                    for (position, (axis, size)) in ty.shape.axes().iter().enumerate() {
+                        if member.axes().contains(axis) {
+                            rule.inputs[k].uses[position] =
+                                Use::Factor(rule.add_factor(*size, Kind::WHOLE, 0));
+                        }
+                    }
+                }
             }
             Op::Rename(pairs) => {
                 for (from, to) in pairs {
@@ -203,8 +213,10 @@ impl Rule {
             && inputs.iter().any(|input| input.may_be_partial)
             && !inputs.iter().any(|input| input.is_generated);
         rule.effort = match op {
-            _ if walk::is_matrix_product(op, &types) => Effort::MatrixProduct,
-            Op::Fft { .. } | Op::Scan { .. } => Effort::Pass(cost::work(op, output.dtype)),
+            _ if let Some(member) = walk::library_call(op, &types) => {
+                Effort::Pass(member.work(&types))
+            }
+            Op::Scan { .. } => Effort::Pass(Work::Operations(cost::work(op, output.dtype))),
             _ => Effort::Pointwise(cost::work(op, output.dtype)),
         };
         rule

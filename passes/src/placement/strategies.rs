@@ -166,10 +166,7 @@ impl<'r> Draft<'r> {
                     * (f64::from(work) * layouts.target.operation_seconds
                         + touched * layouts.target.byte_seconds)
             }
-            Effort::Pass(work) => {
-                points * f64::from(work) * layouts.target.operation_seconds + pass
-            }
-            Effort::MatrixProduct => points * layouts.target.multiply_add_seconds + pass,
+            Effort::Pass(work) => points * layouts.target.seconds(work) + pass,
         };
         // Among equals, leave short axes whole to be unrolled, and keep to the block rule.
         let is_awkward = |cut: &&Cut| {

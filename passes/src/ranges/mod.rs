@@ -9,7 +9,7 @@ pub use near::Near;
 use crate::walk::{self, PerValue};
 use crate::window;
 use axloom_core::Elementwise;
-use axloom_dsl::ir::{Axis, Function, Node, Op, Reindex, TensorType, Trips, Value};
+use axloom_ir::{Axis, Function, Node, Op, Reindex, TensorType, Trips, Value};
 use smallvec::SmallVec;
 
 /// What happens to a sum at the ends of an axis.

@@ -2,7 +2,7 @@
 
 use super::{Ends, Range, Term};
 use axloom_core::{Cut, Edges, Halo, MeshShape};
-use axloom_dsl::ir::Axis;
+use axloom_ir::Axis;
 
 /// At position `i` the index is `⌊(scale · i + offset) / divisor⌋`, for an offset in `lo..=hi`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

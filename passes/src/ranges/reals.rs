@@ -2,7 +2,7 @@
 
 use super::Range;
 use axloom_core::Elementwise::*;
-use axloom_dsl::ir::{Op, TensorType};
+use axloom_ir::{Op, TensorType};
 
 /// Stands for infinity. It is past every integer dtype, so no cast keeps it.
 const ENDLESS: i128 = 1 << 100;

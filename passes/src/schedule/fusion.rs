@@ -4,7 +4,7 @@ use crate::placed::{Block, Kind, Node, Placed};
 use crate::walk::{self, PerValue};
 use crate::{cost, window};
 use axloom_core::Cut;
-use axloom_dsl::ir::{Axis, Op, Reindex, Value};
+use axloom_ir::{Axis, Library, Op, Reindex, Value};
 use rustc_hash::FxBuildHasher;
 use smallvec::SmallVec;
 use std::hash::BuildHasher;
@@ -82,8 +82,9 @@ impl Placed {
             || !self.remote_reads(node, reads).is_empty()
     }
 
-    pub fn is_matrix_product(&self, node: &Node) -> bool {
-        matches!(&node.kind, Kind::Op(op) if walk::is_matrix_product(op, &self.input_types(node)))
+    pub fn library_call<'n>(&self, node: &'n Node) -> Option<&'n Library> {
+        let Kind::Op(op) = &node.kind else { return None };
+        walk::library_call(op, &self.input_types(node))
     }
 
     /// Whether a node's output is a strided view of its input.
@@ -99,14 +100,15 @@ impl Placed {
     fn is_pointwise(&self, node: &Node) -> bool {
         let Kind::Op(op) = &node.kind else { return false };
         match op {
-            Op::Reduce { axes, .. } | Op::Contract(axes) => {
+            _ if self.library_call(node).is_some() => false,
+            _ if let Some(axes) = op.reduced_axes() => {
                 let domain = self.domain_shape(node);
                 let cut = |axis: &Axis| &node.domain[domain.position(axis).unwrap_or_default()];
                 let terms = axes.iter().map(|axis| cut(axis).size).fold(1, u64::saturating_mul);
                 let all_short = axes.iter().all(|axis| is_short(cut(axis)));
-                all_short && terms <= MOST_UNROLLED && !self.is_matrix_product(node)
+                all_short && terms <= MOST_UNROLLED
             }
-            Op::Merge { .. } | Op::Scan { .. } | Op::Scatter { .. } | Op::Fft { .. } => false,
+            Op::Merge { .. } | Op::Scan { .. } | Op::Scatter { .. } => false,
             Op::Loop(_) | Op::Branch => false,
             _ => true,
         }
@@ -234,7 +236,7 @@ impl<'p> Planner<'p> {
             demand.readers.iter_mut().for_each(reread);
         }
         for (k, &input) in node.inputs.iter().enumerate() {
-            if placed.is_matrix_product(node) {
+            if placed.library_call(node).is_some() {
                 self.demands[input].as_view = true;
             } else if self.loads(node, k) {
                 self.store(input);
@@ -275,7 +277,7 @@ impl<'p> Planner<'p> {
             && self.stored_bytes(output) < self.stored_bytes(node.inputs[0]);
         let cuts = &placed.home(output).layout.cuts;
         let copies = cuts.iter().filter(|cut| is_short(cut)).map(|cut| cut.size).product::<u64>();
-        let is_bulky = matches!(op, Op::Reduce { .. } | Op::Contract(_)) && copies > MOST_UNROLLED;
+        let is_bulky = op.reduced_axes().is_some() && copies > MOST_UNROLLED;
         if is_elsewhere || reads_target || is_bulky || readers.len() > MOST_READERS {
             return true;
         }

@@ -3,7 +3,7 @@
 use crate::Target;
 use axloom_core::Cut;
 use axloom_core::geometry::held_sides;
-use axloom_core::plan::{Access, BufferId, Coord, Phase, Plan, Step, Tiled, Trips};
+use axloom_core::plan::{Access, BufferId, Coord, Phase, Plan, Step, Tiled, Trips, Work};
 use std::collections::BTreeMap;
 
 pub fn points(plan: &Plan, domain: &[Cut]) -> f64 {
@@ -48,11 +48,11 @@ pub fn traffic(plan: &Plan, step: &Step) -> BTreeMap<BufferId, f64> {
 
 fn arithmetic(plan: &Plan, target: &Target, step: &Step) -> f64 {
     let work = match step {
-        Step::Kernel(launch) => f64::from(launch.work),
-        Step::Library(call) => call.work(),
-        _ => 0.0,
+        Step::Kernel(launch) => Work::Operations(launch.work),
+        Step::Library(call) => call.work,
+        _ => return 0.0,
     };
-    step.domain().map_or(0.0, |domain| points(plan, domain) * work * target.operation_seconds)
+    step.domain().map_or(0.0, |domain| points(plan, domain) * target.seconds(work))
 }
 
 /// The time of one run of some steps. A `while` counts as one iteration, and a branch as its slower side.

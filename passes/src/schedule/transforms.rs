@@ -4,7 +4,8 @@ use crate::order::Order;
 use crate::placed::{Block, Home, Kind, Node, Placed, Tensor};
 use crate::walk::PerValue;
 use axloom_core::plan::FftKind;
-use axloom_dsl::ir::{Axis, Op, Value};
+use axloom_ir::library::Fft;
+use axloom_ir::{Axis, Value};
 use rustc_hash::FxHashMap;
 
 /// Pencils across the innermost axis are taken this many at a time, to use whole cache lines.
@@ -18,11 +19,8 @@ pub fn join_transforms(placed: &mut Placed) {
     placed.body = body;
 }
 
-fn stage(node: &Node) -> Option<(Axis, FftKind)> {
-    match &node.kind {
-        Kind::Op(Op::Fft { axis, kind, .. }) => Some((axis.clone(), *kind)),
-        _ => None,
-    }
+fn stage(node: &Node) -> Option<Fft> {
+    if let Kind::Op(op) = &node.kind { op.as_fft().cloned() } else { None }
 }
 
 fn join_in(block: &mut Block, placed: &mut Placed, uses: &PerValue<u32>) {
@@ -33,16 +31,16 @@ fn join_in(block: &mut Block, placed: &mut Placed, uses: &PerValue<u32>) {
     let mut open = FxHashMap::<Value, Vec<Node>>::default();
     for mut node in std::mem::take(&mut block.nodes) {
         node.blocks.iter_mut().for_each(|inner| join_in(inner, placed, uses));
-        let Some((_, kind)) = stage(&node) else {
+        let Some(Fft { kind, .. }) = stage(&node) else {
             block.nodes.push(node);
             continue;
         };
         let output = node.outputs[0];
         let mut run = open.remove(&node.inputs[0]).unwrap_or_default();
         run.push(node);
-        let goes_on = next.get(&output).is_some_and(|(axis, next_kind)| {
-            let is_new = run.iter().filter_map(stage).all(|(done, _)| done != *axis);
-            let is_real = stage(&run[0]).is_some_and(|(_, first)| first == FftKind::RealForward);
+        let goes_on = next.get(&output).is_some_and(|Fft { axis, kind: next_kind, .. }| {
+            let is_new = run.iter().filter_map(stage).all(|done| done.axis != *axis);
+            let is_real = stage(&run[0]).is_some_and(|first| first.kind == FftKind::RealForward);
             let fits = *next_kind != FftKind::RealInverse || !is_real;
             is_new && fits && kind != FftKind::RealInverse && uses[output] == 1
         });
@@ -58,19 +56,19 @@ fn join_in(block: &mut Block, placed: &mut Placed, uses: &PerValue<u32>) {
 fn passes(run: &[Node], placed: &mut Placed) -> Vec<Node> {
     let (input, output) = (run[0].inputs[0], run[run.len() - 1].outputs[0]);
     let mut stages: Vec<_> = run.iter().filter_map(stage).collect();
-    let ends_real = stages[stages.len() - 1].1 == FftKind::RealInverse;
+    let ends_real = stages[stages.len() - 1].kind == FftKind::RealInverse;
     let complex =
         placed.tensor(if ends_real { run[run.len() - 1].inputs[0] } else { output }).clone();
     let order: Order = placed.home(output).order.clone();
     let depth = |axis: &Axis| order.iter().rev().position(|other| other == axis);
     let is_complex = |kind: &FftKind| matches!(kind, FftKind::Forward | FftKind::Inverse);
-    stages.sort_by_key(|(axis, kind)| (is_complex(kind), depth(axis)));
+    stages.sort_by_key(|Fft { axis, kind, .. }| (is_complex(kind), depth(axis)));
 
     let (whole, cache_bytes) = (placed.target.whole_transforms, placed.target.cache_bytes);
-    let mut groups: Vec<Vec<(Axis, FftKind)>> = Vec::new();
+    let mut groups: Vec<Vec<Fft>> = Vec::new();
     for stage in stages {
-        let tile_bytes = |group: &Vec<(Axis, FftKind)>| {
-            let axes = || group.iter().chain([&stage]).map(|(axis, _)| axis);
+        let tile_bytes = |group: &Vec<Fft>| {
+            let axes = || group.iter().chain([&stage]).map(|stage| &stage.axis);
             let across = if axes().any(|axis| depth(axis) == Some(0)) { 1 } else { PENCILS };
             let sizes = axes().filter_map(|axis| complex.ty.shape.size(axis));
             sizes.fold(across * complex.ty.dtype.bytes() as u64, u64::saturating_mul)
@@ -86,13 +84,12 @@ fn passes(run: &[Node], placed: &mut Placed) -> Vec<Node> {
     }
 
     let between = Tensor { home: complex.home.map(|home| Home { order, ..home }), ..complex };
-    let seconds = run.iter().map(|node| node.seconds).sum::<f64>() / groups.len() as f64;
     let (count, mut from) = (groups.len(), input);
     let steps = groups.into_iter().enumerate().map(|(position, group)| {
         let to = if position + 1 == count { output } else { placed.add(between.clone()) };
         let node = Node::simple(Kind::Transform(group), &[from], to, &run[0].site);
         from = to;
-        Node { seconds, ..node }
+        node
     });
     steps.collect()
 }

@@ -1,7 +1,7 @@
 //! Removes what no result needs, carried values included.
 
 use crate::walk::{self, PerValue};
-use axloom_dsl::ir::{Block, Function, Op, Trips, Value};
+use axloom_ir::{Block, Function, Op, Trips, Value};
 
 pub fn remove_dead(function: &mut Function) {
     let live = live_values(function);

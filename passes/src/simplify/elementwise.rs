@@ -4,7 +4,7 @@ use super::Builder;
 use crate::fold::{fold, passed_operand};
 use axloom_core::plan::CheckKind;
 use axloom_core::{Elementwise, Scalar};
-use axloom_dsl::ir::{Op, Value};
+use axloom_ir::{Op, Value};
 
 impl Builder<'_> {
     pub(super) fn map(

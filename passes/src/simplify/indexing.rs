@@ -2,7 +2,7 @@
 
 use super::{Builder, Inputs, LOOKBACK, Simpler};
 use axloom_core::{Elementwise, Scalar};
-use axloom_dsl::ir::{Axes, Axis, Op, Reindex, Value};
+use axloom_ir::{Axes, Axis, Op, Reindex, Value};
 
 impl Builder<'_> {
     pub(super) fn gather(&mut self, axes: &Axes, inputs: &[Value]) -> Simpler {

@@ -1,7 +1,7 @@
 //! Brings a function to the form that the planner expects.
 //!
 //! Afterwards nothing is computed twice in a block or unused, broadcasts come as late as they can,
-//! a sum of products is a `Contract`, static indexing is one `Window`, and a check that cannot fail
+//! a sum of products is a `Product`, static indexing is one `Window`, and a check that cannot fail
 //! is gone.
 
 mod dead;
@@ -16,7 +16,7 @@ use crate::ranges::Range;
 use crate::walk::PerValue;
 use axloom_core::Scalar;
 use axloom_core::plan::Site;
-use axloom_dsl::ir::{Block, Function, Node, Op, Shape, TensorType, Trips, Value};
+use axloom_ir::{Block, Function, Library, Node, Op, Shape, TensorType, Trips, Value};
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
@@ -93,7 +93,8 @@ impl Builder<'_> {
                 Op::Branch if let Some(condition) = self.constant(inputs[0]) => {
                     self.inline(&node.blocks[usize::from(condition.is_zero())])?
                 }
-                Op::Loop(_) | Op::Branch => self.control(node, inputs)?,
+                Op::Loop(_) | Op::Branch => self.copy(node, inputs)?,
+                _ if node.outputs.len() > 1 => self.with_several_outputs(node, inputs)?,
                 op => vec![self.emit(op.clone(), &inputs)?],
             };
             for (&old, new) in node.outputs.iter().zip(outputs) {
@@ -107,12 +108,27 @@ impl Builder<'_> {
         Ok(block.results.iter().map(|&result| self.mapped[result]).collect())
     }
 
-    fn control(&mut self, node: &Node, inputs: Inputs) -> Result<Vec<Value>, String> {
+    fn copy(&mut self, node: &Node, inputs: Inputs) -> Result<Vec<Value>, String> {
         let blocks = node.blocks.iter().map(|block| self.block(block)).collect::<Result<_, _>>()?;
         let outputs: Vec<Value> = node.outputs.iter().map(|&old| self.redefine(old)).collect();
         let (op, site) = (node.op.clone(), node.site.clone());
         self.scope().nodes.push(Node { op, inputs, outputs: outputs[..].into(), blocks, site });
         Ok(outputs)
+    }
+
+    /// No rule changes such a node, but it is not computed twice. Its outputs have numbers in a row.
+    fn with_several_outputs(&mut self, node: &Node, inputs: Inputs) -> Result<Vec<Value>, String> {
+        let key = (node.op.clone(), inputs.clone());
+        if let Some(first) = self.known(&key) {
+            return Ok((first.0..).take(node.outputs.len()).map(Value).collect());
+        }
+        let outputs = self.copy(node, inputs)?;
+        self.scope().known.insert(key, outputs[0]);
+        Ok(outputs)
+    }
+
+    fn known(&self, key: &(Op, Inputs)) -> Option<Value> {
+        self.scopes.iter().rev().find_map(|scope| scope.known.get(key).copied())
     }
 
     /// A value, of which nothing is known, in place of an old one.
@@ -136,7 +152,7 @@ impl Builder<'_> {
     /// The value of `op`, in the simplest form that the rules find.
     fn emit(&mut self, op: Op, inputs: &[Value]) -> Result<Value, String> {
         let key = (op, Inputs::from(inputs));
-        if let Some(&value) = self.scopes.iter().rev().find_map(|scope| scope.known.get(&key)) {
+        if let Some(value) = self.known(&key) {
             return Ok(value);
         }
         let types: SmallVec<[_; 3]> = inputs.iter().map(|&input| self.out.ty(input)).collect();
@@ -171,11 +187,13 @@ impl Builder<'_> {
             Op::Broadcast(axes) => self.broadcast(axes, inputs[0]),
             Op::Rename(pairs) => self.rename(pairs, inputs[0]),
             Op::Window(reads) => self.window(reads, inputs[0]),
-            Op::Fft { axis, kind, len } => self.fft(axis, *kind, *len, inputs[0]),
+            Op::Library(Library::Fft(fft)) => self.fft(fft, inputs[0]),
             Op::Gather(axes) => self.gather(axes, inputs),
             Op::Scatter { .. } => self.scatter(op, inputs),
             Op::Reduce { combine, axes } => self.reduce(*combine, axes, inputs[0]),
-            Op::Contract(axes) => self.contract(axes, inputs[0], inputs[1]),
+            Op::Library(Library::Product(product)) => {
+                self.contract(&product.summed, inputs[0], inputs[1])
+            }
             _ => Ok(None),
         }
     }

@@ -3,7 +3,7 @@
 use super::{Builder, LOOKBACK};
 use crate::walk;
 use axloom_core::{Combine, Elementwise, Scalar};
-use axloom_dsl::ir::{Axes, Axis, Op, Value};
+use axloom_ir::{Axes, Axis, Library, Op, Value};
 
 impl Builder<'_> {
     pub(super) fn reduce(
@@ -24,7 +24,7 @@ impl Builder<'_> {
                 if combine == Combine::Sum
                     && self.out.ty(factors[0]).dtype == self.out.ty(factors[1]).dtype =>
             {
-                self.emit(Op::Contract(axes.clone()), &factors).map(Some)
+                self.emit(Op::product(axes.clone()), &factors).map(Some)
             }
             // As for a factor, so that a scaled matrix product is still one.
             Some((Op::Map(Elementwise::Div), parts))
@@ -46,7 +46,7 @@ impl Builder<'_> {
     fn gains_by_summing_first(&self, mut value: Value, axes: &Axes) -> bool {
         for _ in 0..LOOKBACK {
             value = match self.definition(value) {
-                Some((Op::Contract(_) | Op::Gather(_), _)) => return true,
+                Some((Op::Library(Library::Product(_)) | Op::Gather(_), _)) => return true,
                 Some((Op::Reduce { combine, .. }, _)) => return combine == Combine::Sum,
                 Some((Op::Rename(_), inputs)) => inputs[0],
                 Some((Op::Map(op @ (Elementwise::Mul | Elementwise::Div)), factors)) => {
@@ -78,7 +78,7 @@ impl Builder<'_> {
     ) -> Result<Option<Value>, String> {
         let mut operands = [self.unbroadcast(left), self.unbroadcast(right)];
         let (mut shared, mut own, mut copies) = (Axes::new(), [Axes::new(), Axes::new()], 1i128);
-        let product = Op::Contract(self.shared_axes(axes, left, right));
+        let product = Op::product(self.shared_axes(axes, left, right));
         let is_matrix = walk::is_matrix_product(&product, &[self.out.ty(left), self.out.ty(right)]);
         // A factor may be there to keep the sum from overflowing. It leaves only beside a matrix
         // product, another sum or a gather, as `docs/numerics.md` promises.
@@ -107,7 +107,7 @@ impl Builder<'_> {
         for (operand, axes) in operands.iter_mut().zip(own) {
             *operand = self.emit(Op::Reduce { combine: Combine::Sum, axes }, &[*operand])?;
         }
-        let op = if shared.is_empty() { Op::Map(Elementwise::Mul) } else { Op::Contract(shared) };
+        let op = if shared.is_empty() { Op::Map(Elementwise::Mul) } else { Op::product(shared) };
         let sum = self.emit(op, &operands)?;
         let copies =
             self.emit(Op::Const(Scalar::int(self.out.ty(sum).dtype.real(), copies)), &[])?;

@@ -3,8 +3,8 @@
 use super::{Builder, Inputs, Simpler};
 use crate::window;
 use axloom_core::Scalar;
-use axloom_core::plan::FftKind;
-use axloom_dsl::ir::{Axis, Op, Reindex, Shape, Value};
+use axloom_ir::library::Fft;
+use axloom_ir::{Axis, Op, Reindex, Shape, Value};
 
 impl Builder<'_> {
     pub(super) fn broadcast(&mut self, axes: &Shape, input: Value) -> Simpler {
@@ -42,10 +42,14 @@ impl Builder<'_> {
     }
 
     /// Renames after a transform rather than before, so that a chain of transforms is unbroken.
-    pub(super) fn fft(&mut self, axis: &Axis, kind: FftKind, len: u64, input: Value) -> Simpler {
+    pub(super) fn fft(&mut self, fft: &Fft, input: Value) -> Simpler {
         let Some((Op::Rename(pairs), inputs)) = self.definition(input) else { return Ok(None) };
-        let axis = pairs.iter().find(|(_, to)| to == axis).map_or(axis, |(from, _)| from).clone();
-        let transformed = self.emit(Op::Fft { axis, kind, len }, &inputs)?;
+        let axis = pairs
+            .iter()
+            .find(|(_, to)| *to == fft.axis)
+            .map_or(&fft.axis, |(from, _)| from)
+            .clone();
+        let transformed = self.emit(Op::fft(Fft { axis, ..fft.clone() }), &inputs)?;
         self.emit(Op::Rename(pairs), &[transformed]).map(Some)
     }
 

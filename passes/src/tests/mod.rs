@@ -10,8 +10,8 @@ mod windows;
 use crate::{Link, Options, Planned, Target};
 use axloom_core::MeshShape;
 use axloom_core::plan::{Pattern, Routine, Step};
-use axloom_dsl::ir::Function;
 use axloom_dsl::{Bindings, Program};
+use axloom_ir::Function;
 
 /// The function `f` of `source`, on the mesh `(a, b)`.
 fn function(source: &str, [a, b]: [usize; 2], sizes: &[(&str, u64)]) -> Function {

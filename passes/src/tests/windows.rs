@@ -1,7 +1,7 @@
 //! The arithmetic of windows, against following each cell.
 
 use crate::window;
-use axloom_dsl::ir::{Axis, Reindex};
+use axloom_ir::{Axis, Reindex};
 
 fn readings() -> impl Iterator<Item = Reindex> {
     let shapes = (-7..=7).flat_map(|start| [-2, -1, 1, 2, 3].map(|step| (start, step)));

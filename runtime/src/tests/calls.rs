@@ -26,14 +26,19 @@ fn countdown(mesh: &Mesh, values: [i32; 8], trips: Option<u64>, rolls: bool) -> 
     let flag = builder.param(DType::Bool, &[], &[1.0]);
     let next = builder.buffer(DType::I64, &cuts);
     builder.plan.steps.push(Step::Allocate { buffer: next, reuse: (!rolls).then_some(carried) });
-    builder.consume(carried, |exchange| {
+    let count = |exchange| {
         let coord =
             Coord::Affine { terms: vec![(0, 1)].into(), offset: -i64::from(rolls), wrap: true };
         let read = Access { exchange, ..Access::read(carried, [coord]) };
         let site = Site { file: "f.axl".into(), line: 3 };
         let checks = vec![Check { kind: CheckKind::Exponent, dtype: DType::I64, site }];
         Step::Kernel(Launch { checks, ..launch(0, &cuts, vec![along(next, &[0]), read]) })
-    });
+    };
+    // What is lent to an exchange may not be written over.
+    match rolls {
+        true => builder.consume(carried, count),
+        false => builder.plan.steps.extend([count(None), Step::Free(carried)]),
+    }
     let mut body = std::mem::take(&mut builder.plan.steps);
     body.extend([Step::Share { from: next, to: carried }, Step::Free(next)]);
     let out = builder.buffer(DType::I64, &cuts);

@@ -17,6 +17,7 @@ fn product(
         vec![along(left, &dims[0]), along(right, &dims[1]), written(target, &dims[2], Mode::Write)];
     let step = Step::Library(LibraryCall {
         routine: Routine::Product,
+        work: Work::MultiplyAdd,
         domain: domain.into(),
         accesses,
         site: Site::default(),

@@ -52,10 +52,11 @@ fn check(
     let declared = builder.plan.clone();
     builder.consume(source, |exchange| {
         let source = Access { exchange, ..along(source, dims) };
-        Step::Library(
-            Transform { source, target, stages: stages.into() }
-                .into_call(&declared, Site::default()),
-        )
+        Step::Library(Transform { source, target, stages: stages.into() }.into_call(
+            &declared,
+            Work::Operations(1),
+            Site::default(),
+        ))
     });
     builder.result(target);
 
@@ -124,8 +125,11 @@ fn a_donated_array_is_transformed_in_place() {
     builder.plan.params[0].donated = true;
     let target = builder.buffer(DType::Cf32, &cuts);
     let stages = vec![(2, Forward), (1, Forward)].into();
-    let transform = Transform { source: along(source, &[0, 1, 2]), target, stages }
-        .into_call(&builder.plan, Site::default());
+    let transform = Transform { source: along(source, &[0, 1, 2]), target, stages }.into_call(
+        &builder.plan,
+        Work::Operations(1),
+        Site::default(),
+    );
     builder.plan.steps = vec![
         Step::Allocate { buffer: target, reuse: Some(source) },
         Step::Library(transform),

@@ -171,7 +171,7 @@ struct Builder {
 
 impl Builder {
     fn new(mesh: &Mesh) -> Builder {
-        let plan = Plan { name: "test".into(), mesh: mesh.shape().clone(), ..Plan::default() };
+        let plan = Plan { name: "f".into(), mesh: mesh.shape().clone(), ..Plan::default() };
         Builder { mesh: mesh.clone(), plan, arguments: vec![] }
     }
 

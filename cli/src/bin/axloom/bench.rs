@@ -40,7 +40,7 @@ fn interpreted(job: &Job, repeat: NonZeroU32) -> Result<Timing> {
     let (function, arguments) = (job.to_interpret()?, job.inputs.host_tensors()?);
     Timing::of(repeat, || {
         let start = Instant::now();
-        axloom_dsl::interpret::run(function, &arguments)?;
+        axloom_ir::interpret::run(function, &arguments)?;
         Ok(start.elapsed().as_secs_f64())
     })
 }

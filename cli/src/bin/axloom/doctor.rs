@@ -72,7 +72,7 @@ fn cpu() -> Result<String> {
 }
 
 fn reference() -> Result<String> {
-    check(&axloom_dsl::interpret::run(&probe(1)?.function, &[])?[1])?;
+    check(&axloom_ir::interpret::run(&probe(1)?.function, &[])?[1])?;
     Ok("interpreted the test program".to_owned())
 }
 

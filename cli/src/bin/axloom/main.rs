@@ -56,7 +56,7 @@ fn run(flags: &JobFlags, folder: &Path) -> Result<()> {
     let function = job.to_interpret()?;
     let (doing, arguments) =
         (format!("interpreting `{}`", function.name), job.inputs.host_tensors()?);
-    let results = with_status(&doing, None, || axloom_dsl::interpret::run(function, &arguments))?;
+    let results = with_status(&doing, None, || axloom_ir::interpret::run(function, &arguments))?;
     for (port, tensor) in function.results.iter().zip(&results) {
         outputs.host_tensor(&port.name, tensor)?;
     }

@@ -21,7 +21,7 @@ fn what_is_missing_is_named() {
         finish(&mut folder.run_on(1, &format!("{RAMP} --in start=0")), (library == "cuda").into());
         let (ptx, _) =
             finish(&mut folder.on_gpus(0, AXLOOM, &format!("dump {RAMP} --stage ptx")), 0);
-        assert!(ptx.contains(".visible .entry axloom_kernel_0_points("), "{ptx}");
+        assert!(ptx.contains(".visible .entry axloom_kernel_0_"), "{ptx}");
     }
     let folder = Folder::with_gpus(&[]);
     assert!(finish(&mut folder.on_gpus(1, AXLOOM, "doctor"), 0).0.contains("ok  cuda"));

@@ -2,14 +2,14 @@
 
 use super::arguments::{axis_name, axis_names};
 use super::{Args, Elaborator, Val};
-use crate::build::index_dtype;
 use crate::diagnostic::{Result, bail};
 use crate::elaborate::placement::Placed;
 use crate::elaborate::types::distinct;
-use crate::ir::{Axes, Axis, Value};
 use crate::syntax::ast::Arg;
 use axloom_core::Elementwise::*;
 use axloom_core::{DType, MeshAxes};
+use axloom_ir::index_dtype;
+use axloom_ir::{Axes, Axis, Value};
 
 impl<'p> Elaborator<'p> {
     /// In a struct, each field takes the pins of the axes that it has.

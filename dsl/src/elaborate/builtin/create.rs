@@ -2,11 +2,11 @@
 
 use super::{Args, Elaborator, Val};
 use crate::ConstKind;
-use crate::build::index_dtype;
 use crate::diagnostic::{Result, bail, fault};
 use crate::statics::Static;
 use axloom_core::DType;
 use axloom_core::Elementwise::*;
+use axloom_ir::index_dtype;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Sequence {

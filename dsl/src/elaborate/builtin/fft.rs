@@ -2,9 +2,10 @@
 
 use super::{Args, Elaborator, Val};
 use crate::diagnostic::{Result, bail, fault};
-use crate::ir::{Op, Value};
 use crate::syntax::ast::Name;
 use axloom_core::plan::FftKind::{self, *};
+use axloom_ir::library::Fft;
+use axloom_ir::{Op, Value};
 
 impl<'p> Elaborator<'p> {
     /// A real `kind` applies to the last listed axis, and its complex form to the others.
@@ -47,7 +48,7 @@ impl<'p> Elaborator<'p> {
                 .into());
         }
         match kind {
-            _ if len > 0 => self.build.emit(Op::Fft { axis, kind, len }, &[value]),
+            _ if len > 0 => self.build.emit(Op::fft(Fft { axis, kind, len }), &[value]),
             Forward | Inverse => Ok(value),
             RealForward | RealInverse => {
                 bail!(to.span => "a real FFT needs at least one element, but axis `{to}` has size 0")

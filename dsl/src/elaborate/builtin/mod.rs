@@ -90,6 +90,7 @@ const BUILTINS: &[(&str, Rule)] = &[
     ("halo_reduce(t, x, mesh_axis, width)", |e, args| e.halo(args, true)),
     ("grad(loss, w)", |e, args| e.grad(args)),
     ("vjp(y, dy, w)", |e, args| e.vjp(args)),
+    ("jvp(y, w, dw)", |e, args| e.jvp(args)),
     ("stop_gradient(t)", |e, args| e.stop_gradient(args)),
 ];
 

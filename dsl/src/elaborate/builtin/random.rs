@@ -1,13 +1,13 @@
 //! Random numbers: the streams of JAX's partitionable Threefry keys.
 
 use super::{Args, Elaborator, Val};
-use crate::build::Builder;
 use crate::diagnostic::{Result, bail};
-use crate::ir::{Axis, Op, Shape, TensorType, Value};
 use crate::statics::Static;
 use axloom_core::DType::{self, *};
 use axloom_core::Elementwise::*;
 use axloom_core::Scalar;
+use axloom_ir::Builder;
+use axloom_ir::{Axis, Op, Shape, TensorType, Value};
 
 /// The high and the low word of a key, a counter or a hash.
 type Words = [Value; 2];

@@ -2,9 +2,9 @@
 
 use super::{Args, Elaborator, Val};
 use crate::diagnostic::{Error, Result, bail, fault};
-use crate::ir::{Axes, Op, Value};
 use axloom_core::Elementwise::*;
 use axloom_core::{Combine, DType};
+use axloom_ir::{Axes, Op, Value};
 
 impl<'p> Elaborator<'p> {
     /// The error for a tensor whose dtype a function does not take.
@@ -110,6 +110,6 @@ impl<'p> Elaborator<'p> {
         let product = self.build.binary(Mul, values[0], values[1])?;
         let axes =
             args.axes()?.iter().map(|name| self.axis_of(product, name)).collect::<Result<_>>()?;
-        self.build.emit(Op::Contract(axes), &values).map(Val::Tensor)
+        self.build.emit(Op::product(axes), &values).map(Val::Tensor)
     }
 }

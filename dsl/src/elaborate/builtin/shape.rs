@@ -5,11 +5,11 @@ use super::{Args, Elaborator, Val};
 use crate::ConstKind;
 use crate::diagnostic::{Result, bail, fault};
 use crate::elaborate::types::distinct;
-use crate::ir::{Axes, Axis, Op, Reindex, Value, list};
 use crate::statics::Static;
 use crate::syntax::ast::{ExprKind, Name};
 use axloom_core::DType;
 use axloom_core::Elementwise::*;
+use axloom_ir::{Axes, Axis, Op, Reindex, Value, list};
 
 impl<'p> Elaborator<'p> {
     pub(super) fn rename(&mut self, args: &mut Args<'p>) -> Result<Val<'p>> {

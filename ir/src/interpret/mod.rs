@@ -1,0 +1,112 @@
+//! The reference interpreter: the global IR, run with plain loops on one thread.
+//!
+//! It is there to check the compiled path, and so shares no arithmetic with it. Every op computes
+//! in `f64` or `i128`, sums included, and rounds to its dtype once.
+
+pub(crate) mod arithmetic;
+pub(crate) mod dft;
+mod lifetimes;
+pub(crate) mod ops;
+mod tensor;
+#[cfg(test)]
+mod tests;
+
+use crate::{Block, Function, Node, Op, Trips, Value};
+use axloom_core::HostTensor;
+use lifetimes::Lifetimes;
+use std::rc::Rc;
+pub use tensor::Tensor;
+pub(crate) use tensor::walk;
+
+/// Runs a verified function. Arguments and results have the axis order of their ports.
+pub fn run(function: &Function, arguments: &[HostTensor]) -> Result<Vec<HostTensor>, String> {
+    if arguments.len() != function.params.len() {
+        let (name, wanted, given) = (&function.name, function.params.len(), arguments.len());
+        return Err(format!("`{name}` takes {wanted} tensors, and was given {given}"));
+    }
+    let body = &function.body;
+    let arguments = (function.params.iter().zip(&body.params).zip(arguments))
+        .map(|((port, &value), host)| Tensor::import(host, port, function.ty(value)).map(Rc::new))
+        .collect::<Result<_, _>>()?;
+    let mut machine = Machine { function, slots: vec![None; function.values.len()] };
+    let results = machine.block(body, &Lifetimes::of(body), arguments)?;
+    results.into_iter().zip(&function.results).map(|(tensor, port)| tensor.export(port)).collect()
+}
+
+type Tensors = Vec<Rc<Tensor>>;
+
+struct Machine<'a> {
+    function: &'a Function,
+    /// By value; filled from its definition to its last use.
+    slots: Vec<Option<Rc<Tensor>>>,
+}
+
+impl Machine<'_> {
+    fn block(
+        &mut self,
+        block: &Block,
+        lifetimes: &Lifetimes,
+        arguments: Tensors,
+    ) -> Result<Tensors, String> {
+        self.define(&block.params, arguments);
+        for (node, life) in block.nodes.iter().zip(&lifetimes.nodes) {
+            let outputs = self.node(node, &life.blocks)?;
+            self.define(&node.outputs, outputs);
+            self.free(&life.ending);
+        }
+        let results = self.read(&block.results)?;
+        self.free(&lifetimes.ending);
+        Ok(results)
+    }
+
+    fn node(&mut self, node: &Node, lifetimes: &[Lifetimes]) -> Result<Tensors, String> {
+        let mut inputs = self.read(&node.inputs)?;
+        match &node.op {
+            Op::Loop(trips) => {
+                let mut done = 0;
+                while match trips {
+                    Trips::Fixed(count) => done < *count,
+                    Trips::While => inputs[0].get(0).holds(),
+                } {
+                    inputs = self.block(&node.blocks[0], &lifetimes[0], inputs)?;
+                    done += 1;
+                }
+                Ok(inputs)
+            }
+            Op::Branch => {
+                let side = usize::from(!inputs[0].get(0).holds());
+                self.block(&node.blocks[side], &lifetimes[side], Vec::new())
+            }
+            Op::Call(_) => self.block(&node.blocks[0], &lifetimes[0], inputs),
+            Op::Shard(_) => Ok(inputs),
+            _ => {
+                let inputs: Vec<&Tensor> = inputs.iter().map(Rc::as_ref).collect();
+                let zeros =
+                    node.outputs.iter().map(|&output| Tensor::zeros(self.function.ty(output)));
+                let zeros: Result<Vec<Tensor>, String> = zeros.collect();
+                let mut outputs = zeros.map_err(|why| format!("{why}, at {}", node.site))?;
+                ops::evaluate(node, &inputs, &mut outputs)?;
+                outputs.iter_mut().for_each(Tensor::round);
+                Ok(outputs.into_iter().map(Rc::new).collect())
+            }
+        }
+    }
+
+    fn read(&self, values: &[Value]) -> Result<Tensors, String> {
+        let one = |value: &Value| {
+            let tensor = self.slots[value.0 as usize].clone();
+            tensor.ok_or_else(|| format!("internal error: {value:?} is used before it is defined"))
+        };
+        values.iter().map(one).collect()
+    }
+
+    fn define(&mut self, values: &[Value], tensors: Tensors) {
+        for (value, tensor) in values.iter().zip(tensors) {
+            self.slots[value.0 as usize] = Some(tensor);
+        }
+    }
+
+    fn free(&mut self, values: &[Value]) {
+        values.iter().for_each(|value| self.slots[value.0 as usize] = None);
+    }
+}

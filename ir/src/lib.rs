@@ -1,0 +1,33 @@
+//! The global IR: a program over whole tensors, with its sizes bound and no devices yet.
+//!
+//! The front end builds a [`Function`] with a [`Builder`]. [`expand`] inlines its calls and expands
+//! its derivatives, and [`tidy`] readies it for the planner or for the [`interpret`]er.
+//!
+//! This crate is internal to axloom. Its interface may change in any release.
+
+#![forbid(unsafe_code)]
+
+pub mod complex;
+pub mod diagnostic;
+pub mod interpret;
+pub mod library;
+
+mod autodiff;
+mod build;
+mod expand;
+mod function;
+mod liveness;
+mod op;
+mod print;
+mod tidy;
+mod types;
+mod verify;
+
+pub use build::{Builder, MOST_OPERATIONS, index_dtype};
+pub use expand::{Expanded, expand};
+pub use function::{Attributes, Block, Function, Node, Port, Value, ValueInfo};
+pub use library::Library;
+pub use op::{Derivative, Direction, Op, Reindex, Trips};
+pub use print::list;
+pub use tidy::tidy;
+pub use types::{Axes, Axis, Shape, TensorType, Types};

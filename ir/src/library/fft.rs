@@ -1,0 +1,126 @@
+//! Fourier transforms along one axis.
+
+use super::{Member, Sharding};
+use crate::diagnostic::Result;
+use crate::interpret::{Tensor, dft};
+use crate::{Axis, Builder, Node, Op, TensorType, Types, Value, index_dtype};
+use axloom_core::Elementwise::*;
+use axloom_core::Scalar;
+use axloom_core::plan::FftKind::{self, *};
+use axloom_core::plan::{Routine, Stages, Work};
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Fft {
+    pub axis: Axis,
+    pub kind: FftKind,
+    /// The size of the axis on the real side, or on both.
+    pub len: u64,
+}
+
+impl Member for Fft {
+    fn name(&self) -> &'static str {
+        self.kind.name()
+    }
+
+    fn axes(&self) -> &[Axis] {
+        std::slice::from_ref(&self.axis)
+    }
+
+    fn results(&self, inputs: &[&TensorType]) -> std::result::Result<Option<Types>, String> {
+        let (&[input], len) = (inputs, self.len) else { return Ok(None) };
+        let (from, to, dtype) = match self.kind {
+            Forward | Inverse => (len, len, input.dtype),
+            RealForward => (len, len / 2 + 1, input.dtype.complex()),
+            RealInverse => (len / 2 + 1, len, input.dtype.real()),
+        };
+        let is_typed = if self.kind == RealForward {
+            input.dtype.is_float()
+        } else {
+            input.dtype.is_complex()
+        };
+        let mut shape = input.shape.clone();
+        shape.set(self.axis.clone(), to);
+        let fits = is_typed && input.shape.size(&self.axis) == Some(from);
+        Ok(fits.then(|| [TensorType { dtype, shape }].into()))
+    }
+
+    fn sharding(&self) -> Sharding {
+        Sharding::Whole
+    }
+
+    fn work(&self, _: &[&TensorType]) -> Work {
+        Fft::joint_work(std::slice::from_ref(self))
+    }
+
+    fn routine(&self, dimension: &dyn Fn(&Axis) -> usize) -> Routine {
+        Routine::Fft(Fft::stages(std::slice::from_ref(self), dimension))
+    }
+
+    fn evaluate(
+        &self,
+        inputs: &[&Tensor],
+        outputs: &mut [Tensor],
+    ) -> std::result::Result<(), String> {
+        dft::transform(self.kind, &self.axis, self.len, inputs[0], &mut outputs[0])
+    }
+
+    fn is_linear(&self) -> bool {
+        true
+    }
+
+    fn transpose(&self, build: &mut Builder, _: &Node, _: usize, g: Value) -> Result<Value> {
+        Fft::joint_transpose(&[self], build, g)
+    }
+}
+
+/// Several transforms along distinct axes can be done as one.
+impl Fft {
+    pub fn is_forward(&self) -> bool {
+        matches!(self.kind, Forward | RealForward)
+    }
+
+    pub fn joint_work(stages: &[Fft]) -> Work {
+        Work::Operations(stages.iter().map(|stage| 4 * (stage.len.max(1).ilog2() + 1)).sum())
+    }
+
+    pub fn stages(chain: &[Fft], dimension: &dyn Fn(&Axis) -> usize) -> Stages {
+        chain.iter().map(|link| (dimension(&link.axis), link.kind)).collect()
+    }
+
+    /// The transpose of a chain in one direction, which is given from its last transform back. All of
+    /// its scaling is done at once, so that the transposes form an unbroken chain too.
+    pub(crate) fn joint_transpose(
+        chain: &[&Fft],
+        build: &mut Builder,
+        mut g: Value,
+    ) -> Result<Value> {
+        let forward = chain[0].is_forward();
+        let points: f64 = chain.iter().map(|link| link.len as f64).product();
+        let scale = if forward { points } else { points.recip() };
+        let mut weight = build.constant(Scalar::float(build.dtype(g).real(), scale))?;
+        if let Some(Fft { axis, len, .. }) =
+            chain.iter().find(|it| matches!(it.kind, RealForward | RealInverse))
+        {
+            // All modes of a half spectrum stand for two, but the first, and the last of an even length.
+            let modes = build.iota(axis, len / 2 + 1, index_dtype(*len))?;
+            let doubled = build.with_int(Mul, modes, 2)?;
+            let (first, last) = (build.with_int(Eq, modes, 0)?, build.with_int(Eq, doubled, *len)?);
+            let single = build.binary(Or, first, last)?;
+            let paired = build.with_float(Mul, weight, if forward { 0.5 } else { 2.0 })?;
+            weight = build.select(single, weight, paired)?;
+        }
+        if forward {
+            g = build.binary(Mul, g, weight)?;
+        }
+        for &link in chain {
+            let kind = match link.kind {
+                Forward => Inverse,
+                Inverse => Forward,
+                RealForward => RealInverse,
+                RealInverse => RealForward,
+            };
+            g = build.emit(Op::fft(Fft { kind, ..link.clone() }), &[g])?;
+        }
+        if forward { Ok(g) } else { build.binary(Mul, g, weight) }
+    }
+}

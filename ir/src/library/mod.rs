@@ -1,0 +1,92 @@
+//! The ops that a routine of their own can run. Each member has one file, which says all that the
+//! compiler knows of it. `docs/architecture.md` shows how to add one.
+
+mod fft;
+mod product;
+
+pub use fft::Fft;
+pub use product::Product;
+
+use crate::diagnostic::{Result, bail};
+use crate::interpret::Tensor;
+use crate::{Axis, Builder, Node, TensorType, Types, Value};
+use axloom_core::plan::{Routine, Work};
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Library {
+    Fft(Fft),
+    Product(Product),
+}
+
+impl std::ops::Deref for Library {
+    type Target = dyn Member;
+
+    fn deref(&self) -> &Self::Target {
+        match self {
+            Library::Fft(member) => member,
+            Library::Product(member) => member,
+        }
+    }
+}
+
+/// What it means to split one of the axes that a member works along. Any other axis may be split
+/// freely, and lies alike in all operands that have it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sharding {
+    /// Each device needs the whole axis, whose size may differ between inputs and outputs.
+    Whole,
+    /// Each device works on its own block, and gets a partial sum.
+    Summed,
+}
+
+pub trait Member {
+    /// What programs, dumps and reports call it.
+    fn name(&self) -> &'static str;
+
+    /// The axes that it works along.
+    fn axes(&self) -> &[Axis];
+
+    /// The types of its outputs, which all have one shape. `None` if it doesn't take such inputs.
+    fn results(&self, inputs: &[&TensorType]) -> std::result::Result<Option<Types>, String>;
+
+    fn sharding(&self) -> Sharding;
+
+    /// What its routine spends on each point of its domain, which has all axes of its operands.
+    fn work(&self, inputs: &[&TensorType]) -> Work;
+
+    /// Whether to call its routine for such inputs. If not, the planner must have a kernel for it.
+    fn is_worth_a_call(&self, _inputs: &[&TensorType]) -> bool {
+        true
+    }
+
+    /// What runs it, given the dimension of its domain for each axis.
+    fn routine(&self, dimension: &dyn Fn(&Axis) -> usize) -> Routine;
+
+    /// The reference interpreter's way to fill `outputs`, which hold zeros.
+    fn evaluate(
+        &self,
+        inputs: &[&Tensor],
+        outputs: &mut [Tensor],
+    ) -> std::result::Result<(), String>;
+
+    /// Whether its one output is linear in each input. It then has [`Member::transpose`], and is its
+    /// own forward rule. If not, it has [`Member::tangents`].
+    fn is_linear(&self) -> bool;
+
+    /// What the cotangent `g` of the output adds to that of input `k`.
+    fn transpose(&self, _build: &mut Builder, _node: &Node, _k: usize, _g: Value) -> Result<Value> {
+        bail!("`{}` has no gradient", self.name())
+    }
+
+    /// What the tangent `t` of input `k` adds to that of each output. It may use only ops that are
+    /// linear in `t`, as the reverse gradient is their transpose.
+    fn tangents(
+        &self,
+        _build: &mut Builder,
+        _node: &Node,
+        _k: usize,
+        _t: Value,
+    ) -> Result<Vec<Option<Value>>> {
+        bail!("`{}` has no derivative", self.name())
+    }
+}
