@@ -1,10 +1,9 @@
 //! Typed arrays, which stay on their devices between calls.
 
 use crate::element::{self, Element};
-use crate::placement::{self, Placement};
-use crate::{Block, BlockMut, Error, ErrorKind, Mesh, Result};
+use crate::placement::Placement;
+use crate::{AnyArray, Block, BlockMut, Error, ErrorKind, Mesh, Result};
 use axloom_io::NpyReader;
-use axloom_io::Staging;
 use ndarray::{ArrayD, AsArray, Dimension, Slice};
 use std::fmt;
 use std::marker::PhantomData;
@@ -29,15 +28,14 @@ const SHOWN_OF_MORE: usize = 4;
 /// signature.
 #[derive(Clone)]
 pub struct Array<T> {
-    mesh: Mesh,
-    pub(crate) untyped: axloom_runtime::Array,
+    pub(crate) any: AnyArray,
     element: PhantomData<T>,
 }
 
 impl<T: Element> Array<T> {
     pub(crate) fn new(mesh: &Mesh, untyped: axloom_runtime::Array) -> Array<T> {
         assert_eq!(untyped.dtype(), T::DTYPE);
-        Array { mesh: mesh.clone(), untyped, element: PhantomData }
+        Array { any: AnyArray::new(mesh, untyped), element: PhantomData }
     }
 
     /// Copies a whole array onto the mesh. `data` is a reference to an ndarray, a view or a slice.
@@ -116,12 +114,7 @@ impl<T: Element> Array<T> {
         placement: Placement,
         opened: axloom_runtime::Result<NpyReader>,
     ) -> Result<Self> {
-        let names: Vec<_> = placement.names().collect();
-        let checked =
-            opened.and_then(|file| file.check_kind().and(file.check_rank(&names)).map(|()| file));
-        let file = mesh.runtime().ranks().agree("opening a file", checked).map_err(Error::of)?;
-        let ty = placement.with_shape(T::DTYPE, file.shape())?;
-        Ok(Array::new(mesh, file.to_array(mesh.runtime(), ty).map_err(Error::of)?))
+        AnyArray::from_file(mesh, T::DTYPE, placement, opened)?.downcast()
     }
 
     /// Writes a `.npy` file, with its dimensions in the order of [`Array::axes`].
@@ -129,9 +122,7 @@ impl<T: Element> Array<T> {
     /// # Errors
     /// If the file can't be written. Whatever had its name is then left as it was.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        let mut staging = Staging::default();
-        axloom_io::save_array(&mut staging, path.as_ref(), &self.untyped).map_err(Error::of)?;
-        axloom_io::commit(self.mesh.runtime().ranks(), staging).map_err(Error::of)
+        self.any.save(path)
     }
 
     /// Gathers the whole array, with its dimensions in the order of [`Array::axes`].
@@ -139,13 +130,13 @@ impl<T: Element> Array<T> {
     /// # Errors
     /// If there is no room for the copy.
     pub fn to_ndarray(&self) -> Result<ArrayD<T>> {
-        let count = self.untyped.ty().elements();
+        let count = self.any.untyped.ty().elements();
         if !axloom_core::memory::has_room(count * size_of::<T>() as u64) {
             let why = format!("out of memory: there is no room for a copy of {self:?}");
             return Err(Error::new(ErrorKind::Resources, why));
         }
         let mut elements = vec![T::default(); count as usize];
-        element::read_into(&self.untyped, &mut elements).map_err(Error::of)?;
+        element::read_into(&self.any.untyped, &mut elements).map_err(Error::of)?;
         Ok(ArrayD::from_shape_vec(self.shape(), elements).expect("the count is the shape's"))
     }
 
@@ -154,11 +145,11 @@ impl<T: Element> Array<T> {
     /// # Errors
     /// If it has axes.
     pub fn to_scalar(&self) -> Result<T> {
-        if !self.untyped.axes().is_empty() {
+        if !self.any.untyped.axes().is_empty() {
             return Err(Error::argument(format!("{self:?} has axes, so it is not a scalar")));
         }
         let mut value = [T::default()];
-        element::read_into(&self.untyped, &mut value).map_err(Error::of)?;
+        element::read_into(&self.any.untyped, &mut value).map_err(Error::of)?;
         Ok(value[0])
     }
 
@@ -168,34 +159,33 @@ impl<T: Element> Array<T> {
     /// # Panics
     /// If that copy fails, which [`Array::to_ndarray`] reports as an error.
     pub fn blocks(&self) -> impl Iterator<Item = Block<'_, T>> {
-        self.untyped.blocks().map(|(block, bytes)| Block::new(&block, bytes))
+        self.any.untyped.blocks().map(|(block, bytes)| Block::new(&block, bytes))
     }
 
     /// The mesh that it is on.
     pub fn mesh(&self) -> &Mesh {
-        &self.mesh
+        self.any.mesh()
     }
 
     /// The names of its axes, in memory order.
     pub fn axes(&self) -> Vec<&str> {
-        self.untyped.axes().iter().map(String::as_str).collect()
+        self.any.axes()
     }
 
     /// The sizes of its axes, in memory order.
     pub fn shape(&self) -> Vec<usize> {
-        self.untyped.shape().into_iter().map(|size| size as usize).collect()
+        self.any.shape()
     }
 
     /// The size of an axis, if it has one of that name.
     pub fn size(&self, axis: &str) -> Option<usize> {
-        let ty = self.untyped.ty();
-        ty.position(axis).map(|position| ty.layout.cuts[position].size as usize)
+        self.any.size(axis)
     }
 
     /// Its axes with their placement, as the other methods take them: `x @ a, y`. Mesh axes of
     /// size 1 split nothing, and are left out.
     pub fn placement(&self) -> String {
-        placement::spell(self.untyped.ty(), self.mesh.shape())
+        self.any.placement()
     }
 
     /// Renames axes, from the first name of each pair to the second, all at once. No data moves.
@@ -203,17 +193,7 @@ impl<T: Element> Array<T> {
     /// # Errors
     /// If it lacks one of the axes, or two would have the same name.
     pub fn rename<'a>(self, pairs: impl IntoIterator<Item = (&'a str, &'a str)>) -> Result<Self> {
-        let mut names: Vec<Option<&str>> = vec![None; self.untyped.axes().len()];
-        for (from, to) in pairs {
-            let to = placement::check_name(to).map_err(Error::argument)?;
-            let position = self.untyped.ty().position(from).ok_or_else(|| self.lacks(from))?;
-            if names[position].replace(to).is_some() {
-                return Err(Error::argument(format!("axis `{from}` is renamed twice")));
-            }
-        }
-        let names = names.into_iter().zip(self.axes()).map(|(new, old)| new.unwrap_or(old).into());
-        let names = names.collect();
-        Ok(Array { untyped: self.untyped.rename(names).map_err(Error::of)?, ..self })
+        Ok(Array { any: self.any.rename(pairs)?, ..self })
     }
 
     /// The same values in another axis order or placement. It needs no compiler.
@@ -221,25 +201,18 @@ impl<T: Element> Array<T> {
     /// # Errors
     /// If `axes` is malformed or doesn't have the array's names, or memory runs out.
     pub fn reshard(&self, axes: &str) -> Result<Array<T>> {
-        self.reshard_to(Placement::parse(axes, self.mesh.shape())?)
+        self.any.reshard(axes)?.downcast()
     }
 
     pub(crate) fn reshard_to(&self, placement: Placement) -> Result<Array<T>> {
-        let size = |axis| self.size(axis).map(|size| size as u64).ok_or_else(|| self.lacks(axis));
-        let shape = placement.names().map(size).collect::<Result<Vec<_>>>()?;
-        let untyped = self.untyped.reshard(placement.with_shape(T::DTYPE, &shape)?);
-        Ok(Array::new(&self.mesh, untyped.map_err(Error::of)?))
-    }
-
-    fn lacks(&self, axis: &str) -> Error {
-        Error::argument(format!("{self:?} has no axis `{axis}`"))
+        self.any.reshard_to(placement)?.downcast()
     }
 }
 
 /// Its type, placement and mesh.
 impl<T> fmt::Debug for Array<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.untyped.fmt(f)
+        self.any.untyped.fmt(f)
     }
 }
 
@@ -248,9 +221,9 @@ impl<T: Element> fmt::Display for Array<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "{self:?}")?;
         // One rank may print alone, so this must not gather from the others.
-        let count = self.untyped.ty().elements();
-        let is_here = self.mesh.runtime().ranks().count() == 1
-            || self.untyped.layout().cuts.iter().all(|cut| cut.is_whole());
+        let count = self.any.untyped.ty().elements();
+        let is_here = self.mesh().runtime().ranks().count() == 1
+            || self.any.untyped.layout().cuts.iter().all(|cut| cut.is_whole());
         let small = count <= SHOWN_IN_FULL && is_here;
         if let Some(Ok(whole)) = small.then(|| self.to_ndarray()) {
             return fmt::Display::fmt(&whole, f);

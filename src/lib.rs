@@ -30,15 +30,18 @@
 //!   no compiler.
 //! - `cuda` runs on NVIDIA GPUs; see `Mesh::on_gpus`. The binary loads their driver and libraries
 //!   when it needs them.
-//! - `jit` compiles for any other sizes and mesh at the first call, and caches the result. The
-//!   binary holds LLVM.
+//! - `jit` compiles for any other sizes and mesh at the first call, and caches the result. It
+//!   also brings `Program`, which loads a program from a file or from text. The binary holds LLVM.
 //! - `mpi` puts a device on each rank under `mpirun` or `srun`; see [`Mesh`]. The binary links the
 //!   system's MPI.
 
 #![deny(missing_docs)]
 
+mod any_array;
 mod array;
 mod block;
+#[doc(hidden)]
+mod call;
 mod element;
 mod error;
 #[doc(hidden)]
@@ -46,9 +49,12 @@ mod function;
 mod mesh;
 mod options;
 mod placement;
+#[cfg(feature = "compiler")]
+mod program;
 mod report;
 mod safetensors;
 
+pub use any_array::AnyArray;
 pub use array::{Array, Scalar};
 pub use block::{Block, BlockMut};
 pub use element::Element;
@@ -57,6 +63,8 @@ pub use mesh::Mesh;
 #[cfg(feature = "mpi")]
 pub use mpi;
 pub use options::{Constant, Options};
+#[cfg(feature = "compiler")]
+pub use program::{EntryPoint, Port, Program};
 pub use report::{Collective, Report, Stats};
 pub use safetensors::{Safetensors, Tensors};
 pub use {ndarray, num_complex};
@@ -95,9 +103,12 @@ pub use {ndarray, num_complex};
 /// under the `jit` feature, and else fails with [`ErrorKind::NotCompiled`].
 pub use axloom_macros::program;
 
-/// What [`program!`] expands to. It is no part of the interface.
+/// What [`program!`] expands to, and what the command line needs. It is no part of the interface.
 #[doc(hidden)]
 pub mod __private {
-    pub use crate::function::{Argument, Code, Function, Parameter, Results, Variant};
+    pub use crate::call::Results;
+    pub use crate::function::{Argument, Code, Function, Parameter, Variant};
+    #[cfg(feature = "compiler")]
+    pub use crate::program::Job;
     pub use crate::safetensors::{Fields, Named};
 }

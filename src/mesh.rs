@@ -1,6 +1,6 @@
 //! The devices that programs run on.
 
-use crate::function::Calls;
+use crate::call::Calls;
 use crate::{Error, Result, Stats};
 use axloom_core::MeshShape;
 use axloom_runtime::Ranks;

@@ -1,6 +1,6 @@
 //! What a call will cost, and what it did.
 
-use axloom_core::report::{self, CollectiveUsage, Usage};
+use axloom_report::{self as report, CollectiveUsage, Usage};
 use std::fmt;
 
 /// The plan of an entry point, from its `explain`. `Display` gives the text of `axloom explain`.

@@ -119,7 +119,7 @@ pub trait Tensors {
 
 impl<T: Element> Tensors for Array<T> {
     fn list(&self, name: &str, all: &mut Named) -> Result<()> {
-        all.0.push((name.to_owned(), self.untyped.clone()));
+        all.0.push((name.to_owned(), self.any.untyped.clone()));
         Ok(())
     }
 

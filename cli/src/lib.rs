@@ -4,6 +4,8 @@
 //!
 //! This library is internal to axloom. Its interface may change in any release.
 
+#![forbid(unsafe_code)]
+
 mod flags;
 mod inputs;
 mod outputs;

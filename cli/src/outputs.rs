@@ -3,8 +3,8 @@
 use crate::{CallFlags, Result, ranks};
 use axloom_core::HostTensor;
 use axloom_core::plan::Plan;
-use axloom_core::report::Usage;
 use axloom_io::{Staging, cannot_write, is_same_file};
+use axloom_report::Usage;
 use axloom_runtime::{Array, Loaded, Outcome, Stats};
 use std::path::{Path, PathBuf};
 

@@ -2,6 +2,8 @@
 //!
 //! This crate is internal to axloom. Its interface may change in any release.
 
+#![forbid(unsafe_code)]
+
 mod cache;
 #[cfg_attr(not(feature = "cuda"), path = "no_gpu.rs")]
 mod gpu;
@@ -11,10 +13,11 @@ pub use axloom_codegen::Target;
 pub use cache::{cache_folder, compile_for_host};
 pub use options::{Options, PerAxis};
 
-use axloom_core::report::Report;
+use axloom_core::plan::Step;
 use axloom_core::{Code, Executable};
-use axloom_dsl::Instance;
+use axloom_dsl::{Bindings, Instance, Program};
 use axloom_passes::Planned;
+use axloom_report::Report;
 
 /// An executable, and what a [`Report`] says beyond its plan.
 pub struct Compiled {
@@ -49,7 +52,19 @@ pub fn verify(instance: &Instance) -> Result<(), String> {
 fn plan(instance: &Instance, options: &Options) -> Result<Planned, String> {
     let function = &instance.function;
     verify(instance)?;
-    axloom_passes::plan(function, &options.for_planner(&function.mesh)?)
+    let planned = axloom_passes::plan(function, &options.for_planner(&function.mesh)?)?;
+    for step in planned.plan.steps.iter().flat_map(Step::all).filter(|_| options.gpu) {
+        if let Step::Library(call) = step
+            && !call.traits().runs_on_gpus
+        {
+            return Err(format!(
+                "`{}`, at {}, runs only on CPUs",
+                call.describe(&planned.plan),
+                call.site
+            ));
+        }
+    }
+    Ok(planned)
 }
 
 fn warnings(instance: &Instance) -> Vec<String> {
@@ -63,6 +78,7 @@ fn warnings(instance: &Instance) -> Vec<String> {
 /// A form that a program takes on its way through the compiler.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stage {
+    Elaborated,
     Global,
     Egraph,
     Placed,
@@ -74,7 +90,8 @@ pub enum Stage {
 
 impl Stage {
     /// In the order of the passes, with their names.
-    pub const ALL: [(&str, Stage); 7] = [
+    pub const ALL: [(&str, Stage); 8] = [
+        ("elaborated", Stage::Elaborated),
         ("global", Stage::Global),
         ("egraph", Stage::Egraph),
         ("placed", Stage::Placed),
@@ -87,24 +104,34 @@ impl Stage {
 
 /// Runs the passes up to a stage, and gives its text.
 pub fn dump(
-    instance: &Instance,
+    program: &Program,
+    name: &str,
+    bindings: &Bindings,
     options: &Options,
     cpu: &Target,
     stage: Stage,
 ) -> Result<String, String> {
-    let function = &instance.function;
+    let global = || {
+        let instance = program.instantiate(name, bindings).map_err(|errors| errors.to_string())?;
+        verify(&instance).map(|()| instance)
+    };
     let of_planner = |stage| {
-        verify(instance)?;
-        axloom_passes::dump(function, &options.for_planner(&function.mesh)?, stage)
+        let function = global()?.function;
+        axloom_passes::dump(&function, &options.for_planner(&function.mesh)?, stage)
     };
     match stage {
-        Stage::Global => verify(instance).map(|()| function.to_string()),
+        Stage::Elaborated => {
+            program.elaborated(name, bindings).map_err(|errors| errors.to_string())
+        }
+        Stage::Global => Ok(global()?.function.to_string()),
         Stage::Egraph => of_planner(axloom_passes::Stage::Egraph),
         Stage::Placed => of_planner(axloom_passes::Stage::Placed),
         Stage::Local => of_planner(axloom_passes::Stage::Local),
-        Stage::Ptx => gpu::dump(&plan(instance, &Options { gpu: true, ..options.clone() })?, stage),
-        Stage::Mlir | Stage::Llvm if options.gpu => gpu::dump(&plan(instance, options)?, stage),
-        Stage::Mlir => axloom_codegen::mlir(&plan(instance, options)?.kernels, cpu),
-        Stage::Llvm => axloom_codegen::llvm(&plan(instance, options)?.kernels, cpu),
+        Stage::Ptx => {
+            gpu::dump(&plan(&global()?, &Options { gpu: true, ..options.clone() })?, stage)
+        }
+        Stage::Mlir | Stage::Llvm if options.gpu => gpu::dump(&plan(&global()?, options)?, stage),
+        Stage::Mlir => axloom_codegen::mlir(&plan(&global()?, options)?.kernels, cpu),
+        Stage::Llvm => axloom_codegen::llvm(&plan(&global()?, options)?.kernels, cpu),
     }
 }

@@ -1,4 +1,4 @@
-//! Element types, and single values of them.
+//! The table of element types.
 
 use serde::{Deserialize, Serialize};
 use std::fmt;
@@ -19,85 +19,191 @@ pub enum DType {
 
 use DType::*;
 
+/// The format of a float, or of each part of a complex number.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Precision {
+    Single,
+    Double,
+}
+
+impl Precision {
+    pub fn bytes(self) -> usize {
+        match self {
+            Single => 4,
+            Double => 8,
+        }
+    }
+
+    /// The bits that follow the exponent.
+    pub fn fraction_bits(self) -> u32 {
+        match self {
+            Single => f32::MANTISSA_DIGITS - 1,
+            Double => f64::MANTISSA_DIGITS - 1,
+        }
+    }
+
+    /// The nearest number that it has.
+    pub fn round(self, value: f64) -> f64 {
+        match self {
+            Single => f64::from(value as f32),
+            Double => value,
+        }
+    }
+
+    /// The nearest number to an integer. Going through `f64` could round twice.
+    pub fn round_integer(self, value: i128) -> f64 {
+        match self {
+            Single => f64::from(value as f32),
+            Double => value as f64,
+        }
+    }
+
+    /// The bits of the nearest number to `value`.
+    pub fn encode(self, value: f64) -> u64 {
+        match self {
+            Single => (value as f32).to_bits().into(),
+            Double => value.to_bits(),
+        }
+    }
+
+    pub fn decode(self, bits: u64) -> f64 {
+        match self {
+            Single => f32::from_bits(bits as u32).into(),
+            Double => f64::from_bits(bits),
+        }
+    }
+}
+
+/// What the bits of an element mean. Code that depends on a dtype matches on this, with no wildcard,
+/// so that a new row of the table either works or doesn't compile.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Encoding {
+    Truth,
+    /// An integer in two's complement, with this many bytes.
+    Signed(usize),
+    Unsigned(usize),
+    Float(Precision),
+    Complex(Precision),
+}
+
+use {Encoding::*, Precision::*};
+
+/// All that is known of each dtype, in the order of the enum: its name in programs, and its encoding.
+const TABLE: [(DType, &str, Encoding); 9] = [
+    (Bool, "bool", Truth),
+    (I32, "i32", Signed(4)),
+    (I64, "i64", Signed(8)),
+    (U32, "u32", Unsigned(4)),
+    (U64, "u64", Unsigned(8)),
+    (F32, "f32", Float(Single)),
+    (F64, "f64", Float(Double)),
+    (Cf32, "cf32", Complex(Single)),
+    (Cf64, "cf64", Complex(Double)),
+];
+
 impl DType {
-    pub const ALL: [DType; 9] = [Bool, I32, I64, U32, U64, F32, F64, Cf32, Cf64];
+    pub const ALL: [DType; TABLE.len()] = {
+        let (mut all, mut row) = ([Bool; TABLE.len()], 0);
+        while row < TABLE.len() {
+            assert!(TABLE[row].0 as usize == row, "the table has the order of the enum");
+            all[row] = TABLE[row].0;
+            row += 1;
+        }
+        all
+    };
 
     /// How programs spell it.
     pub fn name(self) -> &'static str {
-        ["bool", "i32", "i64", "u32", "u64", "f32", "f64", "cf32", "cf64"][self as usize]
+        TABLE[self as usize].1
+    }
+
+    pub fn encoding(self) -> Encoding {
+        TABLE[self as usize].2
     }
 
     pub fn from_name(name: &str) -> Option<DType> {
         Self::ALL.into_iter().find(|dtype| dtype.name() == name)
     }
 
+    pub fn from_encoding(encoding: Encoding) -> Option<DType> {
+        Self::ALL.into_iter().find(|dtype| dtype.encoding() == encoding)
+    }
+
     pub fn bytes(self) -> usize {
-        match self {
-            Bool => 1,
-            I32 | U32 | F32 => 4,
-            I64 | U64 | F64 | Cf32 => 8,
-            Cf64 => 16,
+        match self.encoding() {
+            Truth => 1,
+            Signed(bytes) | Unsigned(bytes) => bytes,
+            Float(precision) => precision.bytes(),
+            Complex(precision) => 2 * precision.bytes(),
+        }
+    }
+
+    /// That of a float or a complex type.
+    pub fn precision(self) -> Option<Precision> {
+        match self.encoding() {
+            Float(precision) | Complex(precision) => Some(precision),
+            Truth | Signed(_) | Unsigned(_) => None,
         }
     }
 
     pub fn is_integer(self) -> bool {
-        matches!(self, I32 | I64 | U32 | U64)
+        matches!(self.encoding(), Signed(_) | Unsigned(_))
     }
 
     pub fn is_signed_integer(self) -> bool {
-        matches!(self, I32 | I64)
+        matches!(self.encoding(), Signed(_))
     }
 
     /// Whether it is a real floating-point type.
     pub fn is_float(self) -> bool {
-        matches!(self, F32 | F64)
+        matches!(self.encoding(), Float(_))
     }
 
     pub fn is_complex(self) -> bool {
-        matches!(self, Cf32 | Cf64)
+        matches!(self.encoding(), Complex(_))
     }
 
     /// Whether its arithmetic rounds: a float or a complex type.
     pub fn is_inexact(self) -> bool {
-        self.is_float() || self.is_complex()
+        self.precision().is_some()
     }
 
     /// The type of a complex type's parts; any other type itself.
     pub fn real(self) -> DType {
-        match self {
-            Cf32 => F32,
-            Cf64 => F64,
-            other => other,
-        }
+        self.precision().and_then(|it| DType::from_encoding(Float(it))).unwrap_or(self)
     }
 
     /// The complex type of a float's precision; any other type itself.
     pub fn complex(self) -> DType {
-        match self {
-            F32 => Cf32,
-            F64 => Cf64,
-            other => other,
-        }
+        self.precision().and_then(|it| DType::from_encoding(Complex(it))).unwrap_or(self)
     }
 
     /// The type in which long sums of it accumulate.
     pub fn widened(self) -> DType {
-        match self {
-            F32 => F64,
-            Cf32 => Cf64,
-            other => other,
+        match self.encoding() {
+            Float(Single | Double) => F64,
+            Complex(Single | Double) => Cf64,
+            Truth | Signed(_) | Unsigned(_) => self,
         }
     }
 
     /// The least and the greatest value of an integer type or of `bool`.
     pub fn integer_range(self) -> Option<(i128, i128)> {
-        match self {
-            Bool => Some((0, 1)),
-            I32 => Some((i32::MIN.into(), i32::MAX.into())),
-            I64 => Some((i64::MIN.into(), i64::MAX.into())),
-            U32 => Some((0, u32::MAX.into())),
-            U64 => Some((0, u64::MAX.into())),
-            F32 | F64 | Cf32 | Cf64 => None,
+        match self.encoding() {
+            Truth => Some((0, 1)),
+            Signed(bytes) => Some((-1 << (8 * bytes - 1), (1 << (8 * bytes - 1)) - 1)),
+            Unsigned(bytes) => Some((0, (1 << (8 * bytes)) - 1)),
+            Float(_) | Complex(_) => None,
+        }
+    }
+
+    /// The low bits of an integer that fit an element, extended to 64 as its type has it.
+    pub fn wrap(self, bits: u64) -> u64 {
+        match self.encoding() {
+            Truth => bits & 1,
+            Signed(bytes) => ((bits << (64 - 8 * bytes)) as i64 >> (64 - 8 * bytes)) as u64,
+            Unsigned(bytes) => bits & u64::MAX >> (64 - 8 * bytes),
+            Float(_) | Complex(_) => bits,
         }
     }
 }
@@ -105,105 +211,5 @@ impl DType {
 impl fmt::Display for DType {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(self.name())
-    }
-}
-
-/// One value of a dtype. Two are equal if their bits are, so NaN equals itself and -0 is not 0.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Scalar {
-    dtype: DType,
-    /// An integer's low 64 bits, or the bits of the real and imaginary parts as `f64`.
-    bits: [u64; 2],
-}
-
-impl Scalar {
-    /// `value as dtype`: it wraps into an integer type, and rounds into a float.
-    pub fn int(dtype: DType, value: i128) -> Scalar {
-        let low = match dtype {
-            Bool => u64::from(value != 0),
-            I32 => value as i32 as u64,
-            U32 => u64::from(value as u32),
-            I64 | U64 => value as u64,
-            F32 | Cf32 => f64::from(value as f32).to_bits(),
-            F64 | Cf64 => (value as f64).to_bits(),
-        };
-        Scalar { dtype, bits: [low, 0] }
-    }
-
-    /// `value as dtype`: it truncates and saturates into an integer type, and rounds into a float.
-    pub fn float(dtype: DType, value: f64) -> Scalar {
-        match dtype.integer_range() {
-            Some((least, most)) => Scalar::int(dtype, (value as i128).clamp(least, most)),
-            None => Scalar::complex(dtype, value, 0.0),
-        }
-    }
-
-    /// A value of a complex or float type. A float drops `im`.
-    pub fn complex(dtype: DType, re: f64, im: f64) -> Scalar {
-        let round = |part: f64| if dtype.real() == F32 { f64::from(part as f32) } else { part };
-        let im = if dtype.is_complex() { round(im) } else { 0.0 };
-        Scalar { dtype, bits: [round(re).to_bits(), im.to_bits()] }
-    }
-
-    pub fn bool(value: bool) -> Scalar {
-        Scalar::int(Bool, value.into())
-    }
-
-    pub fn zero(dtype: DType) -> Scalar {
-        Scalar::int(dtype, 0)
-    }
-
-    pub fn dtype(self) -> DType {
-        self.dtype
-    }
-
-    /// Whether all of its bits are clear.
-    pub fn is_zero(self) -> bool {
-        self.bits == [0, 0]
-    }
-
-    /// The value of an integer or a `bool`.
-    pub fn as_int(self) -> Option<i128> {
-        match self.dtype {
-            I32 | I64 => Some((self.bits[0] as i64).into()),
-            Bool | U32 | U64 => Some(self.bits[0].into()),
-            F32 | F64 | Cf32 | Cf64 => None,
-        }
-    }
-
-    /// As an element of a tensor holds it.
-    pub fn to_bytes(self) -> Vec<u8> {
-        let (re, im) = self.parts();
-        let mut bytes = match self.dtype {
-            Bool => vec![self.bits[0] as u8],
-            I32 | U32 => (self.bits[0] as u32).to_ne_bytes().into(),
-            I64 | U64 => self.bits[0].to_ne_bytes().into(),
-            F32 | Cf32 => [re as f32, im as f32].map(f32::to_ne_bytes).concat(),
-            F64 | Cf64 => [re, im].map(f64::to_ne_bytes).concat(),
-        };
-        bytes.truncate(self.dtype.bytes());
-        bytes
-    }
-
-    /// The real and the imaginary part.
-    pub fn parts(self) -> (f64, f64) {
-        match self.as_int() {
-            Some(value) => (value as f64, 0.0),
-            None => (f64::from_bits(self.bits[0]), f64::from_bits(self.bits[1])),
-        }
-    }
-}
-
-impl fmt::Display for Scalar {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (re, im) = self.parts();
-        match (self.dtype, self.as_int()) {
-            (Bool, _) => write!(f, "{}", !self.is_zero()),
-            (_, Some(value)) => write!(f, "{value}"),
-            (F32, _) => write!(f, "{:?}", re as f32),
-            (Cf32, _) => write!(f, "{:?}{:+?}i", re as f32, im as f32),
-            (Cf64, _) => write!(f, "{re:?}{im:+?}i"),
-            _ => write!(f, "{re:?}"),
-        }
     }
 }

@@ -2,6 +2,8 @@
 //!
 //! This crate is internal to axloom. Its interface may change in any release.
 
+#![forbid(unsafe_code)]
+
 pub mod abi;
 mod dtype;
 mod elementwise;
@@ -16,14 +18,15 @@ pub mod memory;
 mod mesh;
 mod number;
 pub mod plan;
-pub mod report;
+mod scalar;
 mod tensor;
 
-pub use dtype::{DType, Scalar};
+pub use dtype::{DType, Encoding, Precision};
 pub use elementwise::{Combine, Elementwise};
 pub use executable::{Code, Executable, MachineCode};
 pub use forecast::{Collective, Forecast, forecast, forecast_quickly, peak_bytes};
 pub use layout::{Cut, Edges, Halo, Held, Layout, Partial};
 pub use mesh::{MeshAxes, MeshShape};
 pub use number::Number;
+pub use scalar::Scalar;
 pub use tensor::HostTensor;

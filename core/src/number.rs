@@ -1,6 +1,6 @@
 //! Numbers as people type them, in flags and in environment variables.
 
-use crate::{DType, Scalar};
+use crate::{DType, Precision, Scalar};
 
 /// A number's text, which is known to be well formed. It is rounded only once its dtype is known.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -72,8 +72,10 @@ impl Number {
             return Some(Scalar::int(dtype, value));
         }
         let round = |text: &str| {
-            let is_single = dtype.real() == DType::F32;
-            let value = if is_single { text.parse::<f32>().map(f64::from) } else { text.parse() };
+            let value = match dtype.precision()? {
+                Precision::Single => text.parse::<f32>().map(f64::from),
+                Precision::Double => text.parse(),
+            };
             value.ok().filter(|value| !value.is_infinite() || text.contains("inf"))
         };
         let imaginary = self

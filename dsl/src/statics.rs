@@ -3,7 +3,7 @@
 use crate::diagnostic::{Result, bail, fault};
 use crate::{ConstKind, ConstValue, Span};
 use axloom_core::Elementwise::{self, *};
-use axloom_core::{DType, Scalar};
+use axloom_core::{DType, Encoding, Scalar};
 use axloom_ir::complex;
 use num_complex::Complex64;
 use std::fmt;
@@ -49,11 +49,11 @@ impl fmt::Display for ConstKind {
 
 impl ConstKind {
     pub(crate) fn of(dtype: DType) -> ConstKind {
-        match dtype {
-            DType::Bool => ConstKind::Bool,
-            _ if dtype.is_integer() => ConstKind::Int,
-            _ if dtype.is_float() => ConstKind::Float,
-            _ => ConstKind::Complex,
+        match dtype.encoding() {
+            Encoding::Truth => ConstKind::Bool,
+            Encoding::Signed(_) | Encoding::Unsigned(_) => ConstKind::Int,
+            Encoding::Float(_) => ConstKind::Float,
+            Encoding::Complex(_) => ConstKind::Complex,
         }
     }
 

@@ -1,6 +1,6 @@
 //! Elements as files store them, and their conversion to a dtype.
 
-use axloom_core::DType;
+use axloom_core::{DType, Encoding};
 use std::fmt;
 
 const NATIVE_IS_BIG: bool = cfg!(target_endian = "big");
@@ -38,12 +38,12 @@ impl Stored {
     }
 
     pub fn native(dtype: DType) -> Stored {
-        let kind = match dtype {
-            DType::Bool => 'b',
-            DType::I32 | DType::I64 => 'i',
-            DType::U32 | DType::U64 => 'u',
-            DType::F32 | DType::F64 => 'f',
-            DType::Cf32 | DType::Cf64 => 'c',
+        let kind = match dtype.encoding() {
+            Encoding::Truth => 'b',
+            Encoding::Signed(_) => 'i',
+            Encoding::Unsigned(_) => 'u',
+            Encoding::Float(_) => 'f',
+            Encoding::Complex(_) => 'c',
         };
         Stored { kind, bytes: dtype.bytes(), big_endian: NATIVE_IS_BIG }
     }
@@ -132,7 +132,8 @@ impl Stored {
                 wide if wide.is_finite() && (wide as f32).is_infinite() => Err(format!("{wide:e}")),
                 wide => Ok((wide as f32).to_bits().into()),
             },
-            _ => Ok(bits),
+            (_, 4, DType::F32) | (_, 8, DType::F64) => Ok(bits),
+            _ => Err(format!("the bits {bits:#x}")),
         }
     }
 }

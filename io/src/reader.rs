@@ -14,6 +14,9 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+/// Fills a buffer from an offset in an array's bytes.
+type ReadAt<'a> = dyn FnMut(&mut [u8], u64) -> Result<(), String> + 'a;
+
 /// A tensor in an open file, which holds all of it.
 #[derive(Debug)]
 pub struct NpyReader {
@@ -136,7 +139,7 @@ impl NpyReader {
 
     fn fill(&self, transfer: &Transfer, blocks: &mut [(Region, &mut [u8])]) -> Result<()> {
         let (element, mut stored) = (self.header.element, Vec::new());
-        let mut read_with = |read_at: &mut dyn FnMut(&mut [u8], u64) -> Result<(), String>| {
+        let mut read_with = |read_at: &mut ReadAt| {
             transfer.read(blocks, &mut |window, out| {
                 if element.is_native(self.dtype) {
                     return read_at(out, self.header.start_of(window));

@@ -4,7 +4,7 @@ use crate::{Block, Function, Node, Op, Port, TensorType, Trips, Value};
 use axloom_core::{DType, MeshAxes};
 
 #[derive(Clone, Copy, PartialEq)]
-enum Scope {
+enum Visibility {
     Undefined,
     Visible,
     OutOfScope,
@@ -12,14 +12,14 @@ enum Scope {
 
 struct Verifier<'a> {
     function: &'a Function,
-    scopes: Vec<Scope>,
+    visibilities: Vec<Visibility>,
 }
 
 impl Function {
     /// Checks that each value is defined once and before its uses, and that all types agree.
     pub fn verify(&self) -> Result<(), String> {
-        let scopes = vec![Scope::Undefined; self.values.len()];
-        let mut verifier = Verifier { function: self, scopes };
+        let visibilities = vec![Visibility::Undefined; self.values.len()];
+        let mut verifier = Verifier { function: self, visibilities };
         verifier.block(&self.body)?;
         verifier.ports(&self.params, &self.body.params)?;
         verifier.ports(&self.results, &self.body.results)
@@ -31,17 +31,17 @@ fn require(holds: bool, fault: impl FnOnce() -> String) -> Result<(), String> {
 }
 
 impl<'a> Verifier<'a> {
-    fn expect(&self, values: &[Value], scope: Scope, fault: &str) -> Result<(), String> {
+    fn expect(&self, values: &[Value], scope: Visibility, fault: &str) -> Result<(), String> {
         values.iter().try_for_each(|value| {
-            let found = self.scopes.get(value.0 as usize);
+            let found = self.visibilities.get(value.0 as usize);
             require(found == Some(&scope), || format!("{value} {fault}"))
         })
     }
 
     fn define(&mut self, values: &[Value]) -> Result<(), String> {
         for &value in values {
-            self.expect(&[value], Scope::Undefined, "is defined twice, or has no type")?;
-            self.scopes[value.0 as usize] = Scope::Visible;
+            self.expect(&[value], Visibility::Undefined, "is defined twice, or has no type")?;
+            self.visibilities[value.0 as usize] = Visibility::Visible;
         }
         Ok(())
     }
@@ -55,15 +55,15 @@ impl<'a> Verifier<'a> {
         for node in &block.nodes {
             self.node(node).map_err(|fault| format!("{fault}, in the node from {}", node.site))?;
         }
-        self.expect(&block.results, Scope::Visible, "is a result, but is not in scope")?;
+        self.expect(&block.results, Visibility::Visible, "is a result, but is not in scope")?;
         for value in block.params.iter().chain(block.nodes.iter().flat_map(|node| &node.outputs)) {
-            self.scopes[value.0 as usize] = Scope::OutOfScope;
+            self.visibilities[value.0 as usize] = Visibility::OutOfScope;
         }
         Ok(())
     }
 
     fn node(&mut self, node: &Node) -> Result<(), String> {
-        self.expect(&node.inputs, Scope::Visible, "is used, but is not in scope")?;
+        self.expect(&node.inputs, Visibility::Visible, "is used, but is not in scope")?;
         node.blocks.iter().try_for_each(|block| self.block(block))?;
         self.define(&node.outputs)?;
         let (inputs, outputs) = (self.types(&node.inputs), self.types(&node.outputs));

@@ -3,6 +3,8 @@
 //!
 //! This crate is internal to axloom. Its interface may change in any release.
 
+#![forbid(unsafe_code)]
+
 use std::env;
 use std::path::{Path, PathBuf};
 use std::process::Command;

@@ -1,7 +1,7 @@
 //! The Rust items for a program's structs and entry points.
 
 use crate::Expansion;
-use axloom_core::DType;
+use axloom_core::{DType, Encoding, Precision};
 use axloom_dsl::{ConstKind, Entry, Field, Item, ItemType, Struct, Tensor};
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::quote;
@@ -231,10 +231,13 @@ fn plain_scalar(item: &Item) -> Option<TokenStream> {
 }
 
 fn element(dtype: DType) -> TokenStream {
-    match dtype {
-        DType::Cf32 => quote!(::axloom::num_complex::Complex32),
-        DType::Cf64 => quote!(::axloom::num_complex::Complex64),
-        _ => {
+    match dtype.encoding() {
+        Encoding::Complex(Precision::Single) => quote!(::axloom::num_complex::Complex32),
+        Encoding::Complex(Precision::Double) => quote!(::axloom::num_complex::Complex64),
+        Encoding::Truth
+        | Encoding::Signed(_)
+        | Encoding::Unsigned(_)
+        | Encoding::Float(Precision::Single | Precision::Double) => {
             let name = Ident::new(dtype.name(), Span::call_site());
             quote!(::core::primitive::#name)
         }

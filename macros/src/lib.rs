@@ -2,6 +2,8 @@
 //!
 //! This crate is internal to axloom, which re-exports and documents the macro.
 
+#![forbid(unsafe_code)]
+
 mod attribute;
 mod items;
 mod variant;

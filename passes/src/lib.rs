@@ -2,6 +2,8 @@
 //!
 //! This crate is internal to axloom. Its interface may change in any release.
 
+#![forbid(unsafe_code)]
+
 mod algebra;
 mod cost;
 mod egraph;

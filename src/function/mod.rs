@@ -1,19 +1,13 @@
-//! An entry point as `program!` describes it, and the way from a call to its loaded code.
+//! An entry point as `program!` describes it.
 
-#[cfg(feature = "jit")]
-mod jit;
 mod variant;
 
 pub use variant::{Code, Variant};
 
-use crate::{Array, Element, Error, Mesh, Options, Report, Result, Scalar, Stats};
-use axloom_core::MeshShape;
-use axloom_core::report::{self, Meshes, Usage};
-use axloom_io::Staging;
-use axloom_runtime::{Loaded, Outcome};
-use std::collections::HashMap;
-use std::path::Path;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use crate::call::{self, Callable, Devices, Results, Sizes};
+use crate::{Array, Element, Error, Mesh, Options, Report, Result, Scalar};
+use axloom_runtime::Loaded;
+use std::sync::Weak;
 use variant::Request;
 
 /// A `pub fn`. It is a `static`, and its address is its identity.
@@ -39,7 +33,7 @@ pub struct Argument(axloom_runtime::Array);
 impl Argument {
     /// Takes a donated array, or a clone of any other.
     pub fn array<T: Element>(array: Array<T>) -> Argument {
-        Argument(array.untyped)
+        Argument(array.any.untyped)
     }
 
     pub fn scalar<T: Element>(mesh: &Mesh, value: impl Scalar<T>) -> Result<Argument> {
@@ -47,125 +41,76 @@ impl Argument {
     }
 }
 
-/// A call's tensors, in the order of the signature.
-pub struct Results<'a> {
-    mesh: &'a Mesh,
-    arrays: std::vec::IntoIter<axloom_runtime::Array>,
-}
-
-impl Results<'_> {
-    pub fn take<T: Element>(&mut self) -> Array<T> {
-        Array::new(self.mesh, self.arrays.next().expect("the plan has the signature's results"))
-    }
-}
-
 impl Function {
-    pub fn call<'a, const N: usize>(
+    pub fn call<const N: usize>(
         &'static self,
-        mesh: &'a Mesh,
+        mesh: &Mesh,
         options: &Options,
         arguments: [Argument; N],
-    ) -> Result<Results<'a>> {
-        // A trace changes no code.
-        let untraced = options.trace.as_ref().map(|_| Options { trace: None, ..options.clone() });
-        let (trace, options) = (options.trace.as_deref(), untraced.as_ref().unwrap_or(options));
-        let key = (std::ptr::from_ref(self).addr(), self.argument_sizes(&arguments)?);
-        let loaded = match mesh.calls().find(&key, options) {
-            Some(loaded) => loaded,
-            None => {
-                let request = Request::new(self, target(mesh), options, Some(&key.1))?;
-                let executable = request.executable(mesh.runtime().ranks())?;
-                let loaded = Arc::new(Loaded::new(mesh.runtime(), &executable).map_err(Error::of)?);
-                let mut all = lock(&mesh.calls().loaded);
-                all.entry(key).or_default().push((options.clone(), loaded.clone()));
-                loaded
-            }
-        };
-        let arrays = arguments.into_iter().map(|argument| argument.0).collect();
-        let outcome = match trace {
-            None => loaded.call(arrays),
-            Some(path) => call_traced(&loaded, arrays, path),
-        };
-        let outcome = outcome.map_err(Error::of)?;
-        *lock(&mesh.calls().last) = Some((loaded, outcome.stats));
-        Ok(Results { mesh, arrays: outcome.results.into_iter() })
+    ) -> Result<Results> {
+        call::call(self, mesh, options, arguments.into_iter().map(|argument| argument.0).collect())
     }
 
     pub fn explain(&self, mesh: &Mesh, options: &Options) -> Result<Report> {
-        Request::new(self, target(mesh), options, None)?.report().map(Report)
+        call::explain(self, Devices::of(mesh), options)
     }
 
     pub fn explain_devices(&self, devices: usize, options: &Options) -> Result<Report> {
-        let axes: Vec<_> = self.mesh_axes.iter().map(|&axis| (axis, None)).collect();
-        let meshes = Meshes::new(&axes, devices).map_err(Error::argument)?;
-        let gpu = crate::mesh::is_for_gpus()?;
-        let on = |mesh| Request::new(self, (&mesh, gpu), options, None)?.report();
-        report::Report::of_best_mesh(meshes, on).map(Report)
+        call::explain_devices(self, devices, options)
     }
 
-    /// The size of each axis of each parameter, in the order of the signature.
-    fn argument_sizes(&self, arguments: &[Argument]) -> Result<Vec<u64>> {
-        let mut sizes = Vec::new();
-        for (Parameter { name, axes }, argument) in self.parameters.iter().zip(arguments) {
-            let (function, ty) = (self.name, argument.0.ty());
-            let start = sizes.len();
-            sizes.extend(
-                axes.iter().filter_map(|axis| Some(ty.layout.cuts[ty.position(axis)?].size)),
-            );
-            if sizes.len() - start != axes.len() || ty.axes.len() != axes.len() {
-                return Err(Error::argument(format!(
-                    "`{function}` takes `{name}: {}[{}]`, and was given {}; axes match by name, \
-                     which `Array::rename` changes",
-                    ty.dtype,
-                    axes.join(", "),
-                    ty.spell()
-                )));
-            }
+    /// The same function in a program that is loaded at run time, for what no variant fits.
+    #[cfg(feature = "jit")]
+    fn entry_point(&self) -> Result<crate::EntryPoint> {
+        crate::Program::from_files(self.sources)?.entry_point(self.name)
+    }
+}
+
+impl Callable for Function {
+    fn name(&self) -> &str {
+        self.name
+    }
+
+    fn mesh_axes(&self) -> impl Iterator<Item = &str> {
+        self.mesh_axes.iter().copied()
+    }
+
+    fn parameters(&self) -> impl Iterator<Item = (&str, &[impl AsRef<str>])> {
+        self.parameters.iter().map(|parameter| (parameter.name, parameter.axes))
+    }
+
+    fn address(&self) -> usize {
+        std::ptr::from_ref(self).addr()
+    }
+
+    fn owner(&self) -> Option<Weak<dyn Send + Sync>> {
+        None
+    }
+
+    fn load(&self, mesh: &Mesh, options: &Options, sizes: Sizes) -> Result<Loaded> {
+        let request = Request::new(self, Devices::of(mesh), options, sizes)?;
+        match request.compiled_ahead()? {
+            Some(code) => Loaded::new(mesh.runtime(), &code.executable()?).map_err(Error::of),
+            #[cfg(feature = "jit")]
+            None => self.entry_point()?.load(mesh, options, request.sizes),
+            #[cfg(not(feature = "jit"))]
+            None => Err(request.not_compiled()),
         }
-        Ok(sizes)
-    }
-}
-
-fn call_traced(
-    loaded: &Loaded,
-    arrays: Vec<axloom_runtime::Array>,
-    path: &Path,
-) -> axloom_runtime::Result<Outcome> {
-    let ((outcome, trace), mut staging) = (loaded.call_traced(arrays)?, Staging::default());
-    axloom_io::save_trace(&mut staging, path, trace)?;
-    axloom_io::commit(loaded.mesh().ranks(), staging).map(|()| outcome)
-}
-
-/// A mesh's shape, and whether its devices are GPUs.
-fn target(mesh: &Mesh) -> (&MeshShape, bool) {
-    (mesh.shape(), mesh.runtime().is_on_gpus())
-}
-
-/// A function's address, and its arguments' sizes.
-type Key = (usize, Vec<u64>);
-type ByOptions = Vec<(Options, Arc<Loaded>)>;
-
-/// What a mesh remembers of its calls.
-#[derive(Default)]
-pub struct Calls {
-    loaded: Mutex<HashMap<Key, ByOptions>>,
-    last: Mutex<Option<(Arc<Loaded>, axloom_runtime::Stats)>>,
-}
-
-impl Calls {
-    fn find(&self, key: &Key, options: &Options) -> Option<Arc<Loaded>> {
-        let all = lock(&self.loaded);
-        all.get(key)?.iter().find(|(known, _)| known == options).map(|(_, loaded)| loaded.clone())
     }
 
-    pub fn last_stats(&self) -> Option<Stats> {
-        lock(&self.last).as_ref().map(|(loaded, stats)| {
-            let (received, peak) = (stats.bytes_received, stats.peak_bytes);
-            Stats(Usage::new(loaded.plan(), received, peak, &stats.collectives))
-        })
+    fn report(
+        &self,
+        devices: Devices,
+        options: &Options,
+        sizes: Sizes,
+    ) -> Result<axloom_report::Report> {
+        let request = Request::new(self, devices, options, sizes)?;
+        match request.compiled_ahead()? {
+            Some(code) => code.report(),
+            #[cfg(feature = "jit")]
+            None => self.entry_point()?.report(devices, options, request.sizes),
+            #[cfg(not(feature = "jit"))]
+            None => Err(request.not_compiled()),
+        }
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -1,10 +1,10 @@
 //! Chooses among the variants that were compiled ahead of time.
 
 use super::Function;
+use crate::call::{Devices, Sizes};
 use crate::{Constant, Error, ErrorKind, Options, Result};
-use axloom_core::report::Report;
 use axloom_core::{Executable, MeshShape};
-use axloom_runtime::Ranks;
+use axloom_report::Report;
 use std::collections::BTreeMap;
 use std::fmt::Display;
 
@@ -30,11 +30,11 @@ pub struct Code {
 }
 
 impl Code {
-    fn executable(&self) -> Result<Executable> {
+    pub(super) fn executable(&self) -> Result<Executable> {
         Executable::from_bytes(self.executable).map_err(|why| Error::new(ErrorKind::Internal, why))
     }
 
-    fn report(&self) -> Result<Report> {
+    pub(super) fn report(&self) -> Result<Report> {
         let warnings = self.warnings.iter().map(ToString::to_string).collect();
         Ok(Report::new(&self.executable()?.plan, self.seconds, warnings))
     }
@@ -58,59 +58,27 @@ pub(super) struct Request<'a> {
     pub gpu: bool,
     pub options: &'a Options,
     /// From the arguments, the options and then a variant.
-    pub sizes: BTreeMap<&'a str, u64>,
+    pub sizes: Sizes<'a>,
     pub consts: BTreeMap<&'a str, Constant>,
 }
 
 impl<'a> Request<'a> {
-    /// Takes the size of each axis of each parameter, if there are arguments.
     pub fn new(
         function: &'a Function,
-        (mesh, gpu): (&'a MeshShape, bool),
+        devices: Devices<'a>,
         options: &'a Options,
-        argument_sizes: Option<&[u64]>,
+        sizes: Sizes<'a>,
     ) -> Result<Request<'a>> {
-        let name = function.name;
-        if let Some(axis) = function.mesh_axes.iter().find(|axis| mesh.position(axis).is_none()) {
-            return Err(Error::argument(format!(
-                "the program of `{name}` declares the mesh axis `{axis}`, which the mesh {mesh} \
-                 lacks; it may have size 1"
-            )));
-        }
+        let Devices { shape: mesh, are_gpus: gpu } = devices;
         let consts = options.consts.iter().map(|(name, &value)| match value {
             Constant::Int(int) if function.float_consts.contains(&name.as_str()) => {
                 (name.as_str(), Constant::Float(int as f64))
             }
             _ => (name.as_str(), value),
         });
-        let sizes = given_sizes(function, options, argument_sizes.unwrap_or_default())?;
         let mut request = Request { function, mesh, gpu, options, sizes, consts: consts.collect() };
         request.adopt_open_sizes()?;
         Ok(request)
-    }
-
-    #[cfg_attr(
-        not(feature = "jit"),
-        expect(unused_variables, reason = "ranks meet only to compile")
-    )]
-    pub fn executable(&self, ranks: &Ranks) -> Result<Executable> {
-        match self.compiled_ahead()? {
-            Some(code) => code.executable(),
-            #[cfg(feature = "jit")]
-            None => super::jit::compile(self, ranks),
-            #[cfg(not(feature = "jit"))]
-            None => Err(self.not_compiled()),
-        }
-    }
-
-    pub fn report(&self) -> Result<Report> {
-        match self.compiled_ahead()? {
-            Some(code) => code.report(),
-            #[cfg(feature = "jit")]
-            None => super::jit::explain(self),
-            #[cfg(not(feature = "jit"))]
-            None => Err(self.not_compiled()),
-        }
     }
 
     /// Takes the sizes that are still open from the variants that agree with the rest. It goes by
@@ -157,7 +125,7 @@ impl<'a> Request<'a> {
             && variant.consts.iter().all(|(name, value)| self.consts.get(name) == Some(value))
     }
 
-    fn compiled_ahead(&self) -> Result<Option<&'a Code>> {
+    pub fn compiled_ahead(&self) -> Result<Option<&'a Code>> {
         let fits = |variant: &&Variant| {
             !self.options.describes_links()
                 && variant.is_for(self.mesh)
@@ -176,7 +144,7 @@ impl<'a> Request<'a> {
     }
 
     #[cfg(not(feature = "jit"))]
-    fn not_compiled(&self) -> Error {
+    pub fn not_compiled(&self) -> Error {
         let attribute = |parts: &[String]| {
             let parts: Vec<&str> = parts.iter().map(String::as_str).collect();
             let given: Vec<&str> = parts.into_iter().filter(|part| !part.ends_with("()")).collect();
@@ -211,34 +179,8 @@ impl<'a> Request<'a> {
     }
 }
 
-/// The sizes from the options and the arguments, which must agree.
-fn given_sizes<'a>(
-    function: &'a Function,
-    options: &'a Options,
-    argument_sizes: &[u64],
-) -> Result<BTreeMap<&'a str, u64>> {
-    let mut sizes = BTreeMap::new();
-    let chosen = options.sizes.iter().map(|(axis, size)| ((axis.as_str(), "Options"), size));
-    let axes =
-        function.parameters.iter().flat_map(|it| it.axes.iter().map(|axis| (*axis, it.name)));
-    for ((axis, giver), &size) in chosen.chain(axes.zip(argument_sizes)) {
-        let (earlier, first_giver) = *sizes.entry(axis).or_insert((size, giver));
-        if earlier != size {
-            return Err(Error::argument(format!(
-                "in a call of `{}`, axis `{axis}` has size {earlier} in `{first_giver}` and {size} \
-                 in `{giver}`",
-                function.name
-            )));
-        }
-    }
-    Ok(sizes.into_iter().map(|(axis, (size, _))| (axis, size)).collect())
-}
-
 /// A part of an `#[aot]` attribute, such as `sizes(x = 4, y = 8)`.
-pub(super) fn spell(
-    part: &str,
-    values: impl IntoIterator<Item = (impl Display, impl Display)>,
-) -> String {
+fn spell(part: &str, values: impl IntoIterator<Item = (impl Display, impl Display)>) -> String {
     let values: Vec<_> =
         values.into_iter().map(|(name, value)| format!("{name} = {value}")).collect();
     format!("{part}({})", values.join(", "))

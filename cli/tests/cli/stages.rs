@@ -33,7 +33,7 @@ fn program(file: &str) -> String {
 
 #[test]
 fn every_stage_of_the_examples() {
-    let mut stages = vec!["global", "egraph", "placed", "local"];
+    let mut stages = vec!["elaborated", "global", "egraph", "placed", "local"];
     if cfg!(target_arch = "x86_64") {
         // These are for x86-64-v3, the default there.
         stages.extend(["mlir", "llvm"]);

@@ -227,10 +227,7 @@ impl Builder {
     }
 
     pub fn float(&self, elem: Elem, value: f64) -> Value<'_> {
-        let (bits, rounded) = match elem {
-            Elem::F32 => ((value as f32).to_bits().into(), f64::from(value as f32)),
-            _ => (value.to_bits(), value),
-        };
+        let (bits, rounded) = (elem.precision().encode(value), elem.precision().round(value));
         let text = format!("{bits:#x} : {}", elem.times(1));
         self.constant(elem.times(1), text, Some(rounded.to_bits() as i64))
     }

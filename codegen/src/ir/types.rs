@@ -1,6 +1,6 @@
 //! The types of generated values.
 
-use axloom_core::DType;
+use axloom_core::{DType, Encoding, Precision};
 use std::fmt;
 
 /// The type of one lane. MLIR's integers have no sign, so it is kept here.
@@ -8,7 +8,7 @@ use std::fmt;
 pub enum Elem {
     Signed(u32),
     Unsigned(u32),
-    Float(u32),
+    Float(Precision),
     Pointer,
     /// A type that is only passed on, in MLIR's syntax.
     #[cfg(feature = "cuda")]
@@ -23,25 +23,33 @@ impl Elem {
     pub const U8: Elem = Elem::Unsigned(8);
     pub const I32: Elem = Elem::Signed(32);
     pub const I64: Elem = Elem::Signed(64);
-    pub const F32: Elem = Elem::Float(32);
-    pub const F64: Elem = Elem::Float(64);
+    pub const F32: Elem = Elem::Float(Precision::Single);
+    pub const F64: Elem = Elem::Float(Precision::Double);
 
     /// What holds a value of this dtype, or each part of a complex one.
     pub fn of(dtype: DType) -> Elem {
-        let bits = 8 * dtype.real().bytes() as u32;
-        match dtype {
-            DType::Bool => Elem::BOOL,
-            DType::I32 | DType::I64 => Elem::Signed(bits),
-            DType::U32 | DType::U64 => Elem::Unsigned(bits),
-            DType::F32 | DType::F64 | DType::Cf32 | DType::Cf64 => Elem::Float(bits),
+        match dtype.encoding() {
+            Encoding::Truth => Elem::BOOL,
+            Encoding::Signed(bytes) => Elem::Signed(8 * bytes as u32),
+            Encoding::Unsigned(bytes) => Elem::Unsigned(8 * bytes as u32),
+            Encoding::Float(precision) | Encoding::Complex(precision) => Elem::Float(precision),
         }
     }
 
     pub fn bits(self) -> u32 {
         match self {
-            Elem::Signed(bits) | Elem::Unsigned(bits) | Elem::Float(bits) => bits,
-            _ => 64,
+            Elem::Signed(bits) | Elem::Unsigned(bits) => bits,
+            Elem::Float(precision) => 8 * precision.bytes() as u32,
+            Elem::Pointer => 64,
+            #[cfg(feature = "cuda")]
+            Elem::Opaque(_) | Elem::Words(_) => unreachable!("no arithmetic takes {self:?}"),
         }
+    }
+
+    /// That of a float.
+    pub fn precision(self) -> Precision {
+        let Elem::Float(precision) = self else { unreachable!("{self:?} is no float") };
+        precision
     }
 
     pub fn is_float(self) -> bool {
@@ -59,12 +67,12 @@ impl Elem {
 
     /// The bits of a float that follow its exponent.
     pub fn fraction_bits(self) -> i64 {
-        if self == Elem::F32 { 23 } else { 52 }
+        self.precision().fraction_bits().into()
     }
 
     /// The greatest exponent of a float, which is also its bias.
     pub fn max_exponent(self) -> i64 {
-        if self == Elem::F32 { 127 } else { 1023 }
+        (1 << (i64::from(self.bits()) - self.fraction_bits() - 2)) - 1
     }
 
     pub fn times(self, lanes: usize) -> Ty {
@@ -83,7 +91,7 @@ impl fmt::Display for Ty {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match (self.lanes, self.elem) {
             (1, Elem::Signed(bits) | Elem::Unsigned(bits)) => write!(f, "i{bits}"),
-            (1, Elem::Float(bits)) => write!(f, "f{bits}"),
+            (1, elem @ Elem::Float(_)) => write!(f, "f{}", elem.bits()),
             (1, Elem::Pointer) => f.write_str("!llvm.ptr"),
             #[cfg(feature = "cuda")]
             (1, Elem::Opaque(name)) => f.write_str(name),

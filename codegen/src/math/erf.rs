@@ -3,7 +3,7 @@
 use super::coefficients::{ERF_FAR, ERF_NEAR, ERFINV_CENTRE, ERFINV_FAR, ERFINV_TAIL};
 use super::exp::exp_in_range;
 use super::log::Split;
-use crate::ir::{Elem, Value};
+use crate::ir::Value;
 
 pub fn erf(x: Value<'_>) -> Value<'_> {
     let near = x.mul_add(ERF_NEAR.at(x * x), x);
@@ -20,7 +20,7 @@ pub fn erfinv(x: Value<'_>) -> Value<'_> {
     let ratio = ERFINV_CENTRE.at(w - 2.5).patch(!gap.gt((-5f64).exp()), || {
         let root = w.sqrt();
         let mut ratio = ERFINV_TAIL.at(root - 3);
-        if x.elem() == Elem::F64 {
+        if super::by_precision(x, false, true) {
             ratio = ratio.unless(root.gt(4), ERFINV_FAR.at(root - 5));
         }
         gap.gt(0).select(ratio, gap.eq(0).select(x.lit(f64::INFINITY), f64::NAN))

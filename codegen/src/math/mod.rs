@@ -19,7 +19,8 @@ pub use log::{log, log1p};
 pub use pow::{by_squaring, pow};
 pub use trig::{atan2, cos, sin};
 
-use crate::ir::{Elem, Value};
+use crate::ir::Value;
+use axloom_core::Precision;
 use std::f64::consts::LN_2;
 
 /// The coefficients for each precision, as the bits of `f64`s, the constant term first.
@@ -46,7 +47,10 @@ impl Polynomial {
 }
 
 pub fn by_precision<T>(x: Value<'_>, single: T, double: T) -> T {
-    if x.elem() == Elem::F32 { single } else { double }
+    match x.elem().precision() {
+        Precision::Single => single,
+        Precision::Double => double,
+    }
 }
 
 /// ln 2 as a sum of two, of which the first multiplies any exponent exactly.

@@ -5,6 +5,7 @@ use super::exp::{exp, exp_of_sum};
 use super::log::{Split, log, with_limits};
 use super::{exact_sum, ln2_parts};
 use crate::ir::{Elem, Value};
+use axloom_core::Precision;
 
 /// `base` multiplied by itself, for a positive `exponent`.
 pub fn by_squaring<T: Copy>(base: T, exponent: u64, multiply: impl Fn(T, T) -> T) -> T {
@@ -19,9 +20,9 @@ pub fn by_squaring<T: Copy>(base: T, exponent: u64, multiply: impl Fn(T, T) -> T
 pub fn pow<'b>(x: Value<'b>, y: Value<'b>) -> Value<'b> {
     let constant = y.as_float().and_then(|y| constant_power(x, y));
     constant.unwrap_or_else(|| {
-        let magnitude = match x.elem() {
-            Elem::F32 => exp(y.to(Elem::F64) * log(x.abs().to(Elem::F64))).to(Elem::F32),
-            _ => double_power(x.abs(), y),
+        let magnitude = match x.elem().precision() {
+            Precision::Single => exp(y.to(Elem::F64) * log(x.abs().to(Elem::F64))).to(Elem::F32),
+            Precision::Double => double_power(x.abs(), y),
         };
         let magnitude = magnitude.unless(x.abs().eq(1) | y.eq(0), 1);
         let whole = y.unary("math.floor").eq(y);

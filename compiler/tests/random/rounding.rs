@@ -19,6 +19,9 @@ const MARGIN: f64 = 8.0;
 /// A tolerance above this share of a result's magnitude would let faults through.
 const LOOSEST: f64 = 2e-3;
 
+/// The seed of the run whose errors all have one sign, as those of the others may cancel by chance.
+const ONE_SIDED: u64 = 2;
+
 /// An absolute tolerance for each result, or `None` if the program is ill conditioned.
 pub fn tolerances(
     function: &Function,
@@ -26,7 +29,7 @@ pub fn tolerances(
     results: &[HostTensor],
 ) -> Option<Vec<f64>> {
     let mut tolerances = vec![0.0f64; results.len()];
-    for seed in 0..2 {
+    for seed in 0..=ONE_SIDED {
         let moved = Noise { seed, regrouping: None }.run(function, arguments)?;
         for ((tolerance, result), moved) in tolerances.iter_mut().zip(results).zip(&moved) {
             if result.bytes == moved.bytes {
@@ -170,10 +173,10 @@ fn disturbed(function: &mut Function, block: &Block, noise: &mut Noise) -> Block
         nodes.push(Node { blocks, ..node.clone() });
         let Some(terms) = terms(function, node) else { continue };
         let (output, ty) = (node.outputs[0], function.ty(node.outputs[0]).clone());
-        let mut rng = noise.shared(function, node);
+        let (mut rng, is_one_sided) = (noise.shared(function, node), noise.seed == ONE_SIDED);
         let mut error = || {
             let size = ULPS * ulp(ty.dtype) * (0.5 + 0.5 * rng.f64());
-            if rng.bool() { size } else { -size }
+            if rng.bool() || is_one_sided { size } else { -size }
         };
         let own = noise.own(&node.op) * ulp(ty.dtype);
         let scale = Scalar::float(ty.dtype.real(), 1.0 + error() + own);

@@ -68,7 +68,7 @@ impl Slicing {
             Step::Copy { target, .. } => &plan.buffers[*target].layout.cuts[..],
             Step::Kernel(launch) => &launch.domain,
             // The slices follow the number of threads, which must change no result.
-            Step::Library(call) if call.is_exact_in_parts() => &call.domain,
+            Step::Library(call) if call.traits().is_exact_in_parts => &call.domain,
             _ => return Vec::new(),
         };
         let len = |dim: usize| block_len(&domain[dim], &plan.mesh);

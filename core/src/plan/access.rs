@@ -125,7 +125,9 @@ impl Plan {
                 !launch.roles.contains(&Role::Serial) && of(source).all(is_in_place)
             }
             Step::Library(call) => {
-                call.works_in_place() && from.dtype == to.dtype && of(source).all(is_in_place)
+                call.traits().works_in_place
+                    && from.dtype == to.dtype
+                    && of(source).all(is_in_place)
             }
             Step::Tiled(tiled) if tiled.skew.is_none() => {
                 let touches =

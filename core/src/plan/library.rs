@@ -58,6 +58,15 @@ pub enum Routine {
     Product,
 }
 
+/// What the schedule may rely on in a routine.
+pub struct Traits {
+    /// Whether the bits of its result are the same however its domain is cut.
+    pub is_exact_in_parts: bool,
+    /// Whether a result may take the storage of an operand that has its dtype, order and layout.
+    pub works_in_place: bool,
+    pub runs_on_gpus: bool,
+}
+
 /// A routine, applied to buffers.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct LibraryCall {
@@ -92,19 +101,14 @@ impl LibraryCall {
         }
     }
 
-    /// Whether the bits of its result are the same however it is cut.
-    pub fn is_exact_in_parts(&self) -> bool {
+    pub fn traits(&self) -> Traits {
         match self.routine {
-            Routine::Fft(_) => true,
-            Routine::Product => false,
-        }
-    }
-
-    /// Whether a result may take the storage of an operand that has its dtype, order and layout.
-    pub fn works_in_place(&self) -> bool {
-        match self.routine {
-            Routine::Fft(_) => true,
-            Routine::Product => false,
+            Routine::Fft(_) => {
+                Traits { is_exact_in_parts: true, works_in_place: true, runs_on_gpus: true }
+            }
+            Routine::Product => {
+                Traits { is_exact_in_parts: false, works_in_place: false, runs_on_gpus: true }
+            }
         }
     }
 

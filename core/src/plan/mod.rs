@@ -24,7 +24,7 @@ mod verify;
 
 pub use access::{Access, Coord, Mode};
 pub use check::{Check, CheckKind, Site};
-pub use library::{FftKind, LibraryCall, Routine, Stages, Transform, Work};
+pub use library::{FftKind, LibraryCall, Routine, Stages, Traits, Transform, Work};
 pub use step::{Domain, Launch, Step, Trips};
 pub use summary::{Summary, is_name};
 pub use tiled::{

@@ -51,7 +51,6 @@ pub enum Trips {
 /// A step may write a buffer only if an `Allocate` or an `Own` in the same list has made its storage
 /// its own, no `Share` has followed, and it is not lent to an exchange.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[expect(clippy::large_enum_variant, reason = "plans are short, and boxes would hinder matching")]
 pub enum Step {
     /// Fills an empty slot with storage whose contents are arbitrary. If `reuse` holds the only
     /// reference to its own, which has the same size, the two slots share that. The step that fills

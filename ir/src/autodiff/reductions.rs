@@ -2,8 +2,8 @@
 
 use crate::diagnostic::Result;
 use crate::{Axes, Axis, Builder, Op, Reindex, Value};
+use axloom_core::Combine;
 use axloom_core::Elementwise::*;
-use axloom_core::{Combine, DType};
 
 /// The factors of a product are taken in groups of this many, which kernels unroll.
 const GROUP: u64 = 4;
@@ -31,11 +31,7 @@ pub fn product(build: &mut Builder, a: Value, axes: &Axes, t: Value) -> Result<V
     let dtype = build.dtype(a);
     let count: u64 = axes.iter().map(|axis| build.size(a, axis)).product();
     // A product of more than two factors may leave the range of `f32` on its way, and come back.
-    let wide = match dtype {
-        DType::F32 if count > 3 => DType::F64,
-        DType::Cf32 if count > 3 => DType::Cf64,
-        _ => dtype,
-    };
+    let wide = if count > 3 { dtype.widened() } else { dtype };
     let factors = build.cast(a, wide)?;
     let slope = of_the_others(build, factors, axes)?;
     let slope = build.cast(slope, dtype)?;

@@ -94,9 +94,8 @@ fn cast(value: Number, to: DType) -> Number {
     match (value, to.integer_range()) {
         (Number::Int(_), Some(_)) => value,
         (_, Some((least, most))) => Number::Int(value.int().clamp(least, most)),
-        // Going through `f64` would round twice.
-        (Number::Int(int), None) if to.real() == DType::F32 => {
-            cast(Number::Float((int as f32).into()), to)
+        (Number::Int(int), None) if let Some(precision) = to.precision() => {
+            cast(Number::Float(precision.round_integer(int)), to)
         }
         _ if to.is_complex() => Number::Complex(value.complex()),
         _ => Number::Float(value.complex().re),

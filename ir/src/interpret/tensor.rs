@@ -2,7 +2,7 @@
 
 use super::arithmetic::Number;
 use crate::{Axis, Port, Shape, TensorType};
-use axloom_core::{DType, HostTensor};
+use axloom_core::{Encoding, HostTensor, Scalar};
 use num_complex::Complex64;
 use smallvec::SmallVec;
 
@@ -21,11 +21,11 @@ impl Tensor {
 
     pub fn get(&self, at: usize) -> Number {
         let float = |at: usize| f64::from_bits(self.words[at]);
-        match self.ty.dtype {
-            DType::I32 | DType::I64 => Number::Int((self.words[at] as i64).into()),
-            DType::Bool | DType::U32 | DType::U64 => Number::Int(self.words[at].into()),
-            DType::F32 | DType::F64 => Number::Float(float(at)),
-            DType::Cf32 | DType::Cf64 => {
+        match self.ty.dtype.encoding() {
+            Encoding::Signed(_) => Number::Int((self.words[at] as i64).into()),
+            Encoding::Truth | Encoding::Unsigned(_) => Number::Int(self.words[at].into()),
+            Encoding::Float(_) => Number::Float(float(at)),
+            Encoding::Complex(_) => {
                 Number::Complex(Complex64::new(float(2 * at), float(2 * at + 1)))
             }
         }
@@ -33,13 +33,10 @@ impl Tensor {
 
     /// Wraps an integer, but keeps all of a float's digits until [`Tensor::round`].
     pub fn set(&mut self, at: usize, number: Number) {
-        match (number, self.ty.dtype) {
-            (Number::Int(value), DType::Bool) => self.words[at] = value as u64 & 1,
-            (Number::Int(value), DType::I32) => self.words[at] = value as i32 as u64,
-            (Number::Int(value), DType::U32) => self.words[at] = (value as u32).into(),
-            (Number::Int(value), _) => self.words[at] = value as u64,
-            (Number::Float(value), _) => self.words[at] = value.to_bits(),
-            (Number::Complex(value), _) => {
+        match number {
+            Number::Int(value) => self.words[at] = self.ty.dtype.wrap(value as u64),
+            Number::Float(value) => self.words[at] = value.to_bits(),
+            Number::Complex(value) => {
                 self.words[2 * at] = value.re.to_bits();
                 self.words[2 * at + 1] = value.im.to_bits();
             }
@@ -47,9 +44,9 @@ impl Tensor {
     }
 
     pub fn round(&mut self) {
-        if self.ty.dtype.real() == DType::F32 {
+        if let Some(precision) = self.ty.dtype.precision() {
             for word in &mut self.words {
-                *word = f64::from(f64::from_bits(*word) as f32).to_bits();
+                *word = precision.round(f64::from_bits(*word)).to_bits();
             }
         }
     }
@@ -77,12 +74,11 @@ impl Tensor {
             ));
         }
         let mut tensor = Tensor::zeros(ty)?;
-        let (parts, part) = parts_of(ty.dtype);
         walk(&ty.shape, &[tensor.strides(&ty.shape), strides], |at| {
-            for index in 0..parts {
-                let bytes = &host.bytes[(at[1] * parts + index) * part.bytes()..];
-                tensor.words[at[0] * parts + index] = decode(part, bytes);
-            }
+            tensor.set(
+                at[0],
+                Scalar::from_bytes(ty.dtype, &host.bytes[at[1] * ty.dtype.bytes()..]).into(),
+            );
         });
         Ok(tensor)
     }
@@ -91,12 +87,13 @@ impl Tensor {
         let TensorType { dtype, shape } = &self.ty;
         let (sizes, strides) = host_layout(port, shape);
         let mut bytes = zeroed(shape.elements() * dtype.bytes() as u64, &self.ty)?;
-        let (parts, part) = parts_of(*dtype);
         walk(shape, &[self.strides(shape), strides], |at| {
-            for index in 0..parts {
-                let slot = &mut bytes[(at[1] * parts + index) * part.bytes()..][..part.bytes()];
-                encode(part, self.words[at[0] * parts + index], slot);
-            }
+            let value = match self.get(at[0]) {
+                Number::Int(value) => Scalar::int(*dtype, value),
+                other => Scalar::complex(*dtype, other.complex().re, other.complex().im),
+            };
+            let width = dtype.bytes();
+            bytes[at[1] * width..][..width].copy_from_slice(&value.to_padded_bytes()[..width]);
         });
         Ok(HostTensor { dtype: *dtype, shape: sizes, bytes })
     }
@@ -139,31 +136,6 @@ fn host_layout(port: &Port, shape: &Shape) -> (Vec<u64>, Strides) {
     let axes: Vec<(Axis, u64)> = port.axes.iter().map(sized).collect();
     let strides = shape.names().map(|axis| stride_in(&axes, axis)).collect();
     (axes.iter().map(|(_, size)| *size).collect(), strides)
-}
-
-/// How many words an element takes, and the dtype of each.
-fn parts_of(dtype: DType) -> (usize, DType) {
-    (dtype.bytes() / dtype.real().bytes(), dtype.real())
-}
-
-fn decode(dtype: DType, bytes: &[u8]) -> u64 {
-    let four = || std::array::from_fn(|at| bytes[at]);
-    match dtype {
-        DType::Bool => (bytes[0] != 0).into(),
-        DType::I32 => i32::from_ne_bytes(four()) as u64,
-        DType::U32 => u32::from_ne_bytes(four()).into(),
-        DType::F32 => f64::from(f32::from_ne_bytes(four())).to_bits(),
-        _ => u64::from_ne_bytes(std::array::from_fn(|at| bytes[at])),
-    }
-}
-
-fn encode(dtype: DType, word: u64, slot: &mut [u8]) {
-    match dtype {
-        DType::Bool => slot[0] = word as u8,
-        DType::I32 | DType::U32 => slot.copy_from_slice(&(word as u32).to_ne_bytes()),
-        DType::F32 => slot.copy_from_slice(&(f64::from_bits(word) as f32).to_ne_bytes()),
-        _ => slot.copy_from_slice(&word.to_ne_bytes()),
-    }
 }
 
 /// Zeros on behalf of a tensor, or a refusal if the machine has no room for them.

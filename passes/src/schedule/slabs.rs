@@ -208,7 +208,7 @@ impl Tiler<'_> {
             && tiled
                 .body
                 .iter()
-                .any(|it| matches!(it, Step::Library(it) if !it.is_exact_in_parts()))
+                .any(|it| matches!(it, Step::Library(it) if !it.traits().is_exact_in_parts))
         {
             return Err("the slices of an exchange would change a product's last bits".to_owned());
         }

@@ -2,10 +2,12 @@
 
 use super::{Clear, Job, Shared};
 use crate::Result;
-use crate::cells::{Point, Tiling, contracted, each_point};
+use crate::cells::{Point, Tiling, each_point, strided_operands};
 use crate::device::{Bases, Map, Piece};
 use crate::threads::Team;
 use axloom_core::DType;
+use axloom_core::Encoding::*;
+use axloom_core::Precision::{Double, Single};
 use axloom_core::plan::LibraryCall;
 use num_complex::{Complex32, Complex64};
 use smallvec::SmallVec;
@@ -74,7 +76,7 @@ struct Contract {
 
 pub(super) fn prepare(map: &Map, call: &LibraryCall, threads: usize) -> Result<Box<dyn Job>> {
     let target = call.accesses[2].buffer;
-    let Some((extents, operands)) = contracted(map, call)? else {
+    let Some((extents, operands)) = strided_operands(map, call)? else {
         return Ok(Box::new(Clear::new(map, target)));
     };
     let along = |dim: usize| Loop {
@@ -173,11 +175,14 @@ impl Job for Contract {
     unsafe fn run(&self, bases: &Bases, team: &mut Team, _: Shared) -> Result<()> {
         // SAFETY: the caller vouches for the bases, and each type is that of the dtype.
         team.share(self.tiling.len() * self.pieces as usize, &|_, index| unsafe {
-            match self.dtype {
-                DType::F32 => self.multiply(index, bases, 1f32),
-                DType::F64 => self.multiply(index, bases, 1f64),
-                DType::Cf32 => self.multiply(index, bases, Complex32::ONE),
-                _ => self.multiply(index, bases, Complex64::ONE),
+            match self.dtype.encoding() {
+                Float(Single) => self.multiply(index, bases, 1f32),
+                Float(Double) => self.multiply(index, bases, 1f64),
+                Complex(Single) => self.multiply(index, bases, Complex32::ONE),
+                Complex(Double) => self.multiply(index, bases, Complex64::ONE),
+                Truth | Signed(_) | Unsigned(_) => {
+                    unreachable!("the verifier admits no exact product")
+                }
             }
         })
     }

@@ -5,7 +5,7 @@ use super::api::{Factor, Gemm};
 use super::commands::{Command, Commands};
 use super::steps::clear;
 use crate::Result;
-use crate::cells::{Point, contracted};
+use crate::cells::{Point, strided_operands};
 use crate::device::{Map, Piece};
 use axloom_core::DType;
 use axloom_core::plan::LibraryCall;
@@ -41,7 +41,7 @@ fn factor(piece: &Piece, dtype: DType, extents: &[u64], roles: Roles) -> Option<
 
 pub(super) fn record(commands: &mut Commands, map: &Map, call: &LibraryCall) -> Result<()> {
     let accesses = &call.accesses;
-    let Some((extents, mut pieces)) = contracted(map, call)? else {
+    let Some((extents, mut pieces)) = strided_operands::<3>(map, call)? else {
         clear(commands, map, accesses[2].buffer);
         return Ok(());
     };

@@ -19,11 +19,11 @@ pub(super) fn record(commands: &mut Commands, step: &Step, map: &Map) -> Result<
         }
         Step::Copy { source, target } => copy(commands, map, source, *target),
         Step::Kernel(launch) => kernel(commands, map, launch),
-        Step::Library(call) => match call.routine {
-            Routine::Fft(_) => transform::record(commands, map, call),
-            Routine::Product => contract::record(commands, map, call),
-        },
-        _ => Err(Error::internal("a device was given a control step")),
+        Step::Library(call) if call.transform().is_some() => transform::record(commands, map, call),
+        Step::Library(call) if call.routine == Routine::Product => {
+            contract::record(commands, map, call)
+        }
+        _ => Err(Error::internal("a GPU was given a step that it has no commands for")),
     }
 }
 

@@ -109,13 +109,12 @@ impl Group {
         source: &Operand,
         target: &Operand,
     ) -> Result<Operand> {
-        let (order, axis, precision) =
-            (self.order(source, target), self.axes[0], source.dtype.real());
+        let (order, axis, real) = (self.order(source, target), self.axes[0], source.dtype.real());
         let (mut extents, mut lengths) = (source.extents.clone(), source.extents.clone());
         extents[axis] = if self.is_real() { target.extents[axis] } else { extents[axis] };
         let destroys = self.kind == FftKind::RealInverse;
         lengths[axis] = if destroys { extents[axis] } else { lengths[axis] };
-        let dtype = if destroys { precision } else { precision.complex() };
+        let dtype = if destroys { real } else { real.complex() };
         let in_target =
             target.dense(&order).filter(|_| (dtype, &extents) == (target.dtype, &target.extents));
 
@@ -135,12 +134,12 @@ impl Group {
         };
         if destroys {
             // cuFFT, unlike NumPy, doesn't ignore the imaginary parts that symmetry rules out.
-            let mut ends = Piece { offset: from.offset + precision.bytes() as i64, ..from.clone() };
+            let mut ends = Piece { offset: from.offset + real.bytes() as i64, ..from.clone() };
             let mut counts = source.extents.clone();
             ends.strides[axis] *= lengths[axis] as i64 / 2;
             counts[axis] = 2 - lengths[axis] % 2;
             commands.help(
-                Helper::Fill { dtype: precision, combine: Combine::Sum },
+                Helper::Fill { dtype: real, combine: Combine::Sum },
                 &counts,
                 &[&ends],
             )?;
@@ -149,7 +148,7 @@ impl Group {
             order.iter().partition(|dim| self.axes.contains(dim));
         let layout = FftLayout {
             kind: self.kind,
-            precision,
+            precision: real.precision().expect("the verifier admits no exact FFT"),
             lengths: own.iter().map(|&dim| lengths[dim] as i64).collect(),
             batch: others.iter().map(|&dim| lengths[dim] as i64).product(),
             interleaved: self.interleaving(&order) == Some(true),

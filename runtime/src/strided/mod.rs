@@ -3,7 +3,7 @@
 mod fold;
 pub(crate) mod simd;
 
-use axloom_core::{DType, Scalar};
+use axloom_core::Scalar;
 use smallvec::SmallVec;
 
 /// The edge of the squares in which a transposition goes, so that both sides stay in the cache.
@@ -149,18 +149,7 @@ unsafe fn transpose<T: Copy>(from: *const u8, to: *mut u8, across: Leg, inner: L
 /// # Safety
 /// The box must be valid for the value's dtype.
 pub(crate) unsafe fn fill(value: Scalar, to: (*mut u8, &[i64]), extents: &[u64]) {
-    let ((re, im), whole) = (value.parts(), value.as_int().unwrap_or(0));
-    let mut bytes = [0; 16];
-    let mut put = |at: usize, part: &[u8]| bytes[at..at + part.len()].copy_from_slice(part);
-    match value.dtype() {
-        DType::Bool => put(0, &[whole as u8]),
-        DType::I32 | DType::U32 => put(0, &(whole as u32).to_ne_bytes()),
-        DType::I64 | DType::U64 => put(0, &(whole as u64).to_ne_bytes()),
-        DType::F32 | DType::Cf32 => {
-            put(0, [re as f32, im as f32].map(f32::to_ne_bytes).as_flattened())
-        }
-        DType::F64 | DType::Cf64 => put(0, [re, im].map(f64::to_ne_bytes).as_flattened()),
-    }
+    let bytes = value.to_padded_bytes();
     let still = SmallVec::<[i64; 8]>::from_elem(0, extents.len());
     // SAFETY: the source is one element, and the caller vouches for the target.
     unsafe { Move::new((bytes.as_ptr(), &still), to, extents).copy(value.dtype().bytes()) }

@@ -28,7 +28,7 @@ fn countdown(mesh: &Mesh, values: [i32; 8], trips: Option<u64>, rolls: bool) -> 
     builder.plan.steps.push(Step::Allocate { buffer: next, reuse: (!rolls).then_some(carried) });
     let count = |exchange| {
         let coord =
-            Coord::Affine { terms: vec![(0, 1)].into(), offset: -i64::from(rolls), wrap: true };
+            Coord::Affine { terms: vec![(0, 1)].into(), offset: -i64::from(rolls), wrap: rolls };
         let read = Access { exchange, ..Access::read(carried, [coord]) };
         let site = Site { file: "f.axl".into(), line: 3 };
         let checks = vec![Check { kind: CheckKind::Exponent, dtype: DType::I64, site }];

@@ -1,17 +1,19 @@
 //! `axloom bench`.
 
 use crate::flags::JobFlags;
-use crate::job::Job;
+use crate::job::{Request, to_interpret};
+use axloom::__private::Job;
 use axloom_cli::{Backend, CallFlags, Outputs, Result, Timing, json, print};
-use axloom_core::report::Seconds;
+use axloom_report::Seconds;
 use std::num::NonZeroU32;
 use std::time::Instant;
 
 pub fn bench(flags: &JobFlags, repeat: NonZeroU32, as_json: bool) -> Result<()> {
-    let job = Job::to_call(flags)?;
+    let request = Request::to_call(flags)?;
+    let job = request.job()?;
     let timing = match flags.call.backend {
-        Backend::Reference => interpreted(&job, repeat)?,
-        _ => compiled(&job, repeat, &flags.call)?,
+        Backend::Reference => interpreted(&request, &job, repeat)?,
+        _ => compiled(&request, &job, repeat, &flags.call)?,
     };
     if as_json {
         return print(&json(&timing));
@@ -20,24 +22,24 @@ pub fn bench(flags: &JobFlags, repeat: NonZeroU32, as_json: bool) -> Result<()> 
     let [median, min, max] = [median_seconds, min_seconds, max_seconds].map(Seconds);
     print(&format!(
         "{}: {median}, the median of {calls} calls ({min} to {max})",
-        job.instance.function.name
+        request.entry_point.name()
     ))
 }
 
-fn compiled(job: &Job, repeat: NonZeroU32, flags: &CallFlags) -> Result<Timing> {
+fn compiled(request: &Request, job: &Job, repeat: NonZeroU32, flags: &CallFlags) -> Result<Timing> {
     let mut outputs = Outputs::for_reports(flags)?;
-    let loaded = job.load()?;
-    let (timing, stats) = Timing::of_calls(&loaded, &job.inputs, repeat)?;
+    let loaded = request.load(job)?;
+    let (timing, stats) = Timing::of_calls(&loaded, &request.inputs, repeat)?;
     if flags.trace.is_some() {
-        outputs.call(&loaded, job.inputs.arrays(&loaded)?)?;
+        outputs.call(&loaded, request.inputs.arrays(&loaded)?)?;
     }
     outputs.stats(loaded.plan(), &stats)?;
     outputs.commit()?;
     Ok(timing)
 }
 
-fn interpreted(job: &Job, repeat: NonZeroU32) -> Result<Timing> {
-    let (function, arguments) = (job.to_interpret()?, job.inputs.host_tensors()?);
+fn interpreted(request: &Request, job: &Job, repeat: NonZeroU32) -> Result<Timing> {
+    let (function, arguments) = (to_interpret(job)?, request.inputs.host_tensors()?);
     Timing::of(repeat, || {
         let start = Instant::now();
         axloom_ir::interpret::run(function, &arguments)?;

@@ -1,7 +1,7 @@
 //! `axloom build`.
 
 use crate::flags::JobFlags;
-use crate::job::{Job, compiling, warn};
+use crate::job::{Request, failure};
 use axloom_cli::{Backend, Result, payload};
 use axloom_compiler::Target;
 use axloom_io::{Staging, cannot_write};
@@ -16,11 +16,11 @@ pub fn build(flags: &JobFlags, output: &Path, cpu: &Target) -> Result<()> {
             .to_owned()
             .into());
     }
-    let Job { instance, options, .. } = Job::to_compile(flags, Some(output))?;
+    let request = Request::to_compile(flags, Some(output))?;
+    let job = request.job()?;
     let (path, runner) = runner(flags.call.backend)?;
     axloom_cli::refuse_to_replace(output, [&path])?;
-    let executable =
-        warn(compiling(&instance, || axloom_compiler::compile(&instance, &options, cpu))?);
+    let executable = request.compile(&job, Some(cpu)).map_err(failure)?;
     let binary = payload::attach(&runner, &executable.to_bytes())
         .ok_or_else(|| unusable(&path, "it is not a 64-bit ELF file"))?;
     let mut staging = Staging::default();

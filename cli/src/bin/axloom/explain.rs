@@ -1,11 +1,11 @@
 //! `axloom explain`.
 
 use crate::flags::JobFlags;
-use crate::job::Unbound;
+use crate::job::{Request, failure};
 use axloom_cli::{Result, json, print, with_status};
 use axloom_core::MeshShape;
-use axloom_core::report::{Meshes, Report};
 use axloom_io::{Staging, cannot_write};
+use axloom_report::{Meshes, Report};
 use std::num::NonZeroU32;
 use std::path::Path;
 
@@ -15,8 +15,8 @@ pub fn explain(
     svg: Option<&Path>,
     devices: Option<NonZeroU32>,
 ) -> Result<()> {
-    let job = Unbound::new(flags, svg, Ok)?;
-    let report = with_status("planning", None, || report(&job, devices))?;
+    let request = Request::to_compile(flags, svg)?;
+    let report = with_status("planning", None, || report(&request, devices))?;
     if let Some(path) = svg {
         let mut staging = Staging::default();
         staging.write(path, report.svg().as_bytes()).map_err(|why| cannot_write(path, why))?;
@@ -25,11 +25,11 @@ pub fn explain(
     print(&if as_json { json(&report) } else { report.to_string() })
 }
 
-fn report(job: &Unbound, devices: Option<NonZeroU32>) -> Result<Report> {
-    let on = |mesh: MeshShape| Ok(axloom_compiler::explain(&job.instance(mesh)?, &job.options)?);
-    let given = &job.bindings.mesh;
+fn report(request: &Request, devices: Option<NonZeroU32>) -> Result<Report> {
+    let on = |mesh: MeshShape| request.job_on(mesh).explain().map_err(failure);
+    let given = &request.mesh;
     let Some(devices) = devices else { return on(given.clone()) };
     let size = |axis: &str| given.position(axis).map(|position| given.size(position));
-    let axes: Vec<_> = job.program.mesh_axes().iter().map(|axis| (&axis[..], size(axis))).collect();
+    let axes: Vec<_> = request.program.mesh_axes().map(|axis| (axis, size(axis))).collect();
     Report::of_best_mesh(Meshes::new(&axes, devices.get() as usize)?, on)
 }

@@ -1,9 +1,10 @@
 //! The commands and their flags.
 
+use axloom::Constant;
 use axloom_cli::{Assignment, CallFlags, assignment, count};
 use axloom_compiler::{Stage, Target};
 use axloom_core::Number;
-use axloom_dsl::{ConstKind, ConstValue};
+use axloom_dsl::ConstKind;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser};
 use std::num::NonZeroU32;
@@ -95,7 +96,7 @@ pub struct JobFlags {
     pub sizes: Vec<Assignment<u64>>,
     /// New values for the program's consts
     #[arg(long = "const", value_name = "N=3,…", value_delimiter = ',', value_parser = constant)]
-    pub consts: Vec<Assignment<Constant>>,
+    pub consts: Vec<Assignment<GivenConstant>>,
     #[command(flatten)]
     pub call: CallFlags,
     /// Bytes a second over the links of all mesh axes, or of each
@@ -111,15 +112,15 @@ pub struct JobFlags {
 
 /// A value for a `const`, whose kind only the program knows.
 #[derive(Clone, Copy)]
-pub struct Constant {
-    value: ConstValue,
+pub struct GivenConstant {
+    value: Constant,
     /// Its exact value, if that is whole.
     whole: Option<i128>,
 }
 
-impl Constant {
-    pub fn for_kind(self, kind: Option<ConstKind>) -> ConstValue {
-        self.whole.filter(|_| kind == Some(ConstKind::Int)).map_or(self.value, ConstValue::Int)
+impl GivenConstant {
+    pub fn for_kind(self, kind: Option<ConstKind>) -> Constant {
+        self.whole.filter(|_| kind == Some(ConstKind::Int)).map_or(self.value, Constant::Int)
     }
 }
 
@@ -154,13 +155,13 @@ fn size(text: &str) -> Result<Assignment<u64>, String> {
     Ok((name, size.ok_or_else(|| format!("`{value}` is not a whole number from 0 to 2^64 - 1"))?))
 }
 
-fn constant(text: &str) -> Result<Assignment<Constant>, String> {
+fn constant(text: &str) -> Result<Assignment<GivenConstant>, String> {
     let (name, text) = assignment(text)?;
     let (number, truth) = (Number::parse(&text), text.trim().to_lowercase().parse().ok());
-    let value = number.as_ref().and_then(Number::real).map(ConstValue::Float);
-    let value = value.or(truth.map(ConstValue::Bool));
+    let value = number.as_ref().and_then(Number::real).map(Constant::Float);
+    let value = value.or(truth.map(Constant::Bool));
     let value = value.ok_or_else(|| format!("`{text}` is not a real number, `true` or `false`"))?;
-    Ok((name, Constant { value, whole: number.and_then(|number| number.whole()) }))
+    Ok((name, GivenConstant { value, whole: number.and_then(|number| number.whole()) }))
 }
 
 fn bandwidth(text: &str) -> Result<(Option<String>, f64), String> {

@@ -1,5 +1,7 @@
 //! The `axloom` command.
 
+#![forbid(unsafe_code)]
+
 mod bench;
 mod build;
 mod doctor;
@@ -10,7 +12,7 @@ mod job;
 use axloom_cli::{Backend, Outputs, Result, print, with_status};
 use clap::Parser;
 use flags::{Command, JobFlags};
-use job::Job;
+use job::{Request, failure};
 use std::path::Path;
 use std::process::ExitCode;
 
@@ -32,15 +34,16 @@ fn execute(command: Command) -> Result<()> {
             explain::explain(&job, json, svg.as_deref(), devices)
         }
         Command::Dump { job, stage, cpu } => {
-            let Job { instance, options, .. } = Job::to_compile(&job, None)?;
-            let cpu = cpu.target()?;
-            print(&job::compiling(&instance, || {
-                axloom_compiler::dump(&instance, &options, &cpu, stage)
-            })?)
+            let (request, cpu) = (Request::to_compile(&job, None)?, cpu.target()?);
+            let job = request.job_on(request.mesh.clone());
+            print(&request.while_compiling(|| job.dump(stage, &cpu)).map_err(failure)?)
         }
         Command::Build { job, output, cpu } => build::build(&job, &output, &cpu.target()?),
         Command::Check { file } => {
-            job::load(&file)?.warnings().iter().for_each(|it| axloom_cli::tell(&it.to_string()));
+            axloom::Program::load(file)
+                .map_err(failure)?
+                .warnings()
+                .for_each(|it| axloom_cli::tell(&it));
             Ok(())
         }
         Command::Doctor => doctor::doctor(),
@@ -48,14 +51,15 @@ fn execute(command: Command) -> Result<()> {
 }
 
 fn run(flags: &JobFlags, folder: &Path) -> Result<()> {
-    let job = Job::to_call(flags)?;
+    let request = Request::to_call(flags)?;
+    let job = request.job()?;
     let mut outputs = Outputs::new(folder, &flags.call)?;
     if flags.call.backend != Backend::Reference {
-        return axloom_cli::run(&job.load()?, &job.inputs, outputs);
+        return axloom_cli::run(&request.load(&job)?, &request.inputs, outputs);
     }
-    let function = job.to_interpret()?;
+    let function = job::to_interpret(&job)?;
     let (doing, arguments) =
-        (format!("interpreting `{}`", function.name), job.inputs.host_tensors()?);
+        (format!("interpreting `{}`", function.name), request.inputs.host_tensors()?);
     let results = with_status(&doing, None, || axloom_ir::interpret::run(function, &arguments))?;
     for (port, tensor) in function.results.iter().zip(&results) {
         outputs.host_tensor(&port.name, tensor)?;

@@ -5,6 +5,7 @@ use crate::diagnostic::{Result, bail};
 use crate::statics::Static;
 use axloom_core::DType::{self, *};
 use axloom_core::Elementwise::*;
+use axloom_core::Precision;
 use axloom_core::Scalar;
 use axloom_ir::Builder;
 use axloom_ir::{Axis, Op, Shape, TensorType, Value};
@@ -114,10 +115,11 @@ fn fraction(
     span: f64,
 ) -> Result<Value> {
     let hashed = hash(build, key, counter)?;
-    let (bits, mantissa, signed) = match dtype {
-        F32 => (build.binary(Xor, hashed[0], hashed[1])?, 23, I32),
-        _ => (joined(build, hashed)?, 52, I64),
+    let (bits, signed) = match precision(dtype)? {
+        Precision::Single => (build.binary(Xor, hashed[0], hashed[1])?, I32),
+        Precision::Double => (joined(build, hashed)?, I64),
     };
+    let mantissa = precision(dtype)?.fraction_bits() as i32;
     let top = build.with_int(Shr, bits, 8 * dtype.bytes() as i32 - mantissa)?;
     // Processors convert signed integers faster.
     let top = build.cast(top, signed)?;
@@ -125,9 +127,13 @@ fn fraction(
     build.with_float(Mul, top, span / (1u64 << mantissa) as f64)
 }
 
+fn precision(dtype: DType) -> Result<Precision> {
+    Ok(dtype.precision().ok_or_else(|| format!("`{dtype}` is no float"))?)
+}
+
 /// Normal numbers with variance 1/2.
 fn gaussian(build: &mut Builder, dtype: DType, key: Words, counter: Words) -> Result<Value> {
-    let least = if dtype == F32 { (-1f32).next_up().into() } else { (-1f64).next_up() };
+    let least = 0.5f64.powi(precision(dtype)?.fraction_bits() as i32 + 1) - 1.0;
     let (spread, least) =
         (fraction(build, dtype, key, counter, 2.0)?, build.constant(Scalar::float(dtype, least))?);
     let centred = build.binary(Add, spread, least)?;

@@ -3,7 +3,7 @@
 use super::pencils::Pencils;
 use crate::memory::check_is_free;
 use crate::{Result, lock};
-use axloom_core::DType;
+use axloom_core::Precision;
 use axloom_core::plan::FftKind;
 use std::collections::HashMap;
 use std::sync::{Arc, LazyLock, Mutex, Weak};
@@ -67,7 +67,7 @@ pub(super) struct Shape {
     /// Of the signal; a half spectrum is shorter. It isn't 0.
     pub len: usize,
     /// The type of the real and imaginary parts.
-    pub real: DType,
+    pub precision: Precision,
 }
 
 impl Shape {
@@ -96,7 +96,7 @@ impl Shape {
                 rough /= factor;
             }
         }
-        (2 * self.len as u64 + 14 * rough as u64) * self.real.complex().bytes() as u64
+        (2 * self.len as u64 + 14 * rough as u64) * 2 * self.precision.bytes() as u64
     }
 
     /// `many` says that there are enough lines at a time to fill vectors.
@@ -109,9 +109,9 @@ impl Shape {
         let len = self.len;
         check_is_free(self.table_bytes(), || format!("the tables of an FFT of {len} points"))?;
         let abreast = many.then(|| super::abreast::choices(self).next()).flatten();
-        let lines = abreast.unwrap_or_else(|| match self.real {
-            DType::F32 => Arc::new(Pencils::<f32>::new(self)),
-            _ => Arc::new(Pencils::<f64>::new(self)),
+        let lines = abreast.unwrap_or_else(|| match self.precision {
+            Precision::Single => Arc::new(Pencils::<f32>::new(self)),
+            Precision::Double => Arc::new(Pencils::<f64>::new(self)),
         });
         in_use.retain(|_, lines| lines.strong_count() > 0);
         in_use.insert((self, many), Arc::downgrade(&lines));

@@ -204,7 +204,8 @@ impl<'a> Planner<'a> {
 
     fn shape(&self, kind: FftKind, longer: u64, written: u64) -> Shape {
         let len = if kind == FftKind::RealForward { longer } else { written } as usize;
-        Shape { kind, len, real: self.map.plan.buffers[self.transform.target].dtype.real() }
+        let precision = self.map.plan.buffers[self.transform.target].dtype.precision();
+        Shape { kind, len, precision: precision.expect("the verifier admits no exact FFT") }
     }
 
     /// The strides of a staged tile whose dimensions lie as those of `order`, and its bytes.

@@ -4,7 +4,7 @@ use super::abreast::choices;
 use super::lines::{Bundle, Shape, Strand, Traffic};
 use crate::memory::Pages;
 use crate::tests::fft::naive_dft;
-use axloom_core::DType;
+use axloom_core::Precision::{self, Double, Single};
 use axloom_core::plan::FftKind::*;
 use num_complex::Complex64;
 use std::alloc::{GlobalAlloc, Layout, System};
@@ -15,18 +15,23 @@ use std::sync::Arc;
 struct Block {
     pages: Pages,
     strand: Strand,
-    real: DType,
+    precision: Precision,
     parts: usize,
 }
 
 impl Block {
     /// The strides are in elements.
-    fn new(real: DType, parts: usize, len: usize, [step, across]: [usize; 2]) -> Block {
-        let (pages, width) = (Pages::new(BYTES, BYTES).unwrap(), parts * real.bytes());
+    fn new(precision: Precision, parts: usize, len: usize, [step, across]: [usize; 2]) -> Block {
+        let (pages, width) = (Pages::new(BYTES, BYTES).unwrap(), parts * precision.bytes());
         // SAFETY: the block is this long.
         unsafe { pages.pointer().write_bytes(0xff, BYTES) };
         let [step, across] = [step, across].map(|stride| (stride * width) as isize);
-        Block { strand: Strand { start: pages.pointer(), len, step, across }, pages, real, parts }
+        Block {
+            strand: Strand { start: pages.pointer(), len, step, across },
+            pages,
+            precision,
+            parts,
+        }
     }
 
     /// Gives an element, and leaves another in its place.
@@ -35,9 +40,9 @@ impl Block {
         for part in 0..self.parts {
             // SAFETY: the strides of the tests keep every line in the block.
             old[part] = unsafe {
-                match self.real {
-                    DType::F32 => at.cast::<f32>().add(part).replace(new[part] as f32).into(),
-                    _ => at.cast::<f64>().add(part).replace(new[part]),
+                match self.precision {
+                    Single => at.cast::<f32>().add(part).replace(new[part] as f32).into(),
+                    Double => at.cast::<f64>().add(part).replace(new[part]),
                 }
             };
         }
@@ -64,7 +69,7 @@ fn check(shape: Shape, strides: [usize; 2]) {
         (0..COUNT).map(|line| naive_dft(shape.kind, shape.len, &signal(line))).collect();
     for lines in choices(shape).chain([shape.plan(false).unwrap()]) {
         let [from, to] =
-            [0, 1].map(|side| Block::new(shape.real, parts[side], lens[side], strides));
+            [0, 1].map(|side| Block::new(shape.precision, parts[side], lens[side], strides));
         for (line, element) in (0..COUNT).flat_map(|line| (0..lens[0]).map(move |k| (line, k))) {
             from.swap(line, element, value(line, element));
         }
@@ -75,7 +80,7 @@ fn check(shape: Shape, strides: [usize; 2]) {
         let bundle = Bundle { from: &stretches, to: to.strand, count: COUNT, traffic };
         // SAFETY: the lines lie in their blocks, and the scratch is as long as was asked for.
         unsafe { lines.run(bundle, scratch.pointer()) };
-        let tolerance = if shape.real == DType::F32 { 1e-4 } else { 1e-12 };
+        let tolerance = if shape.precision == Single { 1e-4 } else { 1e-12 };
         for (line, modes) in expected.iter().enumerate() {
             for (k, mode) in modes.iter().enumerate() {
                 let error = (to.swap(line, k, [f64::from_bits(!0); 2]) - mode).norm();
@@ -91,10 +96,10 @@ fn check(shape: Shape, strides: [usize; 2]) {
 
 #[test]
 fn every_engine_matches_the_definition_and_writes_only_its_lines() {
-    for (len, real) in [(42, DType::F64), (32, DType::F64), (60, DType::F32), (64, DType::F32)] {
+    for (len, precision) in [(42, Double), (32, Double), (60, Single), (64, Single)] {
         for kind in [Forward, Inverse, RealForward, RealInverse] {
             for strides in [[1, 80], [32, 1], [23, 1], [2, 131]] {
-                check(Shape { kind, len, real }, strides);
+                check(Shape { kind, len, precision }, strides);
             }
         }
     }
@@ -134,7 +139,7 @@ fn the_bound_on_a_transforms_tables_holds_and_is_not_far_off() {
     // A power of two, smooth lengths, primes for both of rustfft's algorithms, and mixtures.
     for len in [65_536, 60_000, 78_125, 65_537, 65_539, 49_157, 2 * 32_771, 251 * 257, 64 * 1009] {
         for kind in [Forward, RealForward, RealInverse] {
-            let shape = Shape { kind, len, real: DType::F32 };
+            let shape = Shape { kind, len, precision: Single };
             HELD.set([0; 2]);
             let lines = shape.plan(false).unwrap();
             let (most, bound) = (HELD.get()[1] as u64, shape.table_bytes());
@@ -146,7 +151,7 @@ fn the_bound_on_a_transforms_tables_holds_and_is_not_far_off() {
 
 #[test]
 fn tables_that_no_machine_could_hold_are_refused() {
-    let shape = Shape { kind: Forward, len: (1 << 40) + 15, real: DType::F64 };
+    let shape = Shape { kind: Forward, len: (1 << 40) + 15, precision: Double };
     let refusal = shape.plan(false).err().unwrap().to_string();
     assert!(refusal.contains("out of memory: the tables of an FFT of 1099511627791"), "{refusal}");
 }

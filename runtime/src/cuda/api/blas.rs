@@ -5,6 +5,8 @@ use super::library::{Library, call};
 use super::{Gpu, Handle};
 use crate::{Result, lock};
 use axloom_core::DType;
+use axloom_core::Encoding::*;
+use axloom_core::Precision::{Double, Single};
 use cudarc::cublas::sys::{self, cublasComputeType_t as Compute, cudaDataType as Data};
 use std::ffi::c_void;
 use std::ptr::null_mut;
@@ -60,11 +62,12 @@ impl Gpu {
         // A real is the first half of a complex number. These compute types don't ask for TF32.
         let single = (Compute::CUBLAS_COMPUTE_32F, [1f32, 0.0].map(f32::to_ne_bytes).concat());
         let double = (Compute::CUBLAS_COMPUTE_64F, [1f64, 0.0].map(f64::to_ne_bytes).concat());
-        let (data, (compute, one)) = match gemm.dtype {
-            DType::F32 => (Data::CUDA_R_32F, single),
-            DType::Cf32 => (Data::CUDA_C_32F, single),
-            DType::F64 => (Data::CUDA_R_64F, double),
-            _ => (Data::CUDA_C_64F, double),
+        let (data, (compute, one)) = match gemm.dtype.encoding() {
+            Float(Single) => (Data::CUDA_R_32F, single),
+            Complex(Single) => (Data::CUDA_C_32F, single),
+            Float(Double) => (Data::CUDA_R_64F, double),
+            Complex(Double) => (Data::CUDA_C_64F, double),
+            Truth | Signed(_) | Unsigned(_) => unreachable!("the verifier admits no exact product"),
         };
         // As `u128`s, they are aligned as any complex number must be.
         let mut padded = [0; 16];

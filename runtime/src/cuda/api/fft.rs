@@ -4,7 +4,7 @@ use super::Gpu;
 use super::driver::runnable;
 use super::library::{Library, Status, call};
 use crate::{Error, Result};
-use axloom_core::DType;
+use axloom_core::Precision;
 use axloom_core::plan::FftKind;
 use cudarc::cufft::sys::{self, cufftType as Type};
 use std::ptr::null_mut;
@@ -37,7 +37,7 @@ fn describe(status: Status) -> Option<String> {
 pub(in crate::cuda) struct FftLayout {
     pub kind: FftKind,
     /// The real type.
-    pub precision: DType,
+    pub precision: Precision,
     /// At most three, the outermost first. A real transform is along the last, and counts reals.
     pub lengths: Vec<i64>,
     pub batch: i64,
@@ -60,7 +60,10 @@ impl Fft {
             FftKind::RealForward => [Type::CUFFT_R2C, Type::CUFFT_D2Z],
             FftKind::RealInverse => [Type::CUFFT_C2R, Type::CUFFT_Z2D],
         };
-        let ty = if layout.precision == DType::F32 { single } else { double };
+        let ty = match layout.precision {
+            Precision::Single => single,
+            Precision::Double => double,
+        };
         let direction = if layout.kind == FftKind::Inverse { 1 } else { -1 };
         let (rank, n, batch) =
             (layout.lengths.len() as i32, layout.lengths.as_mut_ptr(), layout.batch);

@@ -48,9 +48,9 @@ pub(super) fn choices(shape: Shape) -> impl Iterator<Item = Arc<dyn Lines>> {
                 // SAFETY: the caller vouches for all of it.
                 unsafe { this.lines(bundle, scratch) }
             }
-            match shape.real {
-                axloom_core::DType::F32 => Abreast::<$single>::plan(shape, entry),
-                _ => Abreast::<$double>::plan(shape, entry),
+            match shape.precision {
+                axloom_core::Precision::Single => Abreast::<$single>::plan(shape, entry),
+                axloom_core::Precision::Double => Abreast::<$double>::plan(shape, entry),
             }
         }};
     }

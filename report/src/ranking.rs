@@ -1,7 +1,7 @@
 //! Compares the ways to arrange a number of devices.
 
 use super::Report;
-use crate::{MeshShape, limits};
+use axloom_core::{MeshShape, limits};
 use serde::{Serialize, Serializer};
 
 /// Each is planned in full.

@@ -1,13 +1,16 @@
-//! The operands of a contraction, each of which is one strided piece.
+//! The operands of a library call, each of which is one strided piece.
 
 use super::{Grid, Point, extents_of};
-use crate::Result;
 use crate::device::{Map, Piece};
+use crate::{Error, Result};
 use axloom_core::geometry::{Footprint, held_sides};
 use axloom_core::plan::{Access, LibraryCall};
 
-/// A device's box and its operands, unless it has nothing to multiply.
-pub(crate) fn contracted(map: &Map, call: &LibraryCall) -> Result<Option<(Point, [Piece; 3])>> {
+/// A device's box and its operands, unless that is empty. The call has `N` of them.
+pub(crate) fn strided_operands<const N: usize>(
+    map: &Map,
+    call: &LibraryCall,
+) -> Result<Option<(Point, [Piece; N])>> {
     let (sides, accesses) =
         (map.portion.of(held_sides(&call.domain, &map.plan.mesh, map.device)), &call.accesses);
     let extents = extents_of(&sides);
@@ -17,10 +20,12 @@ pub(crate) fn contracted(map: &Map, call: &LibraryCall) -> Result<Option<(Point,
     let piece = |access: &Access| {
         let footprint = Footprint::new(map.plan, access, &sides, map.device);
         if Grid::new(&[&footprint], &extents)?.len() > 1 {
-            return Err(map.malformed(access.buffer, "is contracted in several pieces"));
+            return Err(map.malformed(access.buffer, "comes to a routine in several pieces"));
         }
         map.piece(access, &footprint, &Point::from_elem(0, sides.len()), &extents)
     };
-    let operands = [piece(&accesses[0])?, piece(&accesses[1])?, piece(&accesses[2])?];
+    let operands = accesses.iter().map(piece).collect::<Result<Vec<_>>>()?.try_into();
+    let operands =
+        operands.map_err(|_| Error::internal("a routine has the wrong number of operands"))?;
     Ok(Some((extents, operands)))
 }

@@ -1,8 +1,8 @@
 //! Draws a tensor as a box of blocks, each in the colours of the devices that hold it.
 
 use super::canvas::{Canvas, Point, clip};
-use crate::plan::{Buffer, Plan};
-use crate::{Cut, MeshAxes, MeshShape};
+use axloom_core::plan::{Buffer, Plan};
+use axloom_core::{Cut, MeshAxes, MeshShape};
 use std::collections::BTreeSet;
 
 /// Along an axis with more blocks, each one that is drawn stands for several.

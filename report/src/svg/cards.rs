@@ -1,9 +1,9 @@
 //! What the picture says of each step.
 
 use super::canvas::wrap;
-use crate::plan::{BufferId, ExchangeId, Port, Site, Step, Summary, Trips, is_name};
-use crate::report::Report;
-use crate::report::text::{Bytes, Seconds};
+use crate::Report;
+use crate::text::{Bytes, Seconds};
+use axloom_core::plan::{BufferId, ExchangeId, Port, Site, Step, Summary, Trips, is_name};
 
 /// The characters in a line of a card, and the lines below its picture.
 pub const COLUMNS: usize = 30;

@@ -1,7 +1,7 @@
 //! A report as text.
 
 use super::{CollectiveUsage, LiveValue, Refusal, Report, Reuse, Tensor, UntiledSteps, Usage};
-use crate::plan::is_name;
+use axloom_core::plan::is_name;
 use std::fmt;
 
 /// How many of the values that are live at the peak are listed, and of the untiled chains.

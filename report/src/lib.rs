@@ -1,4 +1,8 @@
 //! What `explain` says of a plan. It needs no compiler, so a binary built ahead of time has it too.
+//!
+//! This crate is internal to axloom. Its interface may change in any release.
+
+#![forbid(unsafe_code)]
 
 mod ranking;
 mod svg;
@@ -7,8 +11,8 @@ mod text;
 pub use ranking::{Meshes, Refusal};
 pub use text::Seconds;
 
-use crate::plan::{Buffer, Plan, TilingDecision, TilingGain};
-use crate::{Collective, forecast_quickly};
+use axloom_core::plan::{Buffer, Plan, TilingDecision, TilingGain};
+use axloom_core::{Collective, forecast_quickly};
 use serde::Serialize;
 
 /// The data that one call moves and stores, predicted or measured.

@@ -1,0 +1,225 @@
+//! The way from a call to its loaded code, which `program!` and `Program` share.
+
+use crate::{Array, Element, Error, Mesh, Options, Report, Result, Stats};
+use axloom_core::MeshShape;
+use axloom_io::Staging;
+use axloom_report::{Meshes, Usage};
+use axloom_runtime::{Loaded, Outcome};
+use std::collections::{BTreeMap, HashMap};
+use std::path::Path;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+
+/// The devices that code is wanted for.
+#[derive(Clone, Copy)]
+pub(crate) struct Devices<'a> {
+    pub shape: &'a MeshShape,
+    pub are_gpus: bool,
+}
+
+impl<'a> Devices<'a> {
+    pub fn of(mesh: &'a Mesh) -> Devices<'a> {
+        Devices { shape: mesh.shape(), are_gpus: mesh.runtime().is_on_gpus() }
+    }
+}
+
+/// The size of each axis that the options or the arguments give.
+pub(crate) type Sizes<'a> = BTreeMap<&'a str, u64>;
+
+/// An entry point.
+pub(crate) trait Callable: Sized {
+    fn name(&self) -> &str;
+
+    fn mesh_axes(&self) -> impl Iterator<Item = &str>;
+
+    /// The name and the axes of each tensor that it takes.
+    fn parameters(&self) -> impl Iterator<Item = (&str, &[impl AsRef<str>])>;
+
+    /// What tells it from all others.
+    fn address(&self) -> usize;
+
+    /// What keeps its address from being used again, unless it lasts as long as the process.
+    fn owner(&self) -> Option<Weak<dyn Send + Sync>>;
+
+    fn load(&self, mesh: &Mesh, options: &Options, sizes: Sizes) -> Result<Loaded>;
+
+    fn report(
+        &self,
+        devices: Devices,
+        options: &Options,
+        sizes: Sizes,
+    ) -> Result<axloom_report::Report>;
+}
+
+pub(crate) fn call(
+    function: &impl Callable,
+    mesh: &Mesh,
+    options: &Options,
+    arguments: Vec<axloom_runtime::Array>,
+) -> Result<Results> {
+    // A trace changes no code.
+    let untraced = options.trace.as_ref().map(|_| Options { trace: None, ..options.clone() });
+    let (trace, options) = (options.trace.as_deref(), untraced.as_ref().unwrap_or(options));
+    let key = (function.address(), argument_sizes(function, &arguments)?);
+    let loaded = match mesh.calls().find(&key, options) {
+        Some(loaded) => loaded,
+        None => {
+            let sizes = given_sizes(function, mesh.shape(), options, &key.1)?;
+            let loaded = Arc::new(function.load(mesh, options, sizes)?);
+            let (options, owner) = (options.clone(), function.owner());
+            mesh.calls().keep(key, Kept { options, owner, loaded: loaded.clone() });
+            loaded
+        }
+    };
+    let outcome = match trace {
+        None => loaded.call(arguments),
+        Some(path) => call_traced(&loaded, arguments, path),
+    };
+    let (outcome, mesh) = (outcome.map_err(Error::of)?, mesh.clone());
+    *lock(&mesh.calls().last) = Some((loaded, outcome.stats));
+    Ok(Results { mesh, arrays: outcome.results.into_iter() })
+}
+
+pub(crate) fn explain(
+    function: &impl Callable,
+    devices: Devices,
+    options: &Options,
+) -> Result<Report> {
+    let sizes = given_sizes(function, devices.shape, options, &[])?;
+    function.report(devices, options, sizes).map(Report)
+}
+
+pub(crate) fn explain_devices(
+    function: &impl Callable,
+    count: usize,
+    options: &Options,
+) -> Result<Report> {
+    let axes = Vec::from_iter(function.mesh_axes().map(|axis| (axis, None)));
+    let meshes = Meshes::new(&axes, count).map_err(Error::argument)?;
+    let are_gpus = crate::mesh::is_for_gpus()?;
+    let on = |shape| explain(function, Devices { shape: &shape, are_gpus }, options).map(|it| it.0);
+    axloom_report::Report::of_best_mesh(meshes, on).map(Report)
+}
+
+/// A call's tensors, in the order of the signature.
+pub struct Results {
+    mesh: Mesh,
+    arrays: std::vec::IntoIter<axloom_runtime::Array>,
+}
+
+impl Results {
+    pub fn take<T: Element>(&mut self) -> Array<T> {
+        Array::new(&self.mesh, self.arrays.next().expect("the plan has the signature's results"))
+    }
+
+    #[cfg(feature = "compiler")]
+    pub(crate) fn into_vec(self) -> Vec<crate::AnyArray> {
+        self.arrays.map(|array| crate::AnyArray::new(&self.mesh, array)).collect()
+    }
+}
+
+/// The size of each axis of each parameter, in the order of the signature.
+fn argument_sizes(
+    function: &impl Callable,
+    arguments: &[axloom_runtime::Array],
+) -> Result<Vec<u64>> {
+    let mut sizes = Vec::new();
+    for ((name, axes), argument) in function.parameters().zip(arguments) {
+        let (start, ty) = (sizes.len(), argument.ty());
+        sizes.extend(
+            axes.iter().filter_map(|axis| Some(ty.layout.cuts[ty.position(axis.as_ref())?].size)),
+        );
+        if sizes.len() - start != axes.len() || ty.axes.len() != axes.len() {
+            return Err(Error::argument(format!(
+                "`{}` takes `{name}: {}[{}]`, and was given {}; axes match by name, which \
+                 `Array::rename` changes",
+                function.name(),
+                ty.dtype,
+                Vec::from_iter(axes.iter().map(AsRef::as_ref)).join(", "),
+                ty.spell()
+            )));
+        }
+    }
+    Ok(sizes)
+}
+
+/// The sizes from the options and the arguments, which must agree, if the mesh suits the program.
+fn given_sizes<'a>(
+    function: &'a impl Callable,
+    mesh: &MeshShape,
+    options: &'a Options,
+    argument_sizes: &[u64],
+) -> Result<Sizes<'a>> {
+    let name = function.name();
+    if let Some(axis) = function.mesh_axes().find(|axis| mesh.position(axis).is_none()) {
+        return Err(Error::argument(format!(
+            "the program of `{name}` declares the mesh axis `{axis}`, which the mesh {mesh} \
+             lacks; it may have size 1"
+        )));
+    }
+    let mut sizes = BTreeMap::new();
+    let chosen = options.sizes.iter().map(|(axis, size)| ((axis.as_str(), "Options"), size));
+    let axes = function
+        .parameters()
+        .flat_map(|(giver, axes)| axes.iter().map(move |it| (it.as_ref(), giver)));
+    for ((axis, giver), &size) in chosen.chain(axes.zip(argument_sizes)) {
+        let (earlier, first_giver) = *sizes.entry(axis).or_insert((size, giver));
+        if earlier != size {
+            return Err(Error::argument(format!(
+                "in a call of `{name}`, axis `{axis}` has size {earlier} in `{first_giver}` and \
+                 {size} in `{giver}`"
+            )));
+        }
+    }
+    Ok(sizes.into_iter().map(|(axis, (size, _))| (axis, size)).collect())
+}
+
+fn call_traced(
+    loaded: &Loaded,
+    arrays: Vec<axloom_runtime::Array>,
+    path: &Path,
+) -> axloom_runtime::Result<Outcome> {
+    let ((outcome, trace), mut staging) = (loaded.call_traced(arrays)?, Staging::default());
+    axloom_io::save_trace(&mut staging, path, trace)?;
+    axloom_io::commit(loaded.mesh().ranks(), staging).map(|()| outcome)
+}
+
+/// A function's address, and its arguments' sizes.
+type Key = (usize, Vec<u64>);
+
+struct Kept {
+    options: Options,
+    owner: Option<Weak<dyn Send + Sync>>,
+    loaded: Arc<Loaded>,
+}
+
+/// What a mesh remembers of its calls.
+#[derive(Default)]
+pub(crate) struct Calls {
+    loaded: Mutex<HashMap<Key, Vec<Kept>>>,
+    last: Mutex<Option<(Arc<Loaded>, axloom_runtime::Stats)>>,
+}
+
+impl Calls {
+    fn find(&self, key: &Key, options: &Options) -> Option<Arc<Loaded>> {
+        let all = lock(&self.loaded);
+        all.get(key)?.iter().find(|kept| kept.options == *options).map(|kept| kept.loaded.clone())
+    }
+
+    /// It also lets go of the code of programs that have been dropped.
+    fn keep(&self, key: Key, kept: Kept) {
+        let mut all = lock(&self.loaded);
+        all.retain(|_, kept| kept[0].owner.as_ref().is_none_or(|owner| owner.strong_count() > 0));
+        all.entry(key).or_default().push(kept);
+    }
+
+    pub fn last_stats(&self) -> Option<Stats> {
+        lock(&self.last).as_ref().map(|(loaded, stats)| {
+            let (received, peak) = (stats.bytes_received, stats.peak_bytes);
+            Stats(Usage::new(loaded.plan(), received, peak, &stats.collectives))
+        })
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
