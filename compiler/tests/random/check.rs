@@ -154,6 +154,7 @@ fn list_steps(steps: &[Step], reached: &mut Reached) {
                     "transform"
                 }
                 Routine::Product => "contract",
+                Routine::Sort(_) => "sort",
             },
             Step::Tiled(tiled) if tiled.skew.is_some() => "skewed tiles",
             Step::Tiled(_) => "slabs",

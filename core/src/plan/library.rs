@@ -4,7 +4,7 @@
 //! the geometry and the reports know of it.
 
 use super::{Access, Buffer, BufferId, Coord, Domain, Mode, Plan, Site};
-use crate::Cut;
+use crate::{Cut, DType};
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 use std::fmt;
@@ -56,6 +56,9 @@ pub enum Routine {
     /// dtype. Each coordinate has at most one term, with a positive factor. At least two of the
     /// operands use each dimension.
     Product,
+    /// Sorts a source along this dimension, which is whole. It writes the sorted elements, and then
+    /// the `i32` position that each came from.
+    Sort(usize),
 }
 
 /// What the schedule may rely on in a routine.
@@ -90,6 +93,7 @@ impl LibraryCall {
                     .join(", ")
             }
             Routine::Product => "matrix product".to_owned(),
+            Routine::Sort(_) => "sort".to_owned(),
         }
     }
 
@@ -98,6 +102,7 @@ impl LibraryCall {
         match &self.routine {
             Routine::Fft(stages) => stages.iter().all(|stage| stage.0 != dim),
             Routine::Product => self.accesses[2].coords.contains(&Coord::along(dim)),
+            Routine::Sort(sorted) => *sorted != dim,
         }
     }
 
@@ -109,6 +114,9 @@ impl LibraryCall {
             Routine::Product => {
                 Traits { is_exact_in_parts: false, works_in_place: false, runs_on_gpus: true }
             }
+            Routine::Sort(_) => {
+                Traits { is_exact_in_parts: true, works_in_place: false, runs_on_gpus: false }
+            }
         }
     }
 
@@ -118,6 +126,9 @@ impl LibraryCall {
         match (&self.routine, &modes[..]) {
             (Routine::Fft(_), [Mode::Read, Mode::Write]) => self.verify_fft(plan),
             (Routine::Product, [Mode::Read, Mode::Read, Mode::Write]) => self.verify_product(plan),
+            (Routine::Sort(dim), [Mode::Read, Mode::Write, Mode::Write]) => {
+                self.verify_sort(plan, *dim)
+            }
             (routine, _) => {
                 Err(format!("{routine:?} doesn't take operands in the modes {modes:?}"))
             }
@@ -172,6 +183,15 @@ impl LibraryCall {
             require!(own == dtype, "b{buffer} is {own}, in a contraction of {dtype}");
             require!(coords.iter().all(is_simple), "b{buffer} has a coordinate unfit to contract");
         }
+        Ok(())
+    }
+
+    fn verify_sort(&self, plan: &Plan, dim: usize) -> Result<(), String> {
+        let [source, sorted, positions] =
+            [0, 1, 2].map(|it| plan.buffers[self.accesses[it].buffer].dtype);
+        let is_typed = !source.is_complex() && sorted == source && positions == DType::I32;
+        require!(is_typed, "a sort of {source} gives {sorted} and {positions}");
+        require!(self.domain.get(dim).is_some_and(Cut::is_whole), "a sorted axis is split");
         Ok(())
     }
 

@@ -3,9 +3,11 @@
 
 mod fft;
 mod product;
+mod sort;
 
 pub use fft::Fft;
 pub use product::Product;
+pub use sort::Sort;
 
 use crate::diagnostic::{Result, bail};
 use crate::interpret::Tensor;
@@ -16,6 +18,7 @@ use axloom_core::plan::{Routine, Work};
 pub enum Library {
     Fft(Fft),
     Product(Product),
+    Sort(Sort),
 }
 
 impl std::ops::Deref for Library {
@@ -25,6 +28,7 @@ impl std::ops::Deref for Library {
         match self {
             Library::Fft(member) => member,
             Library::Product(member) => member,
+            Library::Sort(member) => member,
         }
     }
 }

@@ -5,6 +5,7 @@ mod copy;
 mod fft;
 mod launch;
 mod slabs;
+mod sort;
 mod wavefront;
 
 use crate::device::{Bases, Device, Map, Task, Wavefront};
@@ -87,6 +88,7 @@ fn library(call: &LibraryCall, map: &Map, threads: usize) -> Result<Box<dyn Job>
     match call.routine {
         Routine::Fft(_) => fft::prepare(map, call, threads),
         Routine::Product => contract::prepare(map, call, threads),
+        Routine::Sort(dim) => sort::prepare(map, call, dim, threads),
     }
 }
 
