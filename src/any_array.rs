@@ -94,7 +94,7 @@ impl AnyArray {
     /// As [`Array::size`].
     pub fn size(&self, axis: &str) -> Option<usize> {
         let ty = self.untyped.ty();
-        ty.position(axis).map(|position| ty.layout.cuts[position].size as usize)
+        ty.position(axis).map(|position| ty.layout.shardings[position].size as usize)
     }
 
     /// As [`Array::placement`].

@@ -223,7 +223,7 @@ impl<T: Element> fmt::Display for Array<T> {
         // One rank may print alone, so this must not gather from the others.
         let count = self.any.untyped.ty().elements();
         let is_here = self.mesh().runtime().ranks().count() == 1
-            || self.any.untyped.layout().cuts.iter().all(|cut| cut.is_whole());
+            || self.any.untyped.layout().shardings.iter().all(|sharding| sharding.is_whole());
         let small = count <= SHOWN_IN_FULL && is_here;
         if let Some(Ok(whole)) = small.then(|| self.to_ndarray()) {
             return fmt::Display::fmt(&whole, f);

@@ -126,7 +126,8 @@ fn argument_sizes(
     for ((name, axes), argument) in function.parameters().zip(arguments) {
         let (start, ty) = (sizes.len(), argument.ty());
         sizes.extend(
-            axes.iter().filter_map(|axis| Some(ty.layout.cuts[ty.position(axis.as_ref())?].size)),
+            axes.iter()
+                .filter_map(|axis| Some(ty.layout.shardings[ty.position(axis.as_ref())?].size)),
         );
         if sizes.len() - start != axes.len() || ty.axes.len() != axes.len() {
             return Err(Error::argument(format!(

@@ -18,9 +18,9 @@ use std::sync::Arc;
 /// and load, save, reshard and gather the same arrays, in the same order. They then get the same
 /// errors too.
 #[derive(Clone)]
-pub struct Mesh(Arc<Shared>);
+pub struct Mesh(Arc<MeshState>);
 
-struct Shared {
+struct MeshState {
     devices: axloom_runtime::Mesh,
     calls: Calls,
 }
@@ -91,7 +91,10 @@ impl Mesh {
     }
 
     fn of(devices: axloom_runtime::Result<axloom_runtime::Mesh>) -> Result<Mesh> {
-        Ok(Mesh(Arc::new(Shared { devices: devices.map_err(Error::of)?, calls: Calls::default() })))
+        Ok(Mesh(Arc::new(MeshState {
+            devices: devices.map_err(Error::of)?,
+            calls: Calls::default(),
+        })))
     }
 
     /// The axes and their sizes, in order.

@@ -1,7 +1,7 @@
 //! Axes as a signature writes them: `x @ a, y @ (b, c), z`.
 
 use crate::{Error, Result};
-use axloom_core::{Cut, DType, Layout, MeshAxes, MeshShape};
+use axloom_core::{AxisSharding, DType, Layout, MeshAxes, MeshShape};
 use axloom_runtime::ArrayType;
 
 /// Axis names in memory order, each with the mesh axes that split it.
@@ -42,16 +42,19 @@ impl Placement {
             )));
         }
         let sized = self.0.into_iter().zip(shape);
-        let (axes, cuts) = sized.map(|((name, mesh), &size)| (name, Cut::over(size, mesh))).unzip();
-        Ok(ArrayType { dtype, axes, layout: Layout { cuts, partial: None } })
+        let (axes, shardings) =
+            sized.map(|((name, mesh), &size)| (name, AxisSharding::over(size, mesh))).unzip();
+        Ok(ArrayType { dtype, axes, layout: Layout { shardings, partial: None } })
     }
 }
 
 /// The text that parses to a type's placement.
 pub fn spell(ty: &ArrayType, mesh: &MeshShape) -> String {
-    let axes = ty.axes.iter().zip(&ty.layout.cuts).map(|(name, cut)| match cut.is_whole() {
-        true => name.clone(),
-        false => format!("{name} @ {}", mesh.spell(&cut.mesh)),
+    let axes = ty.axes.iter().zip(&ty.layout.shardings).map(|(name, sharding)| {
+        match sharding.is_whole() {
+            true => name.clone(),
+            false => format!("{name} @ {}", mesh.spell(&sharding.mesh)),
+        }
     });
     axes.collect::<Vec<_>>().join(", ")
 }

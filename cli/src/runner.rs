@@ -73,10 +73,12 @@ fn check_sizes(plan: &Plan, inputs: &Inputs) -> Result<()> {
     let shapes = inputs.shapes();
     for port in &plan.params {
         let buffer = &plan.buffers[port.buffer];
-        let built = buffer.axes.iter().zip(&buffer.layout.cuts);
+        let built = buffer.axes.iter().zip(&buffer.layout.shardings);
         let mut sizes = built.zip(shapes.get(&port.name).into_iter().flatten());
-        if let Some(((axis, cut), given)) = sizes.find(|((_, cut), given)| cut.size != **given) {
-            let (name, built) = (&port.name, cut.size);
+        if let Some(((axis, sharding), given)) =
+            sizes.find(|((_, sharding), given)| sharding.size != **given)
+        {
+            let (name, built) = (&port.name, sharding.size);
             return Err(format!(
                 "this binary is built for `{axis}` = {built}, and the file for `{name}` has \
                  `{axis}` = {given}; build it again with `--size {axis}={given}`"

@@ -19,9 +19,9 @@ pub fn compile_for_host(instance: &Instance, options: &Options) -> Result<Compil
     let entry = cache_folder().zip(own_build()).map(|(folder, build)| {
         // The passes see nothing but these.
         let key = digest(format!("{build}\n{instance:?}\n{options:?}\n{cpu:?}").as_bytes());
-        Entry { path: folder.join(format!("{key:032x}.{EXTENSION}")), key }
+        CacheFile { path: folder.join(format!("{key:032x}.{EXTENSION}")), key }
     });
-    if let Some(compiled) = entry.as_ref().and_then(Entry::load) {
+    if let Some(compiled) = entry.as_ref().and_then(CacheFile::load) {
         return Ok(compiled);
     }
     let compiled = compile(instance, options, &cpu)?;
@@ -63,12 +63,12 @@ fn digest(bytes: &[u8]) -> u128 {
 }
 
 /// A file that holds a checksum, and then a [`Compiled`].
-struct Entry {
+struct CacheFile {
     path: PathBuf,
     key: u128,
 }
 
-impl Entry {
+impl CacheFile {
     /// It covers the key too, so a file under another entry's name fails it.
     fn checksum(&self, body: &[u8]) -> [u8; 16] {
         (digest(body) ^ self.key).to_le_bytes()

@@ -29,7 +29,7 @@ pub struct Slots {
 }
 
 impl Slots {
-    /// Nonzero if no earlier call has folded into this call's reduction cells.
+    /// Nonzero if no earlier call has reduced into this call's reduction elements.
     pub const FIRST: usize = 0;
 
     /// For a kernel with `dims` dimensions, given each operand's number of indexed axes.
@@ -46,7 +46,7 @@ impl Slots {
         self.operands[self.operands.len() - 1]
     }
 
-    /// The global position of the box's first cell.
+    /// The global position of the box's first element.
     #[inline]
     pub fn start(&self, dim: usize) -> usize {
         1 + 2 * dim
@@ -57,7 +57,7 @@ impl Slots {
         2 + 2 * dim
     }
 
-    /// The address of the box's first cell, at local index 0 along indexed axes.
+    /// The address of the box's first element, at local index 0 along indexed axes.
     #[inline]
     pub fn pointer(&self, operand: usize) -> usize {
         self.operands[operand]
@@ -68,7 +68,7 @@ impl Slots {
         self.operands[operand] + 1 + dim
     }
 
-    /// The global index of the first cell held along an indexed axis.
+    /// The global index of the first element held along an indexed axis.
     pub fn indexed_origin(&self, operand: usize, axis: usize) -> usize {
         self.operands[operand] + 1 + self.dims + 3 * axis
     }

@@ -145,9 +145,9 @@ impl fmt::Display for Elementwise {
     }
 }
 
-/// How several values fold into one, in a reduction or across devices.
+/// How several values reduce into one, in a reduction or across devices.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub enum Combine {
+pub enum ReduceOp {
     Sum,
     Product,
     /// Passes NaN on.
@@ -159,32 +159,32 @@ pub enum Combine {
     Or,
 }
 
-impl Combine {
-    /// What folding nothing gives.
+impl ReduceOp {
+    /// What reducing nothing gives.
     pub fn identity(self, dtype: DType) -> Scalar {
         match self {
-            Combine::Sum | Combine::Or => Scalar::zero(dtype),
-            Combine::Product => Scalar::int(dtype, 1),
-            Combine::And => Scalar::int(dtype, -1),
-            Combine::Max => Scalar::float(dtype, f64::NEG_INFINITY),
-            Combine::Min => Scalar::float(dtype, f64::INFINITY),
+            ReduceOp::Sum | ReduceOp::Or => Scalar::zero(dtype),
+            ReduceOp::Product => Scalar::int(dtype, 1),
+            ReduceOp::And => Scalar::int(dtype, -1),
+            ReduceOp::Max => Scalar::float(dtype, f64::NEG_INFINITY),
+            ReduceOp::Min => Scalar::float(dtype, f64::INFINITY),
         }
     }
 
-    /// The operation that folds two values.
+    /// The operation that reduces two values.
     pub fn elementwise(self) -> Elementwise {
         match self {
-            Combine::Sum => Elementwise::Add,
-            Combine::Product => Elementwise::Mul,
-            Combine::Max => Elementwise::Maximum,
-            Combine::Min => Elementwise::Minimum,
-            Combine::And => Elementwise::And,
-            Combine::Or => Elementwise::Or,
+            ReduceOp::Sum => Elementwise::Add,
+            ReduceOp::Product => Elementwise::Mul,
+            ReduceOp::Max => Elementwise::Maximum,
+            ReduceOp::Min => Elementwise::Minimum,
+            ReduceOp::And => Elementwise::And,
+            ReduceOp::Or => Elementwise::Or,
         }
     }
 }
 
-impl fmt::Display for Combine {
+impl fmt::Display for ReduceOp {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&format!("{self:?}").to_lowercase())
     }

@@ -1,6 +1,6 @@
 //! Which elements of a tensor each device holds.
 
-use crate::{Combine, MeshAxes, MeshShape, limits};
+use crate::{MeshAxes, MeshShape, ReduceOp, limits};
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 use std::ops::Range;
@@ -9,7 +9,7 @@ use std::ops::Range;
 ///
 /// Of `m` blocks, inner edge `i` is `⌈(⌊i·of/m⌋·mul + add) / div⌉`, clamped to the axis.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct Edges {
+pub struct BlockBounds {
     pub of: u64,
     pub mul: u64,
     pub add: i64,
@@ -21,11 +21,11 @@ pub struct Edges {
 pub struct Halo {
     pub lo: i64,
     pub hi: i64,
-    /// Whether cells past an end come round from the other end; if not, they are clipped to it.
+    /// Whether elements past an end come round from the other end; if not, they are clipped to it.
     pub wrap: bool,
 }
 
-/// The `len` cells from `origin` on, going round at the end of the axis. No cell is in it twice.
+/// The `len` elements from `origin` on, going round at the end of the axis. No element is in it twice.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Held {
     pub origin: u64,
@@ -34,42 +34,42 @@ pub struct Held {
 
 /// How one axis is cut into blocks.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct Cut {
+pub struct AxisSharding {
     pub size: u64,
     /// Empty if the axis is whole.
     pub mesh: MeshAxes,
     /// `None` for the block rule itself, in which edge `i` of `m` is `⌊i·size/m⌋`.
-    pub edges: Option<Edges>,
+    pub bounds: Option<BlockBounds>,
     pub halo: Option<Halo>,
 }
 
-impl Cut {
-    pub fn whole(size: u64) -> Cut {
-        Cut::over(size, MeshAxes::new())
+impl AxisSharding {
+    pub fn whole(size: u64) -> AxisSharding {
+        AxisSharding::over(size, MeshAxes::new())
     }
 
     /// Split by the block rule.
-    pub fn over(size: u64, mesh: MeshAxes) -> Cut {
-        Cut { size, mesh, edges: None, halo: None }
+    pub fn over(size: u64, mesh: MeshAxes) -> AxisSharding {
+        AxisSharding { size, mesh, bounds: None, halo: None }
     }
 
     pub fn is_whole(&self) -> bool {
         self.mesh.is_empty()
     }
 
-    /// The blocks of an axis that has `scale` cells for each of this one's, if edges can say that.
-    pub fn scaled(&self, scale: u64) -> Option<Cut> {
-        let edges = match self.edges {
-            edges if scale == 1 => edges,
-            None => Some(Edges { of: self.size, mul: scale, add: 0, div: 1 }),
-            Some(Edges { of, mul, add, div: 1 }) => {
+    /// The blocks of an axis that has `scale` elements for each of this one's, if edges can say that.
+    pub fn scaled(&self, scale: u64) -> Option<AxisSharding> {
+        let bounds = match self.bounds {
+            bounds if scale == 1 => bounds,
+            None => Some(BlockBounds { of: self.size, mul: scale, add: 0, div: 1 }),
+            Some(BlockBounds { of, mul, add, div: 1 }) => {
                 let (mul, add) =
                     (mul.checked_mul(scale)?, add.checked_mul(scale.try_into().ok()?)?);
-                Some(Edges { of, mul, add, div: 1 })
+                Some(BlockBounds { of, mul, add, div: 1 })
             }
             Some(_) => return None,
         };
-        Some(Cut { edges, ..Cut::over(self.size * scale, self.mesh.clone()) })
+        Some(AxisSharding { bounds, ..AxisSharding::over(self.size * scale, self.mesh.clone()) })
     }
 
     /// Where block `index` of `blocks` starts; `blocks` itself gives the end of the axis.
@@ -81,7 +81,7 @@ impl Cut {
             Some(product) => product / blocks as u64,
             None => (u128::from(size) * index as u128 / blocks as u128) as u64,
         };
-        let Some(Edges { of, mul, add, div }) = self.edges else { return rule(self.size) };
+        let Some(BlockBounds { of, mul, add, div }) = self.bounds else { return rule(self.size) };
         let scaled = i128::from(rule(of)) * i128::from(mul) + i128::from(add);
         (scaled.max(0) as u128).div_ceil(div.into()).min(self.size.into()) as u64
     }
@@ -92,7 +92,7 @@ impl Cut {
             let (size, most) = (self.size, limits::AXIS_SIZE);
             return Err(format!("an axis has size {size}, and the limit is {most}"));
         }
-        if self.edges.is_some_and(|edges| edges.div == 0) {
+        if self.bounds.is_some_and(|bounds| bounds.div == 0) {
             return Err("an axis's block edges are divided by zero".to_owned());
         }
         verify_mesh_axes(self.mesh.iter().copied(), mesh)
@@ -104,7 +104,7 @@ impl Cut {
         if !self.is_whole() {
             text += &format!(" @ {}", mesh.spell(&self.mesh));
         }
-        if let Some(Edges { of, mul, add, div }) = self.edges {
+        if let Some(BlockBounds { of, mul, add, div }) = self.bounds {
             text += &format!(" edges({of}*{mul}{add:+})/{div}");
         }
         if let Some(Halo { lo, hi, wrap }) = self.halo {
@@ -113,13 +113,13 @@ impl Cut {
         text
     }
 
-    /// The cells that `device` owns.
+    /// The elements that `device` owns.
     pub fn block(&self, mesh: &MeshShape, device: usize) -> Range<u64> {
         let (index, blocks) = (mesh.rank_along(device, &self.mesh), mesh.extent(&self.mesh));
         self.edge(index, blocks)..self.edge(index + 1, blocks)
     }
 
-    /// The cells that `device` stores: its block, widened by the halo.
+    /// The elements that `device` stores: its block, widened by the halo.
     pub fn held(&self, mesh: &MeshShape, device: usize) -> Held {
         let block = self.block(mesh, device);
         let Some(halo) = self.halo.filter(|_| !block.is_empty()) else {
@@ -136,11 +136,11 @@ impl Cut {
     }
 }
 
-/// Marks a value that is still in parts. A cell's value is the fold of every copy of it: those on
+/// Marks a value that is still in parts. An element's value is the reduction of every copy of it: those on
 /// the devices along `mesh`, and those in the halos of other blocks.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Partial {
-    pub combine: Combine,
+    pub reduce_op: ReduceOp,
     /// In ascending order. It may be empty if an axis has a halo.
     pub mesh: MeshAxes,
 }
@@ -148,49 +148,56 @@ pub struct Partial {
 /// A tensor's place on the mesh. It is replicated along the mesh axes that it doesn't mention.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Layout {
-    pub cuts: SmallVec<[Cut; 4]>,
+    pub shardings: SmallVec<[AxisSharding; 4]>,
     pub partial: Option<Partial>,
 }
 
 impl Layout {
     /// The number of elements that `device` stores.
     pub fn elements(&self, mesh: &MeshShape, device: usize) -> u64 {
-        self.cuts.iter().map(|cut| cut.held(mesh, device).len).product()
+        self.shardings.iter().map(|sharding| sharding.held(mesh, device).len).product()
     }
 
     /// Whether it has the block rule itself, no halo and no parts.
     pub fn is_plain(&self) -> bool {
         self.partial.is_none()
-            && self.cuts.iter().all(|cut| cut.edges.is_none() && cut.halo.is_none())
+            && self
+                .shardings
+                .iter()
+                .all(|sharding| sharding.bounds.is_none() && sharding.halo.is_none())
     }
 
     /// Refuses, with the reason, a layout that makes no sense on `mesh` or is past the limits.
     pub fn verify(&self, mesh: &MeshShape) -> Result<(), String> {
-        if self.cuts.len() > limits::RANK {
+        if self.shardings.len() > limits::RANK {
             return Err(format!(
                 "it has {} axes, and the limit is {}",
-                self.cuts.len(),
+                self.shardings.len(),
                 limits::RANK
             ));
         }
-        self.cuts.iter().try_for_each(|cut| cut.verify(mesh))?;
-        let sizes = self.cuts.iter().map(|cut| cut.size.max(1));
+        self.shardings.iter().try_for_each(|sharding| sharding.verify(mesh))?;
+        let sizes = self.shardings.iter().map(|sharding| sharding.size.max(1));
         if sizes.fold(1, u64::saturating_mul) > limits::ELEMENTS {
             return Err(format!("it is over the limit of {} elements", limits::ELEMENTS));
         }
         let parts = self.partial.iter().flat_map(|partial| &partial.mesh);
-        verify_mesh_axes(self.cuts.iter().flat_map(|cut| &cut.mesh).chain(parts).copied(), mesh)
+        verify_mesh_axes(
+            self.shardings.iter().flat_map(|sharding| &sharding.mesh).chain(parts).copied(),
+            mesh,
+        )
     }
 
     /// As dumps show it: `[x = 8 @ a, y = 3]`.
     pub fn spell(&self, axes: &[String], mesh: &MeshShape) -> String {
-        let cuts = axes.iter().zip(&self.cuts);
-        let cuts: Vec<_> =
-            cuts.map(|(name, cut)| format!("{name} = {}", cut.spell(mesh))).collect();
-        let parts = self.partial.as_ref().map(|Partial { combine, mesh: along }| {
-            format!(" partial({combine} over {})", mesh.spell(along))
+        let shardings = axes.iter().zip(&self.shardings);
+        let shardings: Vec<_> = shardings
+            .map(|(name, sharding)| format!("{name} = {}", sharding.spell(mesh)))
+            .collect();
+        let parts = self.partial.as_ref().map(|Partial { reduce_op, mesh: along }| {
+            format!(" partial({reduce_op} over {})", mesh.spell(along))
         });
-        format!("[{}]{}", cuts.join(", "), parts.unwrap_or_default())
+        format!("[{}]{}", shardings.join(", "), parts.unwrap_or_default())
     }
 }
 

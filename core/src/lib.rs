@@ -22,10 +22,10 @@ mod scalar;
 mod tensor;
 
 pub use dtype::{DType, Encoding, Precision};
-pub use elementwise::{Combine, Elementwise};
+pub use elementwise::{Elementwise, ReduceOp};
 pub use executable::{Code, Executable, MachineCode};
 pub use forecast::{Collective, Forecast, forecast, forecast_quickly, peak_bytes};
-pub use layout::{Cut, Edges, Halo, Held, Layout, Partial};
+pub use layout::{AxisSharding, BlockBounds, Halo, Held, Layout, Partial};
 pub use mesh::{MeshAxes, MeshShape};
 pub use number::Number;
 pub use scalar::Scalar;

@@ -82,8 +82,8 @@ fn read_both_ways(path: &Path, dtype: DType, mesh: &Mesh, random: &mut Rng) -> R
     }
     let axes = shape.iter().enumerate().map(|(axis, &size)| (format!("x{axis}"), size));
     let mut ty = ArrayType::replicated(dtype, axes);
-    if let Some(cut) = ty.layout.cuts.get_mut(random.usize(..=shape.len())) {
-        cut.mesh.push(0);
+    if let Some(sharding) = ty.layout.shardings.get_mut(random.usize(..=shape.len())) {
+        sharding.mesh.push(0);
     }
     assert!(reader.to_array(mesh, ty).unwrap().to_host().unwrap() == whole);
     Ok(())

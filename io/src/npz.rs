@@ -18,10 +18,10 @@ pub struct Npz {
     archive: ZipArchive<FileReader>,
     length: u64,
     /// By name, without `.npy`. As in NumPy, the last of two equal names holds.
-    entries: BTreeMap<String, Entry>,
+    entries: BTreeMap<String, ZipEntry>,
 }
 
-struct Entry {
+struct ZipEntry {
     place: ZipArchiveEntryWayfinder,
     method: CompressionMethod,
     is_encrypted: bool,
@@ -35,7 +35,7 @@ impl Npz {
         let (mut listed, mut entries) = (archive.entries(&mut buffer), BTreeMap::new());
         while let Some(record) = listed.next_entry().map_err(damaged)? {
             let name = String::from_utf8_lossy(record.file_path().as_bytes());
-            let entry = Entry {
+            let entry = ZipEntry {
                 place: record.wayfinder(),
                 method: record.compression_method(),
                 is_encrypted: record.flags().is_encrypted(),
@@ -53,7 +53,7 @@ impl Npz {
 
     /// Takes one of [`Npz::names`].
     pub fn into_member(self, name: &str) -> Result<Member, String> {
-        let Entry { place, method, is_encrypted, checksum } = self.entries[name];
+        let ZipEntry { place, method, is_encrypted, checksum } = self.entries[name];
         let is_deflated = match method {
             _ if is_encrypted => return Err("it is encrypted".to_owned()),
             CompressionMethod::STORE => false,

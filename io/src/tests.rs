@@ -1,7 +1,7 @@
 //! Files that NumPy wrote (by `samples/make.py`), whole and damaged.
 
 use super::*;
-use axloom_core::{Cut, DType, HostTensor, MeshShape};
+use axloom_core::{AxisSharding, DType, HostTensor, MeshShape};
 use axloom_runtime::{ArrayType, Mesh, Result};
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -27,7 +27,7 @@ pub(super) fn placements(shape: [u64; 3]) -> (Mesh, Vec<ArrayType>) {
         let names = ["x", "y", "z"].map(String::from);
         let mut ty = ArrayType::replicated(DType::F32, names.into_iter().zip(shape));
         for (mesh_axis, axis) in [(0, choice / 4), (1, choice % 4)] {
-            if let Some(Cut { mesh, .. }) = ty.layout.cuts.get_mut(axis) {
+            if let Some(AxisSharding { mesh, .. }) = ty.layout.shardings.get_mut(axis) {
                 mesh.push(mesh_axis);
             }
         }

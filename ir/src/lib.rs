@@ -27,7 +27,7 @@ pub use build::{Builder, MOST_OPERATIONS, index_dtype};
 pub use expand::{Expanded, expand};
 pub use function::{Attributes, Block, Function, Node, Port, Value, ValueInfo};
 pub use library::Library;
-pub use op::{Derivative, Direction, Op, Reindex, Trips};
+pub use op::{Derivative, Direction, Op, Reindex, TripCount};
 pub use print::list;
 pub use tidy::tidy;
 pub use types::{Axes, Axis, Shape, TensorType, Types};

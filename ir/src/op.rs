@@ -4,7 +4,7 @@ use crate::diagnostic::Span;
 use crate::library::{Fft, Library, Product};
 use crate::{Axes, Axis, Shape, TensorType, Types};
 use axloom_core::plan::CheckKind;
-use axloom_core::{Combine, DType, Elementwise, MeshAxes, Scalar};
+use axloom_core::{DType, Elementwise, MeshAxes, ReduceOp, Scalar};
 
 /// A static reading of one axis: `out[i] = in[start + step · i]`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -21,7 +21,7 @@ pub struct Reindex {
 
 /// How often a loop runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Trips {
+pub enum TripCount {
     Fixed(u64),
     /// For as long as the first carried value, a `bool` scalar, holds.
     While,
@@ -80,7 +80,7 @@ pub enum Op {
         axis: Axis,
     },
     Reduce {
-        combine: Combine,
+        reduce_op: ReduceOp,
         axes: Axes,
     },
     /// The inclusive running sum, from the end if `reverse`.
@@ -102,7 +102,7 @@ pub enum Op {
     /// Its input, with these axes on these mesh axes.
     Shard(Vec<(Axis, MeshAxes)>),
     /// Its inputs, its body's parameters and results, and its outputs are the carried values.
-    Loop(Trips),
+    Loop(TripCount),
     /// Takes a `bool` scalar. Its outputs are the results of the block that runs.
     Branch,
     /// A call of the helper with this name. Its block is the helper's body, for these arguments.
@@ -180,8 +180,8 @@ impl Op {
                 require(target.shape.union(&update.shape)? == target.shape)?;
                 (target.dtype, read[0].shape.clone())
             }
-            (Op::Reduce { combine, axes }, [input]) => {
-                require(combine.elementwise().result(&[input.dtype; 2]).is_some())?;
+            (Op::Reduce { reduce_op, axes }, [input]) => {
+                require(reduce_op.elementwise().result(&[input.dtype; 2]).is_some())?;
                 (input.dtype, without(input.shape.clone(), axes)?)
             }
             (Op::Scan { axis, .. }, [input]) => {

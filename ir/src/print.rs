@@ -1,6 +1,8 @@
 //! The global IR as text.
 
-use crate::{Axis, Block, Derivative, Direction, Function, Node, Op, Port, Reindex, Trips, Value};
+use crate::{
+    Axis, Block, Derivative, Direction, Function, Node, Op, Port, Reindex, TripCount, Value,
+};
 use axloom_core::plan::CheckKind;
 use axloom_core::{MeshAxes, MeshShape};
 use std::fmt::{self, Display, Formatter};
@@ -46,7 +48,7 @@ impl Op {
                 format!("split[{axis} -> ({}, {})]", outer.0, inner.0)
             }
             Op::Merge { outer, inner, axis } => format!("merge[({outer}, {inner}) -> {axis}]"),
-            Op::Reduce { combine, axes } => format!("{combine}[{}]", list(axes)),
+            Op::Reduce { reduce_op, axes } => format!("{reduce_op}[{}]", list(axes)),
             Op::Library(member) => format!("{}[{}]", member.name(), list(member.axes())),
             Op::Scan { axis, reverse: false } => format!("cumsum[{axis}]"),
             Op::Scan { axis, reverse: true } => format!("reverse_cumsum[{axis}]"),
@@ -57,8 +59,8 @@ impl Op {
                 let pins = pins.iter().map(|(axis, on)| format!("{axis} @ {}", mesh.spell(on)));
                 format!("shard[{}]", list(pins))
             }
-            Op::Loop(Trips::Fixed(trips)) => format!("loop[{trips}]"),
-            Op::Loop(Trips::While) => "while".to_owned(),
+            Op::Loop(TripCount::Fixed(trip_count)) => format!("loop[{trip_count}]"),
+            Op::Loop(TripCount::While) => "while".to_owned(),
             Op::Branch => "if".to_owned(),
             Op::Call(name) => format!("call {name}"),
             Op::Derivative(Derivative { direction: Direction::Forward, .. }) => "jvp".to_owned(),

@@ -1,6 +1,6 @@
 //! Checks that a function is well formed.
 
-use crate::{Block, Function, Node, Op, Port, TensorType, Trips, Value};
+use crate::{Block, Function, Node, Op, Port, TensorType, TripCount, Value};
 use axloom_core::{DType, MeshAxes};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -69,14 +69,15 @@ impl<'a> Verifier<'a> {
         let (inputs, outputs) = (self.types(&node.inputs), self.types(&node.outputs));
         let condition = TensorType::scalar(DType::Bool);
         match (&node.op, &node.blocks[..]) {
-            (Op::Loop(trips), [body]) => {
+            (Op::Loop(trip_count), [body]) => {
                 let carried = [self.types(&body.params), self.types(&body.results), outputs];
                 require(carried.iter().all(|types| *types == inputs), || {
                     "a loop changes the type of what it carries".into()
                 })?;
-                require(*trips != Trips::While || inputs.first() == Some(&&condition), || {
-                    "a `while` loop has no condition".into()
-                })
+                require(
+                    *trip_count != TripCount::While || inputs.first() == Some(&&condition),
+                    || "a `while` loop has no condition".into(),
+                )
             }
             (Op::Branch, sides @ [_, _]) => {
                 require(inputs == [&condition], || "a branch has no condition".into())?;

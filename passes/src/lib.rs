@@ -33,7 +33,7 @@ use axloom_core::kernel::Kernel;
 use axloom_core::plan::Plan;
 use axloom_ir::Function;
 use egraph::PlanGraph;
-use placement::{Search, Thrift};
+use placement::{MemoryPolicy, Search};
 
 /// A program that is ready for the code generator.
 #[derive(Clone, Debug)]
@@ -67,10 +67,10 @@ fn run(
     stage: Option<Stage>,
 ) -> Result<(Planned, String), String> {
     let function = prepare(function, options)?;
-    let attempt = |thrift| place_and_lower(&function, options, thrift, stage);
+    let attempt = |policy| place_and_lower(&function, options, policy, stage);
     match options.memory_limit {
         Some(limit) => memory::within_limit(limit, &function.mesh, &options.target, attempt),
-        None => attempt(Thrift::default()),
+        None => attempt(MemoryPolicy::default()),
     }
 }
 
@@ -90,15 +90,15 @@ fn prepare(function: &Function, options: &Options) -> Result<Function, String> {
 fn place_and_lower(
     function: &Function,
     options: &Options,
-    thrift: Thrift,
+    policy: MemoryPolicy,
     stage: Option<Stage>,
 ) -> Result<(Planned, String), String> {
     let forms = algebra::transform_orders(function, &options.without);
     let generated = generated::generated_work(function);
-    let placement = Search::new(function, &forms, &generated, options, thrift).solve();
-    let orders = order::memory_orders(function, &placement);
+    let solution = Search::new(function, &forms, &generated, options, policy).solve();
+    let orders = order::memory_orders(function, &solution);
 
-    let mut egraph = PlanGraph::new(function, placement, &orders, &generated, thrift);
+    let mut egraph = PlanGraph::new(function, solution, &orders, &generated, policy);
     egraph.verify().map_err(fault("egraph"))?;
     let extraction = egraph.extract();
     let mut placed = egraph.emit(&extraction).map_err(fault("egraph"))?;

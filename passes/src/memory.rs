@@ -1,6 +1,6 @@
 //! Trades time for memory, until a plan fits the caller's limit.
 
-use crate::placement::Thrift;
+use crate::placement::MemoryPolicy;
 use crate::{Planned, Target};
 use axloom_core::{Forecast, MeshShape, forecast_quickly};
 
@@ -9,7 +9,7 @@ pub fn within_limit<T>(
     limit: u64,
     mesh: &MeshShape,
     target: &Target,
-    mut attempt: impl FnMut(Thrift) -> Result<(Planned, T), String>,
+    mut attempt: impl FnMut(MemoryPolicy) -> Result<(Planned, T), String>,
 ) -> Result<(Planned, T), String> {
     let links = (0..mesh.axes().len() as u8).map(|axis| target.link(axis));
     let byte = links.map(|link| 1.0 / link.bandwidth).fold(target.byte_seconds, f64::max);
@@ -17,7 +17,7 @@ pub fn within_limit<T>(
     // Each weight costs more time than the one before, so the first that fits is taken.
     for weight in [0.0, 0.3, 1.0, 3.0, 10.0, 100.0, 1e4, 1e7].map(|weight| weight * byte) {
         for refetch in [false, true] {
-            let (planned, stages) = attempt(Thrift { weight, refetch })?;
+            let (planned, stages) = attempt(MemoryPolicy { weight, refetch })?;
             let measured = forecast_quickly(&planned.plan);
             if measured.peak_bytes <= limit {
                 return Ok((planned, stages));

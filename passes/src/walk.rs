@@ -1,12 +1,12 @@
 //! Questions about the global IR that several passes ask.
 
 use crate::window;
-use axloom_ir::{Block, Function, Library, Node, Op, Shape, TensorType, Trips, Value};
+use axloom_ir::{Block, Function, Library, Node, Op, Shape, TensorType, TripCount, Value};
 use smallvec::SmallVec;
 use std::ops::{Index, IndexMut};
 
 /// How often a loop whose length the data decide is taken to run.
-const ASSUMED_TRIPS: f64 = 16.0;
+const ASSUMED_ITERATIONS: f64 = 16.0;
 
 /// Something for each value.
 #[derive(Clone, Debug)]
@@ -48,14 +48,14 @@ pub fn nodes(function: &Function) -> Vec<(&Node, f64)> {
 /// How often the blocks of a node run, if it runs `runs` times.
 pub fn inner_runs(node: &Node, runs: f64) -> f64 {
     // Costs further apart than this would lose the smaller one to rounding.
-    (runs * trips(&node.op)).min(1e9)
+    (runs * trip_count(&node.op)).min(1e9)
 }
 
 /// How often one run of an op is expected to run its blocks.
-pub fn trips(op: &Op) -> f64 {
+pub fn trip_count(op: &Op) -> f64 {
     match *op {
-        Op::Loop(Trips::Fixed(trips)) => trips.max(1) as f64,
-        Op::Loop(Trips::While) => ASSUMED_TRIPS,
+        Op::Loop(TripCount::Fixed(trip_count)) => trip_count.max(1) as f64,
+        Op::Loop(TripCount::While) => ASSUMED_ITERATIONS,
         _ => 1.0,
     }
 }

@@ -109,7 +109,7 @@ pub struct Reuse {
     pub parameter: String,
 }
 
-/// Steps that share their trips through memory. The sizes are for one thread of the fullest device.
+/// Steps that share their passes over memory. The sizes are for one thread of the fullest device.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct TiledSteps {
     pub steps: String,
@@ -123,7 +123,7 @@ pub struct TiledSteps {
     pub untiled_seconds: f64,
 }
 
-/// A large loop or chain of steps that makes a trip through memory for each step.
+/// A large loop or chain of steps that makes a pass over memory for each step.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct UntiledSteps {
     pub steps: String,

@@ -4,7 +4,7 @@ use crate::kernels::Kernels;
 use crate::memory::Storage;
 use crate::transport::{Arrival, Channel, Halt, Spot};
 use crate::{Error, Result};
-use axloom_core::geometry::{Footprint, Portion, Source};
+use axloom_core::geometry::{Footprint, Source, Subdomain};
 use axloom_core::plan::{Access, BufferId, Plan, Scratch, Step, Tiled};
 use smallvec::SmallVec;
 use std::ops::Range;
@@ -20,7 +20,7 @@ pub(crate) trait Device: Send + Sync {
     fn truth(&self, storage: &Storage) -> Result<bool, Halt>;
 
     /// Lets a device that only queues its tasks report their failures. It is called before each
-    /// trip of a `for`, and at the end of a call, when all must be done.
+    /// iteration of a `for`, and at the end of a call, when all must be done.
     fn catch_up(&self, _is_end: bool) -> Result<(), Halt> {
         Ok(())
     }
@@ -115,17 +115,17 @@ impl Bases {
 
 /// The strided memory that an access touches in a box of its domain. Distances are in bytes.
 #[derive(Clone, Debug)]
-pub(crate) struct Piece {
+pub(crate) struct StridedView {
     /// A position in [`Bases`].
     pub base: usize,
-    /// Of the cell at the box's first point.
+    /// Of the element at the box's first point.
     pub offset: i64,
     /// One for each dimension of the domain.
     pub strides: SmallVec<[i64; 4]>,
 }
 
-impl Piece {
-    /// The offset of the cell this many points into the box.
+impl StridedView {
+    /// The offset of the element this many points into the box.
     pub fn offset_at(&self, point: &[u64]) -> i64 {
         let steps = self.strides.iter().zip(point).map(|(stride, &along)| stride * along as i64);
         self.offset + steps.sum::<i64>()
@@ -143,13 +143,13 @@ pub(crate) struct Slab<'a> {
     pub range: Range<u64>,
 }
 
-/// Tells one device where the cells of a plan will be in its memory.
+/// Tells one device where the elements of a plan will be in its memory.
 pub(crate) struct Map<'a> {
     pub plan: &'a Plan,
     pub device: usize,
     pub kernels: &'a Kernels,
     /// The part of its box on which a copy, a kernel or a transform is to work.
-    pub portion: &'a Portion,
+    pub subdomain: &'a Subdomain,
     /// The slice of a sliced exchange that this part reads.
     pub slice: usize,
     pub slab: Option<&'a Slab<'a>>,
@@ -160,8 +160,8 @@ pub(crate) struct Map<'a> {
 
 impl<'a> Map<'a> {
     /// The map for a step in a tile.
-    pub fn within(&self, portion: &'a Portion, slab: &'a Slab) -> Map<'a> {
-        Map { portion, slab: Some(slab), ..*self }
+    pub fn within(&self, subdomain: &'a Subdomain, slab: &'a Slab) -> Map<'a> {
+        Map { subdomain, slab: Some(slab), ..*self }
     }
 
     /// Whether a position in [`Bases`] points at a slab, which lies in a cache.
@@ -185,7 +185,7 @@ impl<'a> Map<'a> {
         let slice = if let Arrival::Sliced(_) = channel.arrival() { self.slice } else { 0 };
         match channel.locate(self.plan, exchange, slice, source) {
             Some((window, spot)) => Ok((self.first_windows[exchange] + window, spot)),
-            // Only a table with no cells is read without being received.
+            // Only a table with no elements is read without being received.
             None if source.region.elements() == 0 => {
                 self.locate(&Access { exchange: None, ..access.clone() }, source)
             }
@@ -193,7 +193,7 @@ impl<'a> Map<'a> {
         }
     }
 
-    /// The pieces of a box within which no track starts a new run: none where its cells are
+    /// The pieces of a box within which no track starts a new run: none where its elements are
     /// absent, and several where they have parts.
     pub fn pieces(
         &self,
@@ -201,9 +201,9 @@ impl<'a> Map<'a> {
         footprint: &Footprint,
         point: &[u64],
         extents: &[u64],
-    ) -> Result<SmallVec<[(Piece, Spot); 1]>> {
+    ) -> Result<SmallVec<[(StridedView, Spot); 1]>> {
         let width = self.plan.buffers[access.buffer].dtype.bytes() as i64;
-        let piece = |source: &Source| {
+        let view = |source: &Source| {
             let (base, spot) = self.locate(access, source)?;
             let mut strides = SmallVec::<[i64; 4]>::from_elem(0, extents.len());
             for (track, stride) in footprint.tracks.iter().zip(&spot.strides) {
@@ -212,19 +212,19 @@ impl<'a> Map<'a> {
                     strides[dim] = strides[dim].wrapping_add(factor.wrapping_mul(stride * width));
                 }
             }
-            Ok((Piece { base, offset: spot.offset * width, strides }, spot))
+            Ok((StridedView { base, offset: spot.offset * width, strides }, spot))
         };
-        footprint.sources(point, extents).iter().map(piece).collect()
+        footprint.sources(point, extents).iter().map(view).collect()
     }
 
-    /// The one piece of a box whose cells must all be there.
-    pub fn piece(
+    /// The one piece of a box whose elements must all be there.
+    pub fn view(
         &self,
         access: &Access,
         footprint: &Footprint,
         point: &[u64],
         extents: &[u64],
-    ) -> Result<Piece> {
+    ) -> Result<StridedView> {
         let found = self.pieces(access, footprint, point, extents)?.pop();
         Ok(found.ok_or_else(|| self.malformed(access.buffer, "is used beyond what is held"))?.0)
     }

@@ -4,7 +4,6 @@
 //! The interface may change in any release.
 
 mod array;
-mod cells;
 mod cpu;
 #[cfg(feature = "cuda")]
 mod cuda;
@@ -17,6 +16,7 @@ mod memory;
 mod mesh;
 #[cfg(feature = "mpi")]
 mod mpi;
+mod partition;
 mod ranks;
 mod strided;
 #[cfg(test)]

@@ -187,7 +187,7 @@ impl Loaded {
         let earliness = failure.as_ref().map_or(0, |(clock, _)| !clock);
         let mut most = vec![earliness, stats.bytes_received, stats.peak_bytes];
         most.extend(stats.collectives.iter().map(|one| one.bytes_received));
-        ranks.most(&mut most);
+        ranks.all_reduce_max(&mut most);
         if most[0] > 0 {
             self.mesh.transport().recover();
             self.executors.iter().for_each(|executor| lock(executor).state.recover());
@@ -275,9 +275,9 @@ fn check_peak(mesh: &Mesh, plan: &Plan) -> Result<()> {
 /// Its name and its sizes, and a number for all else.
 fn identity(plan: &Plan, code: Option<&Code>) -> String {
     let buffers = plan.params.iter().chain(&plan.results).map(|port| &plan.buffers[port.buffer]);
-    let sizes = buffers.flat_map(|buffer| buffer.axes.iter().zip(&buffer.layout.cuts));
+    let sizes = buffers.flat_map(|buffer| buffer.axes.iter().zip(&buffer.layout.shardings));
     let sizes: BTreeSet<String> =
-        sizes.map(|(axis, cut)| format!("{axis} = {}, ", cut.size)).collect();
+        sizes.map(|(axis, sharding)| format!("{axis} = {}, ", sharding.size)).collect();
     let program = fingerprint((plan.to_string(), code));
     format!("`{}` ({}program {program:016x})", plan.name, String::from_iter(sizes))
 }

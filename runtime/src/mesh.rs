@@ -4,7 +4,7 @@ use crate::cpu::Cpu;
 use crate::device::Device;
 use crate::kernels::Kernels;
 use crate::memory::{Pool, Storage};
-use crate::threads::{Patience, Team};
+use crate::threads::{ThreadPool, WaitPolicy};
 use crate::transport::{Threads, Transport};
 use crate::{Error, Ranks, Result, lock};
 use axloom_core::gpu::GpuCode;
@@ -22,9 +22,9 @@ static CORES: LazyLock<usize> =
 
 /// Devices and their memory. Clones share them, and calls from several threads take turns.
 #[derive(Clone)]
-pub struct Mesh(Arc<Shared>);
+pub struct Mesh(Arc<MeshState>);
 
-struct Shared {
+struct MeshState {
     shape: MeshShape,
     ranks: Ranks,
     local: Range<usize>,
@@ -33,7 +33,7 @@ struct Shared {
     devices: Vec<Arc<dyn Device>>,
     transport: Arc<dyn Transport>,
     /// Has a member to drive each local device.
-    drivers: Mutex<Team>,
+    drivers: Mutex<ThreadPool>,
     gpus: Option<Arc<dyn Gpus>>,
 }
 
@@ -58,9 +58,10 @@ impl Mesh {
     pub(crate) fn beside(host: Mesh, start: impl FnOnce(Mesh) -> Result<GpuParts>) -> Result<Mesh> {
         let (ranks, shape) = (host.ranks().clone(), host.shape().clone());
         let (local, pool) = (host.local_devices(), host.pool().clone());
-        let drivers = ranks.agree("starting threads", Team::new(local.len(), Patience::Yield))?;
+        let drivers =
+            ranks.agree("starting threads", ThreadPool::new(local.len(), WaitPolicy::Yield))?;
         let (devices, transport, gpus) = start(host)?;
-        Ok(Mesh(Arc::new(Shared {
+        Ok(Mesh(Arc::new(MeshState {
             devices,
             transport,
             drivers: Mutex::new(drivers),
@@ -90,12 +91,13 @@ impl Mesh {
         ranks.agree(&doing, fits)?;
         let rivals = peers.rivals();
         let threads = (*CORES / rivals).clamp(1, THREAD_DEVICES);
-        let patience = if rivals <= *CORES { Patience::Spin } else { Patience::Yield };
-        let (team, pool) = (ranks.agree(&doing, Team::new(threads, patience))?, Pool::default());
-        Ok(Mesh(Arc::new(Shared {
-            devices: vec![Arc::new(Cpu::new(pool.clone(), team))],
+        let wait_policy = if rivals <= *CORES { WaitPolicy::Spin } else { WaitPolicy::Yield };
+        let (workers, pool) =
+            (ranks.agree(&doing, ThreadPool::new(threads, wait_policy))?, Pool::default());
+        Ok(Mesh(Arc::new(MeshState {
+            devices: vec![Arc::new(Cpu::new(pool.clone(), workers))],
             transport: peers.transport(ranks, pool.clone(), threads)?,
-            drivers: Mutex::new(Team::new(1, patience)?),
+            drivers: Mutex::new(ThreadPool::new(1, wait_policy)?),
             ranks: ranks.clone(),
             local: ranks.rank()..ranks.rank() + 1,
             gpus: None,
@@ -123,13 +125,14 @@ impl Mesh {
                  {THREAD_DEVICES} threads"
             )));
         }
-        let patience = if count * each <= *CORES { Patience::Spin } else { Patience::Yield };
+        let wait_policy = if count * each <= *CORES { WaitPolicy::Spin } else { WaitPolicy::Yield };
         let pool = Pool::default();
-        let device = |_| Ok(Arc::new(Cpu::new(pool.clone(), Team::new(each, patience)?)) as _);
-        Ok(Mesh(Arc::new(Shared {
+        let device =
+            |_| Ok(Arc::new(Cpu::new(pool.clone(), ThreadPool::new(each, wait_policy)?)) as _);
+        Ok(Mesh(Arc::new(MeshState {
             devices: (0..count).map(device).collect::<Result<_>>()?,
-            transport: Arc::new(Threads::new(count, patience)),
-            drivers: Mutex::new(Team::new(count, patience)?),
+            transport: Arc::new(Threads::new(count, wait_policy)),
+            drivers: Mutex::new(ThreadPool::new(count, wait_policy)?),
             ranks: Ranks::default(),
             local: 0..count,
             gpus: None,
@@ -191,7 +194,7 @@ impl Mesh {
     }
 
     /// Waits until no other call is running.
-    pub(crate) fn take_turn(&self) -> MutexGuard<'_, Team> {
+    pub(crate) fn take_turn(&self) -> MutexGuard<'_, ThreadPool> {
         lock(&self.0.drivers)
     }
 

@@ -1,8 +1,8 @@
 //! The processes of a job, and how they agree on what happens.
 //!
-//! Whatever ranks do together starts with a meeting, which is the same collective whatever it is
+//! Whatever ranks do together starts with a rendezvous, which is the same collective whatever it is
 //! about. So a rank that has failed, or has gone another way, meets the others in whichever
-//! meeting is their next, and all of them get one error instead of waiting for ever.
+//! rendezvous is their next, and all of them get one error instead of waiting for ever.
 
 use crate::memory::Pool;
 use crate::transport::Transport;
@@ -22,7 +22,7 @@ pub(crate) trait Peers: Send + Sync {
     fn abort(&self);
 
     /// Replaces each value by its greatest over all ranks.
-    fn most(&self, values: &mut [u64]);
+    fn all_reduce_max(&self, values: &mut [u64]);
 
     /// Gives every rank the bytes of one.
     fn broadcast(&self, from: usize, bytes: Vec<u8>) -> Vec<u8>;
@@ -41,11 +41,11 @@ pub(crate) trait Peers: Send + Sync {
 ///
 /// Every rank must call the same methods in the same order, and gets the same outcome.
 #[derive(Clone, Default)]
-pub struct Ranks(Option<Arc<Shared>>);
+pub struct Ranks(Option<Arc<RanksState>>);
 
-struct Shared {
+struct RanksState {
     peers: Box<dyn Peers>,
-    /// How the last meeting ended. It is locked during a meeting.
+    /// How the last rendezvous ended. It is locked during a rendezvous.
     verdict: Mutex<Result<()>>,
 }
 
@@ -68,7 +68,7 @@ pub fn is_launched() -> bool {
 impl Ranks {
     #[cfg(feature = "mpi")]
     pub(crate) fn of(peers: impl Peers + 'static) -> Ranks {
-        Ranks(Some(Arc::new(Shared { peers: Box::new(peers), verdict: Mutex::new(Ok(())) })))
+        Ranks(Some(Arc::new(RanksState { peers: Box::new(peers), verdict: Mutex::new(Ok(())) })))
     }
 
     /// `None` for this process alone.
@@ -85,12 +85,12 @@ impl Ranks {
     }
 
     /// Replaces each value by its greatest over all ranks.
-    pub(crate) fn most(&self, values: &mut [u64]) {
-        self.peers().inspect(|peers| peers.most(values));
+    pub(crate) fn all_reduce_max(&self, values: &mut [u64]) {
+        self.peers().inspect(|peers| peers.all_reduce_max(values));
     }
 
     /// Each buffer comes with the length of its stretch for each rank, on which the ranks agree.
-    /// It starts with no meeting, so no rank may fail between the last meeting and it.
+    /// It starts with no rendezvous, so no rank may fail between the last rendezvous and it.
     pub fn all_to_all(&self, sent: (&[u8], &[usize]), received: (&mut [u8], &[usize])) {
         match self.peers() {
             Some(peers) => peers.all_to_all(sent, received),
@@ -110,9 +110,9 @@ impl Ranks {
 
     /// Fails on all ranks if it has on one, or if they differ in what they are `doing`.
     pub fn agree<T>(&self, doing: &str, outcome: Result<T>) -> Result<T> {
-        if let Some(Shared { peers, verdict }) = self.0.as_deref() {
+        if let Some(RanksState { peers, verdict }) = self.0.as_deref() {
             let mut verdict = lock(verdict);
-            *verdict = meet(&**peers, doing, outcome.as_ref().err());
+            *verdict = rendezvous(&**peers, doing, outcome.as_ref().err());
             verdict.clone()?;
         }
         outcome
@@ -157,12 +157,12 @@ impl Ranks {
     }
 }
 
-fn meet(peers: &dyn Peers, doing: &str, failure: Option<&Error>) -> Result<()> {
+fn rendezvous(peers: &dyn Peers, doing: &str, failure: Option<&Error>) -> Result<()> {
     let (topic, count) = (fingerprint(doing), peers.count());
     let vote = |yes: bool| if yes { (count - peers.rank()) as u64 } else { 0 };
     let lowest = |votes: u64| count - votes as usize;
     let mut votes = [vote(failure.is_some()), vote(failure.is_none()), topic, !topic];
-    peers.most(&mut votes);
+    peers.all_reduce_max(&mut votes);
     let [failing, sound, greatest, least] = votes;
     let text_of = |rank, text: &str| {
         String::from_utf8_lossy(&peers.broadcast(rank, text.into())).into_owned()
@@ -181,7 +181,7 @@ fn meet(peers: &dyn Peers, doing: &str, failure: Option<&Error>) -> Result<()> {
     }
     let first = text_of(0, doing);
     let mut votes = [vote(first != doing)];
-    peers.most(&mut votes);
+    peers.all_reduce_max(&mut votes);
     let rank = if votes[0] > 0 { lowest(votes[0]) } else { count - 1 };
     let other = text_of(rank, doing);
     Err(Error::argument(match votes[0] {

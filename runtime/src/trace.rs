@@ -2,7 +2,7 @@
 
 use crate::executor::{Span, Work};
 use crate::{Ranks, Result};
-use axloom_core::plan::{ExchangeId, Plan, Site, Step, Trips, is_name};
+use axloom_core::plan::{ExchangeId, Plan, Site, Step, TripCount, is_name};
 use serde_json::{Value, json};
 
 /// The events of one call on this process's devices.
@@ -44,12 +44,12 @@ impl Trace {
         let axes = plan.mesh.axes().iter().zip(0..);
         let place = axes
             .map(|((name, _), axis)| format!(", {name} = {}", plan.mesh.coordinate(device, axis)));
-        let cut = if dropped > 0 {
+        let sharding = if dropped > 0 {
             format!(" ({dropped} later events are left out)")
         } else {
             String::new()
         };
-        let name = format!("device {device}{}{cut}", String::from_iter(place));
+        let name = format!("device {device}{}{sharding}", String::from_iter(place));
         add(json!({"ph": "M", "name": "thread_name", "args": {"name": name}}));
         for &(work, [start, end]) in spans {
             let mut event = describe(plan, work);
@@ -72,7 +72,7 @@ impl Trace {
         ranks.agree("saving a trace", Ok(()))?;
         let mut lengths = vec![0; ranks.count()];
         lengths[rank] = self.events.len() as u64;
-        ranks.most(&mut lengths);
+        ranks.all_reduce_max(&mut lengths);
         let (start, total) = (lengths[..rank].iter().sum(), lengths.iter().sum());
         Ok(TracePart { text: self.events, start, total })
     }
@@ -91,12 +91,12 @@ fn describe(plan: &Plan, work: Work<&Step>) -> Value {
         Work::Fetch(exchange) => of_exchange(exchange, "start"),
         Work::Wait(exchange) => of_exchange(exchange, "wait for"),
         Work::Release(exchange) => of_exchange(exchange, "end"),
-        Work::Batches(step) => {
+        Work::TemporalBlocking(step) => {
             let site = step.bodies().flatten().filter_map(|it| plan.summary(it)?.site).last();
             event("compute", "stencil loop, tile by tile", site)
         }
-        Work::Step(step) if let Some((Trips::Fixed(trips), _)) = step.as_loop() => {
-            event("loop", &format!("loop of {trips} trips"), None)
+        Work::Step(step) if let Some((TripCount::Fixed(trip_count), _)) = step.as_loop() => {
+            event("loop", &format!("loop of {trip_count} trips"), None)
         }
         Work::Step(step) => {
             let Some(summary) = plan.summary(step) else { return event("loop", "while", None) };

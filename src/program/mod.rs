@@ -64,7 +64,7 @@ impl Program {
     fn new(checked: std::result::Result<dsl::Program, dsl::Diagnostics>) -> Result<Program> {
         let checked = Arc::new(checked.map_err(refusal)?);
         let entry_point =
-            |position| EntryPoint(Arc::new(Entry { program: checked.clone(), position }));
+            |position| EntryPoint(Arc::new(Selected { program: checked.clone(), position }));
         let entry_points = (0..checked.entries().len()).map(entry_point).collect();
         Ok(Program { checked, entry_points })
     }
@@ -112,14 +112,14 @@ impl fmt::Debug for Program {
 
 /// A `pub fn` of a [`Program`]. A mesh keeps its compiled code for as long as either is alive.
 #[derive(Clone)]
-pub struct EntryPoint(Arc<Entry>);
+pub struct EntryPoint(Arc<Selected>);
 
-struct Entry {
+struct Selected {
     program: Arc<dsl::Program>,
     position: usize,
 }
 
-impl Entry {
+impl Selected {
     fn signature(&self) -> &dsl::Entry {
         &self.program.entries()[self.position]
     }
@@ -232,7 +232,7 @@ impl Callable for EntryPoint {
     }
 
     fn owner(&self) -> Option<Weak<dyn Send + Sync>> {
-        Some(Arc::<Entry>::downgrade(&self.0))
+        Some(Arc::<Selected>::downgrade(&self.0))
     }
 
     fn load(&self, mesh: &Mesh, options: &Options, sizes: Sizes) -> Result<Loaded> {

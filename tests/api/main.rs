@@ -8,6 +8,8 @@ mod examples;
 mod gpu;
 #[cfg(feature = "jit")]
 mod jit;
+#[cfg(feature = "jit")]
+mod loaded;
 #[cfg(feature = "mpi")]
 mod mpi;
 mod safetensors;

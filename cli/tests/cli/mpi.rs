@@ -9,7 +9,7 @@ const AXLOOM: &str = env!("CARGO_BIN_EXE_axloom");
 const LOOPBACK: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/loopback");
 const PROMPT: Duration = Duration::from_secs(10);
 
-/// Each trip needs both neighbours, and only the holder of the last cell can fail.
+/// Each iteration needs both neighbours, and only the holder of the last cell can fail.
 const WALK: &str = "\
 mesh a;
 const TRIPS = 2000000000;

@@ -45,7 +45,7 @@ struct Scope {
 }
 
 /// The results of operations without side effects, by operation and operands.
-type Shared = HashMap<(Op, Vec<usize>), Vec<usize>>;
+type CommonResults = HashMap<(Op, Vec<usize>), Vec<usize>>;
 
 /// Builds the functions of one module.
 pub struct Builder {
@@ -53,7 +53,7 @@ pub struct Builder {
     scopes: RefCell<Vec<Scope>>,
     definitions: RefCell<Vec<Definition>>,
     /// One for each open block.
-    shared: RefCell<Vec<Shared>>,
+    shared: RefCell<Vec<CommonResults>>,
     types: RefCell<HashMap<Ty, Type<'static>>>,
     attributes: RefCell<HashMap<String, Attribute<'static>>>,
     module: Module<'static>,

@@ -26,7 +26,7 @@ impl Builder {
     }
 
     /// A loop over `from..to` that carries values. Whatever doesn't depend on the loop is hoisted
-    /// out of it, loads included, so it must be safe even if there are no trips.
+    /// out of it, loads included, so it must be safe even if there are no iterations.
     pub fn fold<'b>(
         &'b self,
         (from, to, step): (Value<'b>, Value<'b>, usize),

@@ -163,7 +163,7 @@ impl<'b> Value<'b> {
         moved.reinterpret(elem)
     }
 
-    /// Adds to the cell at this pointer, whichever other threads do.
+    /// Adds to the element at this pointer, whichever other threads do.
     pub fn add_atomically(self, term: Value<'b>) {
         // LLVM's numbers for `fadd` and `add`.
         self.atomically(if term.elem().is_float() { "11 : i64" } else { "1 : i64" }, term);

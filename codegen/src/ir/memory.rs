@@ -4,7 +4,7 @@ use super::{Builder, Elem, Op, Ty, Value};
 use melior::ir::Region;
 
 const ZEROS: &str = "axloom_zeros";
-/// How far the zeros reach on either side of [`Builder::zeros`]: past any vector of cells.
+/// How far the zeros reach on either side of [`Builder::zeros`]: past any vector of elements.
 const ZEROS_REACH: i64 = 8192;
 
 fn alignment(elem: Elem, ty: &str) -> String {
@@ -24,7 +24,7 @@ impl Builder {
         self.append(&op, &[], vec![Region::new()]);
     }
 
-    /// Where to read absent cells from, so that they need no branch.
+    /// Where to read absent elements from, so that they need no branch.
     pub fn zeros(&self) -> Value<'_> {
         let op = Op::new("llvm.mlir.addressof", &[Elem::Pointer.times(1)]);
         let first = self.pure(op.with("global_name", format!("@{ZEROS}")), &[]);

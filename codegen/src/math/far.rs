@@ -67,12 +67,13 @@ pub fn rem<'b>(x: Value<'b>, y: Value<'b>) -> Value<'b> {
     let (dividend, divisor) = (x.abs(), y.abs());
     let exponent = |value: Value<'b>| (value.bits() >> elem.fraction_bits()).to(Elem::I64);
     // A subnormal divisor is smaller than its exponent says.
-    let trips = (b.index(0), exponent(dividend) - exponent(divisor) + elem.fraction_bits() + 2, 1);
-    let greatest = b.fold(trips, &[divisor], |_, multiple| {
+    let trip_count =
+        (b.index(0), exponent(dividend) - exponent(divisor) + elem.fraction_bits() + 2, 1);
+    let greatest = b.fold(trip_count, &[divisor], |_, multiple| {
         let doubled = multiple[0] * 2;
         vec![doubled.le(dividend).select(doubled, multiple[0])]
     });
-    let state = b.fold(trips, &[dividend, greatest[0]], |_, state| {
+    let state = b.fold(trip_count, &[dividend, greatest[0]], |_, state| {
         let (rest, multiple) = (state[0], state[1]);
         let fits = multiple.le(rest) & multiple.ge(divisor);
         vec![rest.unless(fits, rest - multiple), multiple * 0.5]

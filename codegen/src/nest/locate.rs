@@ -1,6 +1,6 @@
-//! Finds the cells of an operand that a point touches.
+//! Finds the elements of an operand that a point touches.
 
-use super::cells::{Cells, Spread};
+use super::elements::{Elements, Spread};
 use super::{Nest, Point};
 use crate::ir::{Elem, Value};
 use crate::ops::Number;
@@ -22,7 +22,7 @@ impl<'b> Nest<'b> {
         operand: usize,
         indices: &[Number<'b>],
         at: &Point<'b>,
-    ) -> Cells<'b> {
+    ) -> Elements<'b> {
         let (b, described) = (self.b, &self.kernel.operands[operand]);
         let elem = Elem::of(described.dtype);
         let parts = if described.dtype.is_complex() { 2 } else { 1 };
@@ -72,7 +72,7 @@ impl<'b> Nest<'b> {
             }
         };
         let first = first.offset(elem, near.to(Elem::I64));
-        Cells { dtype: described.dtype, first, present, spread, offset_type, at: at.clone() }
+        Elements { dtype: described.dtype, first, present, spread, offset_type, at: at.clone() }
     }
 
     fn held_len(&self, operand: usize, axis: usize) -> Value<'b> {
@@ -82,7 +82,7 @@ impl<'b> Nest<'b> {
         }
     }
 
-    /// The local index for a global one, and whether its cell is held.
+    /// The local index for a global one, and whether its element is held.
     fn local_index(&self, operand: usize, axis: usize, index: Value<'b>) -> (Value<'b>, Value<'b>) {
         let described = self.kernel.operands[operand].indexed[axis];
         let (size, narrow) = (described.size as i64, described.size <= NARROW_AXIS);

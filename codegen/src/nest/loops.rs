@@ -11,9 +11,9 @@ const STRIP_BYTES: usize = 16 << 10;
 /// How many cache lines of a transposed operand are in use at once.
 const TILE_WIDTH: usize = 128;
 
-/// What a loop carries: each fold's accumulator, or nothing.
-pub type State<'b> = Vec<Number<'b>>;
-type Body<'a, 'b> = &'a dyn Fn(&Point<'b>, State<'b>) -> State<'b>;
+/// What a loop carries: each reduction's accumulator, or nothing.
+pub type Accumulators<'b> = Vec<Number<'b>>;
+type Body<'a, 'b> = &'a dyn Fn(&Point<'b>, Accumulators<'b>) -> Accumulators<'b>;
 
 impl<'b> Nest<'b> {
     pub(super) fn run(&self) {
@@ -60,7 +60,7 @@ impl<'b> Nest<'b> {
     }
 
     /// The rest of a row, after running the points before its first aligned store. A stencil's rows
-    /// start one cell in, and vectors that straddle cache lines would halve its speed.
+    /// start one element in, and vectors that straddle cache lines would halve its speed.
     fn aligned_run(&self, at: &Point<'b>) -> (Value<'b>, Value<'b>) {
         let (run, lanes) = (self.whole_run(), self.schedule.lanes);
         let (true, Some(dim), Some(&Effect::Store { operand, .. })) =
@@ -69,8 +69,8 @@ impl<'b> Nest<'b> {
             return run;
         };
         let width = self.kernel.operands[operand].dtype.bytes().ilog2();
-        let cell = self.argument(self.slots.pointer(operand)) >> i64::from(width);
-        let head = ((run.0 - cell) & (lanes as i64 - 1)).unless(run.1.lt(4 * lanes as i64), 0);
+        let element = self.argument(self.slots.pointer(operand)) >> i64::from(width);
+        let head = ((run.0 - element) & (lanes as i64 - 1)).unless(run.1.lt(4 * lanes as i64), 0);
         self.b.when(head.gt(0), || {
             let active = Some(head.to(Elem::I32));
             self.step(&Point { lanes, active, ..self.moved(at, dim, run.0) }, &[]);
@@ -89,17 +89,20 @@ impl<'b> Nest<'b> {
 
         b.repeat(extent, width, |first| {
             let run = (first, (extent - first).at_most(width as i64));
-            let cells = |offset| {
+            let elements = |offset| {
                 arrays
                     .iter()
                     .zip(&parts)
                     .map(move |(array, part)| array.offset(part.elem(), offset))
             };
             let save = |offset, state: &[Number<'b>]| {
-                cells(offset).zip(flatten(state)).for_each(|(cell, part)| cell.store(part, None));
+                elements(offset)
+                    .zip(flatten(state))
+                    .for_each(|(element, part)| element.store(part, None));
             };
             let restore = |offset| {
-                let loaded = cells(offset).zip(&parts).map(|(cell, part)| cell.load(part.ty, None));
+                let loaded =
+                    elements(offset).zip(&parts).map(|(element, part)| element.load(part.ty, None));
                 self.unflatten(loaded.collect())
             };
             b.repeat(run.1, lanes, |offset| save(offset, &identities));
@@ -127,12 +130,15 @@ impl<'b> Nest<'b> {
         });
     }
 
-    pub(super) fn identities(&self) -> State<'b> {
-        self.folds.iter().map(|fold| fold.identity(self)).collect()
+    pub(super) fn identities(&self) -> Accumulators<'b> {
+        self.reductions.iter().map(|reduction| reduction.identity(self)).collect()
     }
 
     pub(super) fn finish(&self, at: &Point<'b>, state: &[Number<'b>]) {
-        self.folds.iter().zip(state).for_each(|(fold, &total)| fold.finish(self, at, total));
+        self.reductions
+            .iter()
+            .zip(state)
+            .for_each(|(reduction, &total)| reduction.finish(self, at, total));
     }
 
     /// The first index and the length of the vectorised dimension.
@@ -148,7 +154,12 @@ impl<'b> Nest<'b> {
         moved
     }
 
-    fn inner_loops(&self, at: &Point<'b>, state: State<'b>, body: Body<'_, 'b>) -> State<'b> {
+    fn inner_loops(
+        &self,
+        at: &Point<'b>,
+        state: Accumulators<'b>,
+        body: Body<'_, 'b>,
+    ) -> Accumulators<'b> {
         self.scalar_loops(&self.schedule.inner, self.schedule.unroll_inner, at, state, body)
     }
 
@@ -157,18 +168,18 @@ impl<'b> Nest<'b> {
         dims: &[usize],
         unroll: bool,
         at: &Point<'b>,
-        state: State<'b>,
+        state: Accumulators<'b>,
         body: Body<'_, 'b>,
-    ) -> State<'b> {
+    ) -> Accumulators<'b> {
         let Some((&dim, rest)) = dims.split_first() else { return body(at, state) };
-        let trip = |count, state| {
+        let iteration = |count, state| {
             self.scalar_loops(rest, unroll, &self.moved(at, dim, count), state, body)
         };
         match self.extent(dim).as_int().filter(|_| unroll) {
             Some(extent) => {
-                (0..extent).fold(state, |state, count| trip(self.b.index(count), state))
+                (0..extent).fold(state, |state, count| iteration(self.b.index(count), state))
             }
-            None => self.carry((self.extent(dim), 1), &state, trip),
+            None => self.carry((self.extent(dim), 1), &state, iteration),
         }
     }
 
@@ -178,9 +189,9 @@ impl<'b> Nest<'b> {
         &self,
         (first, length): (Value<'b>, Value<'b>),
         at: &Point<'b>,
-        state: State<'b>,
+        state: Accumulators<'b>,
         body: Body<'_, 'b>,
-    ) -> State<'b> {
+    ) -> Accumulators<'b> {
         let Some(dim) = self.schedule.vector else { return body(at, state) };
         let (lanes, width) = (self.schedule.lanes, self.schedule.lanes as i64);
         let vector = |count, active: Option<Value<'b>>, state| {
@@ -205,20 +216,20 @@ impl<'b> Nest<'b> {
         &self,
         (length, step): (Value<'b>, usize),
         state: &[Number<'b>],
-        trip: impl FnOnce(Value<'b>, State<'b>) -> State<'b>,
-    ) -> State<'b> {
+        iteration: impl FnOnce(Value<'b>, Accumulators<'b>) -> Accumulators<'b>,
+    ) -> Accumulators<'b> {
         self.unflatten(self.b.fold(
             (length.lit(0), length, step),
             &flatten(state),
-            |count, parts| flatten(&trip(count, self.unflatten(parts))),
+            |count, parts| flatten(&iteration(count, self.unflatten(parts))),
         ))
     }
 
-    pub(super) fn unflatten(&self, parts: Vec<Value<'b>>) -> State<'b> {
-        let folds = if parts.is_empty() { &[] } else { &self.folds[..] };
+    pub(super) fn unflatten(&self, parts: Vec<Value<'b>>) -> Accumulators<'b> {
+        let reductions = if parts.is_empty() { &[] } else { &self.reductions[..] };
         let mut parts = parts.into_iter();
         let mut next = |_| parts.next().expect("each part of each accumulator");
-        folds.iter().map(|fold| Number::build(fold.accumulator, &mut next)).collect()
+        reductions.iter().map(|reduction| Number::build(reduction.accumulator, &mut next)).collect()
     }
 }
 

@@ -1,12 +1,12 @@
 //! A kernel as a function: its arguments, and what it does at each point of its loops.
 
-mod cells;
-mod fold;
+mod elements;
 #[cfg(feature = "cuda")]
 pub mod gpu;
 mod locate;
 mod loops;
 mod recurrence;
+mod reduction;
 mod schedule;
 mod sweeps;
 
@@ -15,7 +15,7 @@ use crate::ops::{self, Number};
 use axloom_core::DType;
 use axloom_core::abi::{Fault, Slots};
 use axloom_core::kernel::{Effect, Instr, Kernel, Reg};
-use fold::Fold;
+use reduction::Reduction;
 use schedule::Schedule;
 use std::mem::offset_of;
 
@@ -34,7 +34,7 @@ struct Nest<'b> {
     slots: Slots,
     /// One for each instruction.
     dtypes: Vec<DType>,
-    folds: Vec<Fold>,
+    reductions: Vec<Reduction>,
     arguments: Value<'b>,
     fault: Value<'b>,
 }
@@ -42,7 +42,7 @@ struct Nest<'b> {
 /// Where the loops stand: a vector of consecutive points, or a single one.
 #[derive(Clone)]
 struct Point<'b> {
-    /// The first lane's distance from the box's first cell, along each dimension.
+    /// The first lane's distance from the box's first element, along each dimension.
     index: Vec<Value<'b>>,
     lanes: usize,
     /// How many lanes are inside the box, as an `i32` of at least 1; `None` if all are.
@@ -70,9 +70,10 @@ impl<'b> Nest<'b> {
     ) -> Nest<'b> {
         let indexed_axes = kernel.operands.iter().map(|operand| operand.indexed.len());
         let slots = Slots::new(kernel.dims.len(), indexed_axes);
-        let folds = kernel.effects.iter().filter_map(|e| Fold::new(e, kernel, &schedule)).collect();
+        let reductions =
+            kernel.effects.iter().filter_map(|e| Reduction::new(e, kernel, &schedule)).collect();
         let dtypes = kernel.dtypes().expect("the kernel has been verified");
-        Nest { b, kernel, schedule, slots, dtypes, folds, arguments, fault }
+        Nest { b, kernel, schedule, slots, dtypes, reductions, arguments, fault }
     }
 
     fn argument(&self, slot: usize) -> Value<'b> {
@@ -140,7 +141,7 @@ impl<'b> Nest<'b> {
         }
     }
 
-    /// Computes the body, and carries out the effects. It takes and gives each fold's accumulator.
+    /// Computes the body, and carries out the effects. It takes and gives each reduction's accumulator.
     fn step(&self, at: &Point<'b>, accumulators: &[Number<'b>]) -> Vec<Number<'b>> {
         let values = self.evaluate(at, |operand, indices| self.locate(operand, indices, at).read());
         let get = |reg: Reg| values[reg as usize];
@@ -149,8 +150,8 @@ impl<'b> Nest<'b> {
                 Effect::Store { operand, value } => self.locate(operand, &[], at).store(get(value)),
                 Effect::Scatter { operand, ref indices, value, add } => {
                     let indices: Vec<_> = indices.iter().map(|&index| get(index)).collect();
-                    let cells = self.locate(operand, &indices, at);
-                    if add { cells.add(get(value)) } else { cells.store(get(value)) }
+                    let elements = self.locate(operand, &indices, at);
+                    if add { elements.add(get(value)) } else { elements.store(get(value)) }
                 }
                 Effect::Check { check, ok, value } => {
                     self.check(check, at.inside(!get(ok).re), get(value).re);
@@ -158,8 +159,10 @@ impl<'b> Nest<'b> {
                 Effect::Reduce { .. } | Effect::Scan { .. } => {}
             }
         }
-        let folds = self.folds.iter().zip(accumulators);
-        folds.map(|(fold, &accumulator)| fold.step(self, at, get, accumulator)).collect()
+        let reductions = self.reductions.iter().zip(accumulators);
+        reductions
+            .map(|(reduction, &accumulator)| reduction.step(self, at, get, accumulator))
+            .collect()
     }
 
     fn check(&self, check: u32, failed: Value<'b>, value: Value<'b>) {

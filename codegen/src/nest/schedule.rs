@@ -15,10 +15,10 @@ const STREAMS: u64 = 16;
 /// From this many operations on, a loop's overhead and latency stop mattering.
 pub const HEAVY: u64 = 40;
 
-/// How the folded dimensions lie to the vectorised one.
+/// How the reduced dimensions lie to the vectorised one.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Shape {
-    /// They end with it, so the lanes are folded together at the end.
+    /// They end with it, so the lanes are reduced together at the end.
     Rows,
     /// They run inside it, on accumulators in registers. There may be none.
     Columns,
@@ -69,7 +69,7 @@ fn work(kernel: &Kernel) -> u64 {
     arithmetic(kernel) + 5 * loads.map(|load| load.inputs().len() as u64).sum::<u64>()
 }
 
-/// The contiguous dimension of an operand whose cells are far apart along the last one.
+/// The contiguous dimension of an operand whose elements are far apart along the last one.
 fn transposed_dim(kernel: &Kernel) -> Option<usize> {
     kernel.operands.iter().find_map(|operand| {
         let (last, outer) = operand.strides.split_last()?;
@@ -99,10 +99,10 @@ impl Schedule {
     }
 
     pub fn new(kernel: &Kernel, dtypes: &[DType], target: &Target) -> Schedule {
-        let is_fold =
+        let is_reduction =
             |effect: &Effect| matches!(effect, Effect::Reduce { .. } | Effect::Scan { .. });
-        let folds = kernel.effects.iter().any(is_fold) || kernel.reduces_rows();
-        let folded: Vec<_> = kernel.reduced_dims().filter(|_| folds).collect();
+        let reductions = kernel.effects.iter().any(is_reduction) || kernel.reduces_rows();
+        let reduced: Vec<_> = kernel.reduced_dims().filter(|_| reductions).collect();
         let points = |dims: &[usize]| {
             dims.iter().try_fold(1u64, |points, &dim| points.checked_mul(kernel.dims[dim].fixed?))
         };
@@ -113,8 +113,10 @@ impl Schedule {
         let last = kernel.dims.len().checked_sub(1);
         let short = match last {
             _ if kernel.reduces_rows() => Vec::new(),
-            Some(last) if folded.last() == Some(&last) && at_most(&[last], SHORT) => folded.clone(),
-            Some(last) if !folds && work >= HEAVY && at_most(&[last], SHORT) => vec![last],
+            Some(last) if reduced.last() == Some(&last) && at_most(&[last], SHORT) => {
+                reduced.clone()
+            }
+            Some(last) if !reductions && work >= HEAVY && at_most(&[last], SHORT) => vec![last],
             _ => Vec::new(),
         };
         let before = short.first().and_then(|first| first.checked_sub(1)).filter(|&dim| {
@@ -122,7 +124,7 @@ impl Schedule {
                 && !at_most(&[dim], SHORT)
                 && at_most(&short, UNROLLED_POINTS)
         });
-        let (vector, mut inner) = if before.is_some() { (before, short) } else { (last, folded) };
+        let (vector, mut inner) = if before.is_some() { (before, short) } else { (last, reduced) };
         let extent = vector.map_or(Some(1), |dim| kernel.dims[dim].fixed);
         let along_rows = inner.pop_if(|dim| Some(*dim) == vector).is_some();
 
@@ -145,7 +147,8 @@ impl Schedule {
 
         let shape = if along_rows {
             Shape::Rows
-        } else if let Some(dim) = transposed_dim(kernel).filter(|_| !folds && inner.is_empty()) {
+        } else if let Some(dim) = transposed_dim(kernel).filter(|_| !reductions && inner.is_empty())
+        {
             inner.push(dim);
             Shape::Tiles
         } else if at_most(&inner, STREAMS) || extent.is_some_and(|extent| extent <= lanes) {
@@ -153,7 +156,8 @@ impl Schedule {
         } else {
             Shape::Strips
         };
-        let trips = if along_rows { extent.map(|extent| extent.div_ceil(lanes)) } else { Some(1) };
+        let trip_count =
+            if along_rows { extent.map(|extent| extent.div_ceil(lanes)) } else { Some(1) };
         let backwards = |effect: &Effect| matches!(effect, Effect::Scan { reverse: true, .. });
         let is_outer = |dim: &usize| Some(*dim) != vector && !inner.contains(dim);
         Schedule {
@@ -165,7 +169,7 @@ impl Schedule {
             lanes: lanes as usize,
             always_masked: target.has_masks() && work >= HEAVY,
             thin_rows: shape == Shape::Columns
-                && !folds
+                && !reductions
                 && extent.is_none()
                 && kernel.dims.len() > 1
                 && kernel.operands.len() > 3
@@ -173,7 +177,9 @@ impl Schedule {
                 && work < HEAVY,
             narrow: false,
             reversed: kernel.reduced_dims().find(|_| kernel.effects.iter().any(backwards)),
-            terms: points(&inner).zip(trips).map(|(points, trips)| points.saturating_mul(trips)),
+            terms: points(&inner)
+                .zip(trip_count)
+                .map(|(points, trip_count)| points.saturating_mul(trip_count)),
             inner,
         }
     }

@@ -1,6 +1,6 @@
 //! A kernel that reduces rows: it sweeps each row once for each level of its reductions.
 
-use super::fold::Fold;
+use super::reduction::Reduction;
 use super::{Nest, Point};
 use crate::ir::{Elem, Value};
 use crate::ops::Number;
@@ -51,9 +51,9 @@ impl<'b> Nest<'b> {
         // What each sweep computes. The last one stores, after all loads, since it may do so in place.
         let mut reductions = vec![Vec::new(); levels.iter().copied().max().unwrap_or(0) + 1];
         for (reg, instr) in kernel.body.iter().enumerate() {
-            if let Instr::RowReduce { value, combine } = *instr {
+            if let Instr::RowReduce { value, reduce_op } = *instr {
                 reductions[levels[reg] - 1]
-                    .push((reg, Fold::of(value, combine, self.dtypes[reg], &self.schedule)));
+                    .push((reg, Reduction::of(value, reduce_op, self.dtypes[reg], &self.schedule)));
             }
         }
         let mut roots = Vec::from_iter(
@@ -71,9 +71,9 @@ impl<'b> Nest<'b> {
         {
             let earlier = kept.len();
             self.choose_kept(&roots[sweep], &roots[sweep + 1..].concat(), &varies, &mut kept);
-            let (regs, folds): (Vec<usize>, Vec<Fold>) = own.into_iter().unzip();
+            let (regs, reductions): (Vec<usize>, Vec<Reduction>) = own.into_iter().unzip();
             let nest = Nest {
-                folds,
+                reductions,
                 schedule: self.schedule.clone(),
                 slots: self.slots.clone(),
                 dtypes: self.dtypes.clone(),
@@ -82,11 +82,11 @@ impl<'b> Nest<'b> {
             let totals =
                 nest.vector_loop(nest.whole_run(), at, nest.identities(), &|at, totals| {
                     let mut values = known.clone();
-                    let cells = |array: &Value<'b>, elem| array.offset(elem, at.index[last]);
+                    let elements = |array: &Value<'b>, elem| array.offset(elem, at.index[last]);
                     for (reg, arrays) in &kept[..earlier] {
                         let elem = Elem::of(self.dtypes[*reg]);
                         let load = |part: usize| {
-                            cells(&arrays[part], elem).load(elem.times(at.lanes), None)
+                            elements(&arrays[part], elem).load(elem.times(at.lanes), None)
                         };
                         values[*reg] = Some(Number::build(self.dtypes[*reg], load));
                     }
@@ -94,7 +94,7 @@ impl<'b> Nest<'b> {
                     let get = |reg: Reg| values[reg as usize].expect("the sweep has computed it");
                     for (reg, arrays) in &kept[earlier..] {
                         for (array, part) in arrays.iter().zip(get(*reg as Reg).parts()) {
-                            cells(array, part.elem()).store(part.splat(at.lanes), None);
+                            elements(array, part.elem()).store(part.splat(at.lanes), None);
                         }
                     }
                     if sweep + 1 == roots.len() {
@@ -102,14 +102,14 @@ impl<'b> Nest<'b> {
                             self.locate(operand, &[], at).store(get(value))
                         });
                     }
-                    nest.folds
+                    nest.reductions
                         .iter()
                         .zip(totals)
-                        .map(|(fold, total)| fold.step(&nest, at, get, total))
+                        .map(|(reduction, total)| reduction.step(&nest, at, get, total))
                         .collect()
                 });
-            for ((reg, fold), total) in regs.into_iter().zip(&nest.folds).zip(totals) {
-                known[reg] = Some(fold.narrowed(total, 1).cast(fold.dtype));
+            for ((reg, reduction), total) in regs.into_iter().zip(&nest.reductions).zip(totals) {
+                known[reg] = Some(reduction.narrowed(total, 1).cast(reduction.dtype));
             }
         }
         self.compute(&Vec::from_iter(once.iter().map(|store| store.1)), at, &mut known);

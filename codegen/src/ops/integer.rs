@@ -42,17 +42,17 @@ pub fn pow<'b>(x: Value<'b>, y: Value<'b>) -> Value<'b> {
         _ => {}
     }
     let b = x.builder;
-    // One trip for each bit that any lane's exponent has.
+    // One iteration for each bit that any lane's exponent has.
     let exponent = y.at_least(0).unsigned();
     let mut all = exponent;
     while !all.is_scalar() {
         let [low, high] = all.halves();
         all = low | high;
     }
-    let trips = all.lit(i64::from(y.elem().bits())) - all.unary("math.ctlz");
+    let trip_count = all.lit(i64::from(y.elem().bits())) - all.unary("math.ctlz");
     let lanes = x.ty.lanes.max(y.ty.lanes);
     let initial = [x.lit(1).splat(lanes), x, exponent];
-    let state = b.fold((b.index(0), trips.to(Elem::I64), 1), &initial, |_, state| {
+    let state = b.fold((b.index(0), trip_count.to(Elem::I64), 1), &initial, |_, state| {
         let (power, square, bits) = (state[0], state[1], state[2]);
         vec![power.unless((bits & 1).ne(0), power * square), square * square, bits >> 1]
     });

@@ -5,7 +5,7 @@ use axloom_core::DType::{F32, I32};
 use axloom_core::abi::{Fault, Slots};
 use axloom_core::gpu::{BLOCK_THREADS, Entry, GpuCode, Helper, Word};
 use axloom_core::kernel::{Dim, Effect, Kernel, Role, Stride};
-use axloom_core::{Combine, Scalar};
+use axloom_core::{ReduceOp, Scalar};
 use axloom_emulator::ptx::Module;
 
 pub fn call(code: &GpuCode, modules: &[Module], index: usize, words: &[i64]) -> Fault {
@@ -41,7 +41,7 @@ fn fold(dims: usize, scans: bool) -> Kernel {
     kernel.operands.iter_mut().for_each(|it| it.strides = vec![Stride::Given; dims].into());
     kernel.effects.push(match scans {
         true => Effect::Scan { operand: 1, value, start: None, reverse: false },
-        false => Effect::Reduce { operand: 1, value, combine: Combine::Sum },
+        false => Effect::Reduce { operand: 1, value, reduce_op: ReduceOp::Sum },
     });
     kernel
 }
@@ -70,13 +70,14 @@ fn long_folds_go_in_chunks_and_match_plain_loops() {
     let Loaded::Gpu(code, _) = &loaded else { unreachable!() };
     for (outer, len, inner) in [(1, 70_001, 1), (3, 9000, 1), (1, 5003, 7), (2, 700, 45)] {
         for scans in [false, true] {
-            let (dims, term) = (if inner == 1 { 2 } else { 3 }, |cell: i64| cell * cell % 101 - 50);
+            let (dims, term) =
+                (if inner == 1 { 2 } else { 3 }, |element: i64| element * element % 101 - 50);
             let mut sums: Vec<_> = (0..outer * len * inner).map(term).collect();
             let source = Memory::of(&integers(sums.iter().copied()), true);
-            for cell in (0..sums.len()).filter(|&cell| cell as i64 / inner % len > 0) {
-                sums[cell] += sums[cell - inner as usize];
+            for element in (0..sums.len()).filter(|&element| element as i64 / inner % len > 0) {
+                sums[element] += sums[element - inner as usize];
             }
-            let is_kept = |cell: &i64| scans || cell / inner % len == len - 1;
+            let is_kept = |element: &i64| scans || element / inner % len == len - 1;
             let expected =
                 integers((0..sums.len() as i64).filter(is_kept).map(|it| sums[it as usize]));
             let target = Memory::of(&vec![Scalar::int(I32, 7); expected.len()], true);
@@ -103,15 +104,15 @@ fn a_copy_gets_the_entry_point_that_suits_its_strides() {
         (0, 43, [0, 37 * 43, 1, 37], Entry::Tiles),
         (0, 43, [0, 1, 3, 3 * 37], Entry::Points),
     ] {
-        let cells = 0..3 * 37 * row;
-        let source = Memory::of(&integers(cells.clone()), false);
-        let target = Memory::of(&integers(cells.clone().map(|_| -1)), false);
+        let elements = 0..3 * 37 * row;
+        let source = Memory::of(&integers(elements.clone()), false);
+        let target = Memory::of(&integers(elements.clone().map(|_| -1)), false);
         let words = words(&[1, 3, 37, row], [(&target, &[0, 37 * row, row, 1]), (&source, &read)]);
         assert_eq!(code.kernels[kernel].calls(&words)[0].entry, entry);
         loaded.call(kernel, &words);
         let origin =
             |it: i64| it / row / 37 * read[1] + it / row % 37 * read[2] + it % row * read[3];
-        assert!(target.values() == integers(cells.map(origin)), "{entry:?}");
+        assert!(target.values() == integers(elements.map(origin)), "{entry:?}");
     }
 }
 
@@ -121,14 +122,14 @@ fn rows_just_over_a_power_of_two_leave_few_threads_idle() {
     let Loaded::Gpu(code, _) = &loaded else { unreachable!() };
     // A block has room for 1,024 points, and each of its warps for 128.
     for (rows, row, blocks) in [(16, 513, 10), (16, 1028, 18), (3, 1024, 3), (1, 4097, 5)] {
-        let cells = integers(0..rows * row);
-        let source = Memory::of(&cells, false);
-        let target = Memory::of(&vec![Scalar::int(I32, -1); cells.len()], false);
+        let elements = integers(0..rows * row);
+        let source = Memory::of(&elements, false);
+        let target = Memory::of(&vec![Scalar::int(I32, -1); elements.len()], false);
         let dense = [0, 0, row, 1];
         let words = words(&[1, 1, rows, row], [(&target, &dense), (&source, &dense)]);
         assert_eq!(code.kernels[0].calls(&words)[0].blocks, blocks, "{rows} x {row}");
         loaded.call(0, &words);
-        assert!(target.values() == cells, "{rows} x {row}");
+        assert!(target.values() == elements, "{rows} x {row}");
     }
 }
 

@@ -7,7 +7,7 @@ use axloom_codegen::{Target, compile, llvm, mlir};
 use axloom_core::DType::{F32, F64, I32};
 use axloom_core::Elementwise::{Add, Exp, Mul, Sin};
 use axloom_core::kernel::{Effect, Instr, Kernel, Role};
-use axloom_core::{Combine, Scalar};
+use axloom_core::{ReduceOp, Scalar};
 
 #[test]
 fn an_unknown_cpu_is_refused_by_name() {
@@ -94,22 +94,23 @@ fn a_product_is_rounded_before_it_is_added() {
 }
 
 /// Folds `f32`s that lie `stride` apart.
-fn fold(combine: Combine, stride: i64) -> Kernel {
+fn fold(reduce_op: ReduceOp, stride: i64) -> Kernel {
     let mut kernel = line(Role::Reduced);
     let value = input(&mut kernel, F32);
     kernel.operands = vec![operand(F32, &[stride]), operand(F32, &[0])];
-    kernel.effects.push(Effect::Reduce { operand: 1, value, combine });
+    kernel.effects.push(Effect::Reduce { operand: 1, value, reduce_op });
     kernel
 }
 
 #[test]
 fn a_sum_of_a_hundred_million_terms_is_rounded_once() {
-    let kernel = fold(Combine::Sum, 0);
+    let kernel = fold(ReduceOp::Sum, 0);
     for target in targets().into_iter().filter(|target| matches!(target, Machine::Cpu(_))) {
-        let mut cells = [0.1f32, 0.0];
-        let words = line_words(100_000_000, cells.each_mut().map(|cell| &raw mut *cell as i64));
+        let mut elements = [0.1f32, 0.0];
+        let words =
+            line_words(100_000_000, elements.each_mut().map(|element| &raw mut *element as i64));
         Loaded::new(std::slice::from_ref(&kernel), &target).call(0, &words);
-        assert_eq!(cells[1], (f64::from(0.1f32) * 1e8) as f32);
+        assert_eq!(elements[1], (f64::from(0.1f32) * 1e8) as f32);
     }
 }
 
@@ -154,22 +155,23 @@ fn a_kernel_may_write_over_what_it_reads() {
     for target in targets() {
         let multiples =
             |factor: i128| Vec::from_iter((0..37).map(|it| Scalar::int(F32, factor * it)));
-        let cells = Memory::of(&multiples(1), true);
-        let words = line_words(37, [cells.address(0); 2]);
+        let elements = Memory::of(&multiples(1), true);
+        let words = line_words(37, [elements.address(0); 2]);
         Loaded::new(std::slice::from_ref(&kernel), &target).call(0, &words);
-        assert_eq!(cells.values(), multiples(3));
+        assert_eq!(elements.values(), multiples(3));
     }
 }
 
 #[test]
 fn a_maximum_or_minimum_passes_on_a_nan_from_any_lane() {
-    let kernels = [Combine::Max, Combine::Min].map(|combine| fold(combine, 1));
+    let kernels = [ReduceOp::Max, ReduceOp::Min].map(|reduce_op| fold(reduce_op, 1));
     for loaded in targets().iter().map(|target| Loaded::new(&kernels, target)) {
         for (kernel, at) in (0..70).flat_map(|at| [(0, at), (1, at)]) {
-            let mut cells = [Scalar::int(F32, 1); 70];
-            cells[at] = Scalar::float(F32, f64::NAN);
-            let [cells, result] = [&cells[..], &[Scalar::zero(F32)]].map(|it| Memory::of(it, true));
-            loaded.call(kernel, &line_words(70, [cells.address(0), result.address(0)]));
+            let mut elements = [Scalar::int(F32, 1); 70];
+            elements[at] = Scalar::float(F32, f64::NAN);
+            let [elements, result] =
+                [&elements[..], &[Scalar::zero(F32)]].map(|it| Memory::of(it, true));
+            loaded.call(kernel, &line_words(70, [elements.address(0), result.address(0)]));
             assert!(result.values()[0].parts().0.is_nan(), "kernel {kernel} lost the NaN at {at}");
         }
     }

@@ -6,13 +6,13 @@ use crate::reference::{apply, complex};
 use axloom_core::DType::{self, *};
 use axloom_core::abi::{Fault, Slots};
 use axloom_core::kernel::{Dim, Effect, IndexedAxis, Instr, Kernel, Operand, Reg, Role, Stride};
-use axloom_core::{Combine, Elementwise, Scalar};
+use axloom_core::{Elementwise, ReduceOp, Scalar};
 use fastrand::Rng;
 
 /// What a call gives a kernel for one operand.
 struct Argument {
     /// Just what the box spans.
-    cells: Vec<Scalar>,
+    elements: Vec<Scalar>,
     first: i64,
     strides: Vec<i64>,
     /// The origin, length and stride of each indexed axis.
@@ -86,7 +86,7 @@ impl Case {
         if stride != 0 && self.random.u8(..6) == 0 { Stride::Given } else { Stride::Fixed(stride) }
     }
 
-    /// An operand that moves along the dimensions that `moves` picks, and never has a cell twice.
+    /// An operand that moves along the dimensions that `moves` picks, and never has an element twice.
     fn operand(
         &mut self,
         dtype: DType,
@@ -132,9 +132,9 @@ impl Case {
         described.strides = strides.iter().map(|&stride| self.stride(stride)).collect();
         let (optional, small) = (self.random.u8(..6) == 0, self.random.u8(..4) > 0);
         self.kernel.operands.push(Operand { optional, small, ..described });
-        let cells = (0..count).map(|_| self.small_value(dtype)).collect();
+        let elements = (0..count).map(|_| self.small_value(dtype)).collect();
         let null = optional && self.random.bool();
-        self.arguments.push(Argument { cells, first, strides, indexed: axes, null });
+        self.arguments.push(Argument { elements, first, strides, indexed: axes, null });
         self.arguments.len() - 1
     }
 
@@ -184,7 +184,7 @@ impl Case {
                 let (indexed, add) =
                     (self.random.usize(1..3), dtype != Bool && self.random.u8(..4) > 0);
                 let indices = self.indices(indexed).into();
-                // Which of several stores to a cell stays is open, unless they are in one loop.
+                // Which of several stores to an element stays is open, unless they are in one loop.
                 let repeats = add || self.extents.len() == 1;
                 let operand =
                     self.operand(dtype, indexed, |_, role| role == Role::Parallel || !repeats);
@@ -199,21 +199,21 @@ impl Case {
                 Effect::Scan { operand: self.operand(dtype, 0, |_, _| true), value, start, reverse }
             }
             choice @ 3..=6 if reduced > 0 || choice == 3 => {
-                use Combine::*;
-                let fits = |c: &Combine| c.elementwise().result(&[dtype; 2]).is_some();
-                let exact = |c: &Combine| *c != Product || dtype.is_integer();
+                use ReduceOp::*;
+                let fits = |c: &ReduceOp| c.elementwise().result(&[dtype; 2]).is_some();
+                let exact = |c: &ReduceOp| *c != Product || dtype.is_integer();
                 let all = [Sum, Sum, Sum, Product, Max, Min, And, Or];
-                let combine =
+                let reduce_op =
                     self.pick(&all.into_iter().filter(fits).filter(exact).collect::<Vec<_>>());
                 let operand = self.operand(dtype, 0, |_, role| role != Role::Reduced);
-                Effect::Reduce { operand, value, combine }
+                Effect::Reduce { operand, value, reduce_op }
             }
             _ => Effect::Store { operand: self.operand(dtype, 0, |_, _| true), value },
         };
         self.kernel.effects.push(effect);
     }
 
-    fn cell(
+    fn element(
         &self,
         operand: usize,
         point: &[i64],
@@ -221,21 +221,21 @@ impl Case {
         values: &[Scalar],
     ) -> Option<usize> {
         let argument = &self.arguments[operand];
-        let mut cell =
+        let mut element =
             argument.first + point.iter().zip(&argument.strides).map(|(i, s)| i * s).sum::<i64>();
         for (axis, &[origin, len, stride]) in argument.indexed.iter().enumerate() {
             let size = self.kernel.operands[operand].indexed[axis].size as i64;
             let index = i64::try_from(values[indices[axis] as usize].as_int()?).ok()?;
             let local = (index - origin).rem_euclid(size);
-            cell += ((0..size).contains(&index) && local < len).then_some(local * stride)?;
+            element += ((0..size).contains(&index) && local < len).then_some(local * stride)?;
         }
-        (!argument.null).then_some(cell as usize)
+        (!argument.null).then_some(element as usize)
     }
 
     /// The memory after a call, and the faults of which it must report one.
     fn expected(&self) -> (Vec<Vec<Scalar>>, Vec<Fault>) {
         let mut memory: Vec<_> =
-            self.arguments.iter().map(|argument| argument.cells.clone()).collect();
+            self.arguments.iter().map(|argument| argument.elements.clone()).collect();
         let mut faults = Vec::new();
         let reduced: Vec<_> = self.kernel.reduced_dims().collect();
         let backwards =
@@ -266,12 +266,14 @@ impl Case {
                     | Effect::Reduce { operand, value, .. }
                     | Effect::Scan { operand, value, .. } => (operand, &[][..], value),
                 };
-                let Some(cell) = self.cell(operand, &point, indices, &values) else { continue };
-                let (cells, value) = (&mut memory[operand], values[value as usize]);
-                cells[cell] = match *effect {
-                    Effect::Scatter { add: true, .. } => add(cells[cell], value),
-                    Effect::Reduce { combine, .. } if !(begins && self.first) => {
-                        apply(combine.elementwise(), &[cells[cell], value])
+                let Some(element) = self.element(operand, &point, indices, &values) else {
+                    continue;
+                };
+                let (elements, value) = (&mut memory[operand], values[value as usize]);
+                elements[element] = match *effect {
+                    Effect::Scatter { add: true, .. } => add(elements[element], value),
+                    Effect::Reduce { reduce_op, .. } if !(begins && self.first) => {
+                        apply(reduce_op.elementwise(), &[elements[element], value])
                     }
                     Effect::Scan { start, .. } if begins => {
                         start.map_or(value, |start| add(values[start as usize], value))
@@ -279,7 +281,7 @@ impl Case {
                     Effect::Scan { reverse, .. } => {
                         let step = self.arguments[operand].strides[reduced[0]]
                             * if reverse { 1 } else { -1 };
-                        add(cells[(cell as i64 + step) as usize], value)
+                        add(elements[(element as i64 + step) as usize], value)
                     }
                     _ => value,
                 };
@@ -298,8 +300,8 @@ impl Case {
                     Scalar::int(dtype, (self.starts[dim] + point[dim]).into())
                 }
                 Instr::Load { operand, ref indices } => {
-                    match self.cell(operand, point, indices, &values) {
-                        Some(cell) => self.arguments[operand].cells[cell],
+                    match self.element(operand, point, indices, &values) {
+                        Some(element) => self.arguments[operand].elements[element],
                         None => Scalar::zero(self.kernel.operands[operand].dtype),
                     }
                 }
@@ -348,17 +350,17 @@ fn random_nests_match_plain_loops() {
                 format!("seed {seed} on {target:?}, extents {:?}\n{}", case.extents, case.kernel)
             };
             let memories: Vec<_> =
-                case.arguments.iter().map(|a| Memory::of(&a.cells, guard_after)).collect();
+                case.arguments.iter().map(|a| Memory::of(&a.elements, guard_after)).collect();
             let fault = loaded.call(seed, &case.words(&memories));
             let right =
                 if faults.is_empty() { fault == Fault::default() } else { faults.contains(&fault) };
             assert!(right, "{fault:?} for {}", context());
             for (operand, memory) in memories.iter().enumerate() {
-                for (cell, (got, &want)) in
+                for (element, (got, &want)) in
                     memory.values().into_iter().zip(&expected[operand]).enumerate()
                 {
                     let equal = got.as_int() == want.as_int() && complex(got) == complex(want);
-                    assert!(equal, "m{operand}[{cell}] is {got}, not {want}, for {}", context());
+                    assert!(equal, "m{operand}[{element}] is {got}, not {want}, for {}", context());
                 }
             }
         }

@@ -3,7 +3,7 @@
 use crate::case::Case;
 use crate::{rounding, tensors};
 use axloom_compiler::{Options, Target};
-use axloom_core::plan::{Plan, Routine, Step, Trips};
+use axloom_core::plan::{Plan, Routine, Step, TripCount};
 use axloom_core::{Code, Executable, HostTensor, forecast};
 use axloom_dsl::{Bindings, Instance, Program};
 use axloom_ir::Function;
@@ -109,6 +109,7 @@ fn compare(source: &str, case: &Case) -> Result<Reached, Stop> {
         Err(why) if case.squeeze.is_some() && why.contains("does not fit the memory limit") => {
             return Ok(Reached::from(["refusal".into()]));
         }
+        Err(why) if options.gpu && why.contains("runs only on CPUs") => return Ok(Reached::new()),
         Err(why) => return Err(fault(UNCOMPILED)(why)),
     };
     let mut reached = Reached::new();
@@ -158,7 +159,7 @@ fn list_steps(steps: &[Step], reached: &mut Reached) {
             },
             Step::Tiled(tiled) if tiled.skew.is_some() => "skewed tiles",
             Step::Tiled(_) => "slabs",
-            Step::Loop { trips: Trips::Fixed(_), .. } => "for",
+            Step::Loop { trip_count: TripCount::Fixed(_), .. } => "for",
             Step::Loop { .. } => "while",
             Step::Branch { .. } => "branch",
         };

@@ -3,7 +3,7 @@
 use crate::case::Case;
 use crate::check::check_source;
 
-/// A stencil loop on fields so large that its trips run in batches.
+/// A stencil loop on fields so large that its iterations run in batches.
 fn stencil(sizes: &str, body: &str, meshes: &[([usize; 2], usize)]) {
     let axes: Vec<&str> = sizes.split(", ").map(|size| &size[..1]).collect();
     let field = format!("i64[{}]", axes.join(", "));

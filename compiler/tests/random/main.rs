@@ -21,16 +21,17 @@ use std::ops::Range;
 use std::sync::Mutex;
 use std::thread;
 
-const QUICK_PROGRAMS: u64 = 160;
+const QUICK_PROGRAMS: u64 = 200;
 /// Each seed that is a multiple of this checks gradients.
 const GRADIENTS_EVERY: u64 = 4;
 /// The seeds take these in turn.
 #[rustfmt::skip]
-const THEMES: [Theme; 16] = {
-    use Theme::{Any, Guards, Recurrences};
+const THEMES: [Theme; 20] = {
+    use Theme::{Any, Guards, Recurrences, Schedules};
     [
         Any, Guards, Any, Any, Recurrences, Any, Any, Any,
         Guards, Any, Any, Guards, Recurrences, Any, Guards, Any,
+        Schedules, Schedules, Schedules, Schedules,
     ]
 };
 /// Failures with one signature that are shrunk; later ones are printed as they are.
@@ -44,6 +45,9 @@ const MUST_REACH: [&str; 28] = [
     "all_to_all", "all_gather", "reduce_scatter", "all_reduce", "halo", "halo_reduce", "permute",
     "run-time error", "refusal",
 ];
+
+/// GPUs have none of these.
+const MUST_REACH_ON_CPUS: [&str; 3] = ["slabs", "skewed tiles", "sort"];
 
 #[derive(Default)]
 struct Tally {
@@ -90,7 +94,11 @@ fn try_seeds(gpu: bool) {
     assert!(failures.is_empty(), "these seeds fail:\n{}", failures.join("\n"));
     assert!(redrawn <= 3 + count / 20, "{redrawn} programs were ill conditioned");
     if seeds.start == 0 && count >= QUICK_PROGRAMS {
-        let missed: Vec<_> = MUST_REACH.iter().filter(|name| !reached.contains(**name)).collect();
+        let missed: Vec<_> = MUST_REACH
+            .iter()
+            .chain(MUST_REACH_ON_CPUS.iter().filter(|_| !gpu))
+            .filter(|name| !reached.contains(**name))
+            .collect();
         assert!(missed.is_empty(), "no program reached {missed:?}");
     }
 }

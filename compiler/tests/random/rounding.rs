@@ -6,7 +6,7 @@
 //! not as ill conditioned.
 
 use crate::tensors::{floats, integers};
-use axloom_core::{Combine, DType, Elementwise, HostTensor, Scalar};
+use axloom_core::{DType, Elementwise, HostTensor, ReduceOp, Scalar};
 use axloom_ir::interpret;
 use axloom_ir::{Block, Function, Node, Op, TensorType, Value};
 use fastrand::Rng;
@@ -121,7 +121,7 @@ fn terms(function: &Function, node: &Node) -> Option<u64> {
             | Maximum | Minimum | Complex | Select,
         ) => None,
         Op::Map(_) => Some(1),
-        Op::Reduce { combine: Combine::Sum | Combine::Product, axes } => {
+        Op::Reduce { reduce_op: ReduceOp::Sum | ReduceOp::Product, axes } => {
             axes.iter().map(size).product()
         }
         Op::Scan { axis, .. } => size(axis),

@@ -3,7 +3,7 @@
 mod storage;
 
 use crate::geometry::Readers;
-use crate::plan::{BufferId, ExchangeId, Plan, Step, Trips};
+use crate::plan::{BufferId, ExchangeId, Plan, Step, TripCount};
 use storage::Ledger;
 
 /// What one exchange moves in a call.
@@ -14,7 +14,7 @@ pub struct Collective {
     pub bytes_received: u64,
 }
 
-/// The costs of one call. A `while` counts as one trip, and a branch as its costlier side.
+/// The costs of one call. A `while` counts as one iteration, and a branch as its costlier side.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Forecast {
     /// Tensor data from other devices, on the device that gets most.
@@ -96,11 +96,12 @@ impl Traffic {
         for step in steps {
             match step {
                 Step::Fetch(exchange) => fetches.push((*exchange, 1)),
-                _ if let Some((trips, body)) = step.as_loop() => {
-                    let trips = if let Trips::Fixed(trips) = trips { trips } else { 1 };
+                _ if let Some((trip_count, body)) = step.as_loop() => {
+                    let trip_count =
+                        if let TripCount::Fixed(trip_count) = trip_count { trip_count } else { 1 };
                     let inner = self.fetches(body).into_iter();
                     fetches.extend(
-                        inner.map(|(exchange, runs)| (exchange, runs.saturating_mul(trips))),
+                        inner.map(|(exchange, runs)| (exchange, runs.saturating_mul(trip_count))),
                     );
                 }
                 Step::Branch { then, otherwise, .. } => {

@@ -1,10 +1,10 @@
 //! Plays through one device's reference counts.
 
-use crate::plan::{BufferId, Plan, Step, Trips};
+use crate::plan::{BufferId, Plan, Step, TripCount};
 use std::collections::HashMap;
 
-/// A loop whose sharing hasn't come round again after this many trips is taken to have settled.
-const MOST_TRIPS: u64 = 64;
+/// A loop whose sharing hasn't come round again after this many iterations is taken to have settled.
+const MOST_ITERATIONS: u64 = 64;
 
 #[derive(Clone)]
 struct Storage {
@@ -102,20 +102,22 @@ impl<'a> Ledger<'a> {
                     self.free(buffer);
                     self.allocate(buffer, 1);
                 }
-                _ if let Some((trips, body)) = step.as_loop() => self.repeat(trips, body),
+                _ if let Some((trip_count, body)) = step.as_loop() => self.repeat(trip_count, body),
                 Step::Branch { ref then, ref otherwise, .. } => self.branch(then, otherwise),
                 _ => {}
             }
         }
     }
 
-    /// Plays trips until the sharing repeats, and then those that whole periods leave over.
-    fn repeat(&mut self, trips: Trips, body: &[Step]) {
-        let trips = if let Trips::Fixed(trips) = trips { Some(trips) } else { None };
+    /// Plays iterations until the sharing repeats, and then those that whole periods leave over.
+    fn repeat(&mut self, trip_count: TripCount, body: &[Step]) {
+        let trip_count =
+            if let TripCount::Fixed(trip_count) = trip_count { Some(trip_count) } else { None };
         let mut seen = HashMap::new();
-        for trip in 0..trips.unwrap_or(MOST_TRIPS).min(MOST_TRIPS) {
-            if let Some(earlier) = seen.insert(self.sharing(), trip) {
-                let left = trips.map_or(0, |trips| (trips - trip) % (trip - earlier));
+        for iteration in 0..trip_count.unwrap_or(MOST_ITERATIONS).min(MOST_ITERATIONS) {
+            if let Some(earlier) = seen.insert(self.sharing(), iteration) {
+                let left = trip_count
+                    .map_or(0, |trip_count| (trip_count - iteration) % (iteration - earlier));
                 return (0..left).for_each(|_| self.play(body));
             }
             self.play(body);

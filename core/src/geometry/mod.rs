@@ -1,21 +1,21 @@
-//! Which cells a step touches on a device, and who holds them.
+//! Which elements a step touches on a device, and who holds them.
 //!
 //! The runtime finds its pointers and its messages here, and the forecast its bytes, so the two
 //! agree.
 
-mod portion;
 mod regions;
+mod subdomain;
 mod track;
 
-pub use portion::{Portion, Slicing, inside_and_rim, may_cut};
 pub use regions::{Readers, Region, Span, disjoint};
+pub use subdomain::{Slicing, Subdomain, interior_and_boundary, may_cut};
 pub use track::{Holder, Run, Track};
 
 use crate::plan::{Access, Buffer, BufferId, Plan, Step};
-use crate::{Cut, MeshShape};
+use crate::{AxisSharding, MeshShape};
 use smallvec::SmallVec;
 
-/// A device's cells along one dimension of a domain.
+/// A device's elements along one dimension of a domain.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Side {
     /// The global position of the first.
@@ -29,25 +29,25 @@ pub struct Side {
 pub type Sides = SmallVec<[Side; 4]>;
 
 /// The box that `device` holds of some dimensions.
-pub fn held_sides(cuts: &[Cut], mesh: &MeshShape, device: usize) -> Sides {
-    let side = |cut: &Cut| {
-        let held = cut.held(mesh, device);
-        Side { start: held.origin, len: held.len, round: held.origin + held.len > cut.size }
+pub fn held_sides(shardings: &[AxisSharding], mesh: &MeshShape, device: usize) -> Sides {
+    let side = |sharding: &AxisSharding| {
+        let held = sharding.held(mesh, device);
+        Side { start: held.origin, len: held.len, round: held.origin + held.len > sharding.size }
     };
-    cuts.iter().map(side).collect()
+    shardings.iter().map(side).collect()
 }
 
 /// The box of `target` that a copy from `source` fills with other than zeros.
 pub fn copy_sides(plan: &Plan, source: &Access, target: BufferId, device: usize) -> Sides {
     let (mesh, layout) = (&plan.mesh, &plan.buffers[target].layout);
     if layout.partial.is_none() || plan.buffers[source.buffer].layout.partial.is_some() {
-        return held_sides(&layout.cuts, mesh, device);
+        return held_sides(&layout.shardings, mesh, device);
     }
-    let side = |cut: &Cut| {
-        let block = cut.block(mesh, device);
+    let side = |sharding: &AxisSharding| {
+        let block = sharding.block(mesh, device);
         Side { start: block.start, len: block.end - block.start, round: false }
     };
-    layout.cuts.iter().map(side).collect()
+    layout.shardings.iter().map(side).collect()
 }
 
 /// Whether a copy gives `device` nothing but zeros, as its part of a sum that another holds.
@@ -68,13 +68,13 @@ pub fn step_sides(plan: &Plan, step: &Step, device: usize) -> Option<Sides> {
     sides.iter().all(|side| side.len > 0).then_some(sides)
 }
 
-/// The cells of a buffer that one access touches on one device.
+/// The elements of a buffer that one access touches on one device.
 #[derive(Clone, Debug)]
 pub struct Footprint<'a> {
     mesh: &'a MeshShape,
     buffer: &'a Buffer,
     device: usize,
-    /// The mesh axes along which parts are to be folded.
+    /// The mesh axes along which parts are to be reduced.
     parts: &'a [u8],
     /// One for each of the buffer's axes.
     pub tracks: SmallVec<[Track; 4]>,
@@ -90,13 +90,14 @@ impl<'a> Footprint<'a> {
             (Some(_), None) => track::Reach::Owners,
             (Some(_), Some(_)) => track::Reach::EveryCopy,
         };
-        let axes = buffer.layout.cuts.iter().map(|cut| track::Axis { cut, mesh, device });
+        let axes =
+            buffer.layout.shardings.iter().map(|sharding| track::Axis { sharding, mesh, device });
         let tracks = axes.zip(&access.coords).map(|(axis, coord)| axis.track(coord, sides, reach));
         let parts = parts.map_or(&[][..], |parts| &parts.mesh);
         Footprint { mesh, buffer, device, parts, tracks: tracks.collect() }
     }
 
-    /// Where the cell at `point` of the box lies: nowhere if it is absent, and in the order of
+    /// Where the element at `point` of the box lies: nowhere if it is absent, and in the order of
     /// their devices if it has parts. Each region reaches over `extents` from there, within which
     /// no track may start a new run.
     pub fn sources(&self, point: &[u64], extents: &[u64]) -> SmallVec<[Source; 1]> {
@@ -129,10 +130,10 @@ impl<'a> Footprint<'a> {
         for mut index in 0..choices.iter().map(SmallVec::len).product() {
             let mut device = self.device;
             chosen.clear();
-            for (options, cut) in choices.iter().zip(&self.buffer.layout.cuts) {
+            for (options, sharding) in choices.iter().zip(&self.buffer.layout.shardings) {
                 let (rank, option) = options[index % options.len()];
                 index /= options.len();
-                device = self.mesh.moved(device, &cut.mesh, rank);
+                device = self.mesh.moved(device, &sharding.mesh, rank);
                 chosen.push(option);
             }
             for part in 0..self.mesh.extent(self.parts) {
@@ -145,7 +146,7 @@ impl<'a> Footprint<'a> {
 /// One strided piece of a device's block.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Source {
-    /// Along each axis, the index in that block of the cell at the piece's first point.
+    /// Along each axis, the index in that block of the element at the piece's first point.
     pub first: SmallVec<[u64; 4]>,
     pub region: Region,
 }

@@ -1,11 +1,11 @@
-//! The cells that an exchange brings to a device, each once.
+//! The elements that an exchange brings to a device, each once.
 
-use super::{Footprint, Portion, step_sides};
+use super::{Footprint, Subdomain, step_sides};
 use crate::plan::{Access, ExchangeId, Plan, Step};
 use smallvec::{SmallVec, smallvec};
 
-/// Strided reads of one block are told apart cell by cell up to this common period. Past it, the
-/// cells between those that are read come along.
+/// Strided reads of one block are told apart element by element up to this common period. Past it, the
+/// elements between those that are read come along.
 const LONGEST_PERIOD: u64 = 1 << 12;
 
 /// The indices `first + step · i`, for `i` below `count`.
@@ -24,7 +24,7 @@ impl Span {
 
 type Spans = SmallVec<[Span; 4]>;
 
-/// Cells of one device's block, by their indices in it.
+/// Elements of one device's block, by their indices in it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Region {
     pub device: usize,
@@ -64,15 +64,20 @@ impl<'a> Readers<'a> {
 
     /// What `device` receives from others: disjoint regions, in the order of their devices.
     pub fn regions(&self, exchange: ExchangeId, device: usize) -> Vec<Region> {
-        disjoint(&self.touched(exchange, device, &Portion::All))
+        disjoint(&self.touched(exchange, device, &Subdomain::All))
     }
 
-    /// What a portion of each reader touches on other devices, in their order. They may overlap.
-    pub fn touched(&self, exchange: ExchangeId, device: usize, portion: &Portion) -> Vec<Region> {
+    /// What a subdomain of each reader touches on other devices, in their order. They may overlap.
+    pub fn touched(
+        &self,
+        exchange: ExchangeId,
+        device: usize,
+        subdomain: &Subdomain,
+    ) -> Vec<Region> {
         let mut regions = Vec::new();
         for &(step, access) in &self.by_exchange[exchange] {
             let Some(sides) = step_sides(self.plan, step, device) else { continue };
-            let sides = portion.of(sides);
+            let sides = subdomain.of(sides);
             let extents: SmallVec<[u64; 4]> = sides.iter().map(|side| side.len).collect();
             if extents.contains(&0) {
                 continue;
@@ -127,7 +132,7 @@ impl Footprint<'_> {
     }
 }
 
-/// Disjoint regions with the same cells as some that are in the order of their devices.
+/// Disjoint regions with the same elements as some that are in the order of their devices.
 pub fn disjoint(regions: &[Region]) -> Vec<Region> {
     let mut disjoint = Vec::with_capacity(regions.len());
     for group in regions.chunk_by(|a, b| a.device == b.device) {
@@ -138,14 +143,14 @@ pub fn disjoint(regions: &[Region]) -> Vec<Region> {
     disjoint
 }
 
-/// Disjoint boxes that have the same cells as `boxes`, found by a sweep along each axis in turn.
+/// Disjoint boxes that have the same elements as `boxes`, found by a sweep along each axis in turn.
 fn union(boxes: &[&[Span]]) -> SmallVec<[Spans; 1]> {
     if boxes.len() == 1 || boxes[0].is_empty() {
         return smallvec![boxes[0].into()];
     }
     let period = boxes.iter().try_fold(1, |period, spans| common_period(period, spans[0].step));
     let step = period.unwrap_or(1);
-    // Where each strand of cells `step` apart opens and closes: (residue, quotient, box, opens).
+    // Where each strand of elements `step` apart opens and closes: (residue, quotient, box, opens).
     let mut events = Vec::new();
     for (index, spans) in boxes.iter().enumerate() {
         let span = spans[0];

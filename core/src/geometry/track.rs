@@ -2,7 +2,7 @@
 
 use super::{Side, Span};
 use crate::plan::Coord;
-use crate::{Cut, Held, MeshShape};
+use crate::{AxisSharding, Held, MeshShape};
 use smallvec::{SmallVec, smallvec};
 use std::ops::Range;
 
@@ -11,19 +11,19 @@ use std::ops::Range;
 pub struct Holder {
     /// The block's position along the axis's mesh axes.
     pub rank: usize,
-    /// The index of the run's first cell among those that the block holds.
+    /// The index of the run's first element among those that the block holds.
     pub first: u64,
 }
 
 type Holders = SmallVec<[Holder; 1]>;
 
-/// Consecutive points of a dimension whose cells lie evenly spaced in the same blocks.
+/// Consecutive points of a dimension whose elements lie evenly spaced in the same blocks.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Run {
     /// Counted from the start of the device's box.
     pub start: u64,
     pub len: u64,
-    /// None if the cells are absent, and several if they have parts in halos.
+    /// None if the elements are absent, and several if they have parts in halos.
     pub holders: Holders,
 }
 
@@ -34,7 +34,7 @@ pub struct Track {
     pub terms: SmallVec<[(usize, i64); 1]>,
     /// With one term they cover that dimension, in order. Otherwise there is just one.
     pub runs: SmallVec<[Run; 2]>,
-    /// The cells that the kernel may pick from, if it computes the position.
+    /// The elements that the kernel may pick from, if it computes the position.
     pub indexed: Option<Held>,
 }
 
@@ -44,7 +44,7 @@ impl Track {
         if let [(dim, _)] = self.terms[..] { Some(dim) } else { None }
     }
 
-    /// The run that has `point`, and how many cells lie between its first and the point's.
+    /// The run that has `point`, and how many elements lie between its first and the point's.
     pub(super) fn run_at(&self, point: &[u64]) -> (&Run, i64) {
         let along = self.dimension().map_or(0, |dim| point[dim]);
         let run = &self.runs[self.runs.partition_point(|run| run.start <= along) - 1];
@@ -53,7 +53,7 @@ impl Track {
         (run, steps.sum())
     }
 
-    /// The cells that a box touches, given the one at its first point.
+    /// The elements that a box touches, given the one at its first point.
     pub(super) fn span(&self, first: u64, extents: &[u64]) -> Span {
         if let Some(held) = self.indexed {
             return Span { first: 0, step: 1, count: held.len };
@@ -71,7 +71,7 @@ impl Track {
     }
 }
 
-/// Whose cells an access may touch.
+/// Whose elements an access may touch.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Reach {
     Own,
@@ -84,7 +84,7 @@ pub(super) enum Reach {
 /// An axis of a buffer, seen from one device.
 #[derive(Clone, Copy)]
 pub(super) struct Axis<'a> {
-    pub cut: &'a Cut,
+    pub sharding: &'a AxisSharding,
     pub mesh: &'a MeshShape,
     pub device: usize,
 }
@@ -100,7 +100,7 @@ struct Walk {
 
 impl Axis<'_> {
     pub fn track(self, coord: &Coord, sides: &[Side], reach: Reach) -> Track {
-        let own = self.mesh.rank_along(self.device, &self.cut.mesh);
+        let own = self.mesh.rank_along(self.device, &self.sharding.mesh);
         let Coord::Affine { terms, offset, wrap } = coord else {
             let run = Run { start: 0, len: 1, holders: smallvec![Holder { rank: own, first: 0 }] };
             return Track {
@@ -119,7 +119,7 @@ impl Axis<'_> {
             _ => Walk { first, factor: 1, count: 1, wrap: *wrap },
         };
         let runs = match reach {
-            Reach::EveryCopy if self.cut.halo.is_some() => {
+            Reach::EveryCopy if self.sharding.halo.is_some() => {
                 let ranks = self.ranks_near(walk);
                 self.runs(walk, |position, alike| {
                     ranks.iter().filter_map(|&rank| self.holder(rank, position, alike)).collect()
@@ -138,12 +138,12 @@ impl Axis<'_> {
     }
 
     fn held(self, rank: usize) -> Held {
-        self.cut.held(self.mesh, self.mesh.moved(self.device, &self.cut.mesh, rank))
+        self.sharding.held(self.mesh, self.mesh.moved(self.device, &self.sharding.mesh, rank))
     }
 
     /// Looks for `position` in a block, and narrows `alike` to the neighbours that fare the same.
     fn holder(self, rank: usize, position: u64, alike: &mut Range<u64>) -> Option<Holder> {
-        let (held, size) = (self.held(rank), self.cut.size);
+        let (held, size) = (self.held(rank), self.sharding.size);
         let index = (position + size - held.origin) % size;
         let stretch = if index < held.len { 0..held.len } else { held.len..size };
         alike.start = alike.start.max(position.saturating_sub(index - stretch.start));
@@ -153,23 +153,26 @@ impl Axis<'_> {
 
     /// The block that owns `position`, to which it narrows `alike`.
     fn owner(self, position: u64, alike: &mut Range<u64>) -> usize {
-        let blocks = self.mesh.extent(&self.cut.mesh);
+        let blocks = self.mesh.extent(&self.sharding.mesh);
         let (mut rank, mut beyond) = (0, blocks);
         while beyond - rank > 1 {
             let middle = (rank + beyond) / 2;
-            *(if self.cut.edge(middle, blocks) <= position { &mut rank } else { &mut beyond }) =
-                middle;
+            *(if self.sharding.edge(middle, blocks) <= position {
+                &mut rank
+            } else {
+                &mut beyond
+            }) = middle;
         }
-        alike.start = alike.start.max(self.cut.edge(rank, blocks));
-        alike.end = alike.end.min(self.cut.edge(rank + 1, blocks));
+        alike.start = alike.start.max(self.sharding.edge(rank, blocks));
+        alike.end = alike.end.min(self.sharding.edge(rank + 1, blocks));
         rank
     }
 
-    /// The blocks whose halos may reach the cells of a walk with factor 1.
+    /// The blocks whose halos may reach the elements of a walk with factor 1.
     fn ranks_near(self, walk: Walk) -> SmallVec<[usize; 4]> {
         let width =
-            self.cut.halo.map_or(0, |halo| halo.lo.unsigned_abs().max(halo.hi.unsigned_abs()));
-        let width = width.min(self.cut.size);
+            self.sharding.halo.map_or(0, |halo| halo.lo.unsigned_abs().max(halo.hi.unsigned_abs()));
+        let width = width.min(self.sharding.size);
         let (first, count) = (walk.first - i128::from(width), walk.count + 2 * width);
         let owners = self.runs(Walk { first, factor: 1, count, wrap: true }, |position, alike| {
             smallvec![Holder { rank: self.owner(position, alike), first: 0 }]
@@ -187,7 +190,7 @@ impl Axis<'_> {
         walk: Walk,
         mut find: impl FnMut(u64, &mut Range<u64>) -> Holders,
     ) -> SmallVec<[Run; 2]> {
-        let (size, factor) = (i128::from(self.cut.size), i128::from(walk.factor));
+        let (size, factor) = (i128::from(self.sharding.size), i128::from(walk.factor));
         let mut runs = SmallVec::<[Run; 2]>::new();
         let mut start = 0;
         while start < walk.count {
@@ -200,7 +203,7 @@ impl Axis<'_> {
             } else if position >= size {
                 (Holders::new(), size..i128::MAX / 2)
             } else {
-                let mut alike = 0..self.cut.size;
+                let mut alike = 0..self.sharding.size;
                 (find(position as u64, &mut alike), alike.start.into()..alike.end.into())
             };
             let room = if factor > 0 { alike.end - 1 - position } else { position - alike.start };

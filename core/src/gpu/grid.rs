@@ -7,7 +7,7 @@ use super::{
 
 /// Of the threads that keep the largest GPUs busy.
 const BUSY_SHIFT: u32 = 18;
-/// Of the terms that a thread should have before a fold is cut into chunks.
+/// Of the terms that a thread should have before a reduction is cut into chunks.
 const TERMS_SHIFT: u32 = 4;
 /// Of the accumulators of earlier chunks that a scan's thread may have to add up.
 const EARLIER_SHIFT: u32 = 7;
@@ -69,8 +69,8 @@ impl GpuKernel {
                 let call = tiles.unwrap_or_else(|| self.map(call, &extents, points, (lanes, wide)));
                 if contested.is_empty() { vec![call] } else { self.rounds(call, contested) }
             }
-            Schedule::Reduce { folds } => self.reduce(call, &extents, folds),
-            Schedule::Scan { folds } => self.scan(call, &extents, folds),
+            Schedule::Reduce { reductions } => self.reduce(call, &extents, reductions),
+            Schedule::Scan { reductions } => self.scan(call, &extents, reductions),
         }
     }
 
@@ -137,23 +137,23 @@ impl GpuKernel {
         })
     }
 
-    /// The number of cells or lines, the extents that each folds, and whether those come last.
-    fn fold_sizes(&self, extents: &[u64]) -> (u64, Vec<u64>, bool) {
-        let (folded, kept) = self.folded_and_kept();
+    /// The number of elements or lines, the extents that each reduces, and whether those come last.
+    fn reduction_sizes(&self, extents: &[u64]) -> (u64, Vec<u64>, bool) {
+        let (reduced, kept) = self.reduced_and_kept();
         let items = kept.iter().map(|&dim| extents[dim]).product();
-        (items, folded.iter().map(|&dim| extents[dim]).collect(), folded.last() > kept.last())
+        (items, reduced.iter().map(|&dim| extents[dim]).collect(), reduced.last() > kept.last())
     }
 
-    fn reduce(&self, call: Call, extents: &[u64], folds: u32) -> Vec<Call> {
-        let (cells, folded, along_rows) = self.fold_sizes(extents);
+    fn reduce(&self, call: Call, extents: &[u64], reductions: u32) -> Vec<Call> {
+        let (elements, reduced, along_rows) = self.reduction_sizes(extents);
         let (row, rows) =
-            folded.split_last().map_or((1, 1), |(&row, outer)| (row, outer.iter().product()));
-        let idle = BUSY_SHIFT.saturating_sub(shift_for(cells));
+            reduced.split_last().map_or((1, 1), |(&row, outer)| (row, outer.iter().product()));
+        let idle = BUSY_SHIFT.saturating_sub(shift_for(elements));
         let group_for = |terms: u64| {
             let most = match along_rows {
                 true => idle.clamp(WARP_SHIFT, BLOCK_SHIFT),
-                // Neighbouring threads keep to neighbouring cells, as far as there are any.
-                false => idle.min(BLOCK_SHIFT - shift_for(cells).min(WARP_SHIFT)),
+                // Neighbouring threads keep to neighbouring elements, as far as there are any.
+                false => idle.min(BLOCK_SHIFT - shift_for(elements).min(WARP_SHIFT)),
             };
             shift_for(terms.div_ceil(2)).min(most)
         };
@@ -163,37 +163,37 @@ impl GpuKernel {
         // A thread that has several terms of a row finds the row once for all of them.
         let in_row = shift_for(row.div_ceil(8)).max(WARP_SHIFT).min(shift_for(row));
         let in_row = in_row.max((group + chunk).saturating_sub(shift_for(rows)));
-        let scratch_bytes = (cells << chunk) * u64::from(folds) * PARTIAL_BYTES;
-        let call = call.with(Word::Items, cells);
+        let scratch_bytes = (elements << chunk) * u64::from(reductions) * PARTIAL_BYTES;
+        let call = call.with(Word::Items, elements);
         let first = (call.clone().with(Word::GroupShift, group).with(Word::ChunkShift, chunk))
             .with(Word::RowShift, in_row.min(group + chunk))
             .with(Word::Steps, rows)
-            .on(Entry::Reduce, blocks_for(cells, group) << chunk);
+            .on(Entry::Reduce, blocks_for(elements, group) << chunk);
         if chunk == 0 {
             return vec![first];
         }
         let group = group_for(1 << chunk);
         let second = (call.with(Word::GroupShift, group).with(Word::Spilled, 1u64 << chunk))
-            .on(Entry::Reduce, blocks_for(cells, group));
+            .on(Entry::Reduce, blocks_for(elements, group));
         [first.with(Word::Spills, 1u64), second].map(|call| Call { scratch_bytes, ..call }).into()
     }
 
-    fn scan(&self, call: Call, extents: &[u64], folds: u32) -> Vec<Call> {
-        let (lines, folded, along_rows) = self.fold_sizes(extents);
-        let group = if along_rows { shift_for(folded[0]).min(WARP_SHIFT) } else { 0 };
+    fn scan(&self, call: Call, extents: &[u64], reductions: u32) -> Vec<Call> {
+        let (lines, reduced, along_rows) = self.reduction_sizes(extents);
+        let group = if along_rows { shift_for(reduced[0]).min(WARP_SHIFT) } else { 0 };
         // Chunks cost a second pass, which only a mostly idle GPU repays.
         let idle = (BUSY_SHIFT - 2).saturating_sub(shift_for(lines) + group);
-        let long = shift_for(folded[0]).saturating_sub(TERMS_SHIFT + group);
+        let long = shift_for(reduced[0]).saturating_sub(TERMS_SHIFT + group);
         let chunk = long.min(idle).min(EARLIER_SHIFT + group);
         let call = (call.with(Word::Items, lines).with(Word::ItemsReciprocal, u64::MAX / lines))
             .with(Word::GroupShift, group)
             .with(Word::ChunkShift, chunk)
-            .with(Word::Steps, folded[0].div_ceil(1 << (group + chunk)))
+            .with(Word::Steps, reduced[0].div_ceil(1 << (group + chunk)))
             .on(Entry::Scan, blocks_for(lines << chunk, group));
         if chunk == 0 {
             return vec![call];
         }
-        let scratch_bytes = (lines << chunk) * u64::from(folds) * PARTIAL_BYTES;
+        let scratch_bytes = (lines << chunk) * u64::from(reductions) * PARTIAL_BYTES;
         let call = Call { scratch_bytes, ..call };
         vec![call.clone().with(Word::Spills, 1u64), call.with(Word::Spilled, 1u64 << chunk)]
     }

@@ -2,7 +2,7 @@
 
 use crate::kernel::{Dim, Effect, Instr, Kernel, Operand, Role, Stride};
 use crate::plan::{FftKind, Plan, Step, Transform};
-use crate::{Combine, DType, Elementwise, Scalar};
+use crate::{DType, Elementwise, ReduceOp, Scalar};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
 
@@ -15,10 +15,10 @@ pub enum Helper {
     /// Copies, transposes, packs and unpacks. If `dense`, both sides are contiguous along the last
     /// dimension.
     Copy { dtype: DType, dense: bool },
-    /// Folds a part into what the target holds.
-    Fold { dtype: DType, combine: Combine },
-    /// Stores what folding nothing gives.
-    Fill { dtype: DType, combine: Combine },
+    /// Reduces a part into what the target holds.
+    Reduction { dtype: DType, reduce_op: ReduceOp },
+    /// Stores what reducing nothing gives.
+    Fill { dtype: DType, reduce_op: ReduceOp },
     /// Divides contiguous reals in place, as cuFFT leaves inverse transforms unscaled.
     Scale { dtype: DType, divisor: u64 },
 }
@@ -35,14 +35,14 @@ impl Helper {
     }
 
     /// Its dtype may be narrower than the given one, whose bits it then joins piece by piece.
-    pub fn fold(dtype: DType, combine: Combine) -> Helper {
-        let (dtype, combine) = match (dtype, combine) {
-            (DType::Bool, Combine::Sum | Combine::Max | Combine::Or) => (dtype, Combine::Or),
-            (DType::Bool, _) => (dtype, Combine::And),
-            (_, Combine::Or) => (DType::U32, combine),
-            _ => (dtype, combine),
+    pub fn fold(dtype: DType, reduce_op: ReduceOp) -> Helper {
+        let (dtype, reduce_op) = match (dtype, reduce_op) {
+            (DType::Bool, ReduceOp::Sum | ReduceOp::Max | ReduceOp::Or) => (dtype, ReduceOp::Or),
+            (DType::Bool, _) => (dtype, ReduceOp::And),
+            (_, ReduceOp::Or) => (DType::U32, reduce_op),
+            _ => (dtype, reduce_op),
         };
-        Helper::Fold { dtype, combine }
+        Helper::Reduction { dtype, reduce_op }
     }
 
     /// What must follow a transform, if it has inverse stages.
@@ -50,14 +50,14 @@ impl Helper {
         let target = &plan.buffers[transform.target];
         let is_inverse = |kind| matches!(kind, FftKind::Inverse | FftKind::RealInverse);
         let inverse = transform.stages.iter().filter(|stage| is_inverse(stage.1));
-        let divisor = inverse.map(|stage| target.layout.cuts[stage.0].size).product();
+        let divisor = inverse.map(|stage| target.layout.shardings[stage.0].size).product();
         (divisor > 1).then_some(Helper::Scale { dtype: target.dtype.real(), divisor })
     }
 
     /// Of its operands.
     pub fn dtype(self) -> DType {
         let (Helper::Copy { dtype, .. }
-        | Helper::Fold { dtype, .. }
+        | Helper::Reduction { dtype, .. }
         | Helper::Fill { dtype, .. }
         | Helper::Scale { dtype, .. }) = self;
         dtype
@@ -77,11 +77,11 @@ impl Helper {
         let apply = |op| Instr::Apply { op, args: [0, 1].into_iter().collect() };
         let (operands, dense, body) = match self {
             Helper::Copy { dense, .. } => (2, dense, vec![load(1)]),
-            Helper::Fold { combine, .. } => {
-                (2, false, vec![load(0), load(1), apply(combine.elementwise())])
+            Helper::Reduction { reduce_op, .. } => {
+                (2, false, vec![load(0), load(1), apply(reduce_op.elementwise())])
             }
-            Helper::Fill { dtype, combine } => {
-                (1, false, vec![Instr::Const(combine.identity(dtype))])
+            Helper::Fill { dtype, reduce_op } => {
+                (1, false, vec![Instr::Const(reduce_op.identity(dtype))])
             }
             Helper::Scale { dtype, divisor } => {
                 let factor = Instr::Const(Scalar::float(dtype, 1.0 / divisor as f64));
@@ -123,22 +123,25 @@ fn collect(plan: &Plan, steps: &[Step], needed: &mut BTreeSet<Helper>) {
                 needed.extend(copies(*target));
                 let parts = plan.buffers[source.buffer].layout.partial.as_ref();
                 if let Some(parts) = parts.filter(|_| source.exchange.is_some()) {
-                    let (dtype, combine) = (dtype(*target), parts.combine);
-                    needed.extend([Helper::fold(dtype, combine), Helper::Fill { dtype, combine }]);
+                    let (dtype, reduce_op) = (dtype(*target), parts.reduce_op);
+                    needed.extend([
+                        Helper::fold(dtype, reduce_op),
+                        Helper::Fill { dtype, reduce_op },
+                    ]);
                 }
             }
             Step::Kernel(launch) => {
-                needed.extend(launch.reductions().map(|(operand, combine)| Helper::Fill {
+                needed.extend(launch.reductions().map(|(operand, reduce_op)| Helper::Fill {
                     dtype: dtype(launch.accesses[operand].buffer),
-                    combine,
+                    reduce_op,
                 }));
             }
             Step::Library(call) if let Some(transform) = &call.transform() => {
                 needed.extend([transform.source.buffer, transform.target].map(copies).concat());
                 needed.extend(Helper::scale(plan, transform));
                 if transform.stages.iter().any(|stage| stage.1 == FftKind::RealInverse) {
-                    let (dtype, combine) = (dtype(transform.target), Combine::Sum);
-                    needed.insert(Helper::Fill { dtype, combine });
+                    let (dtype, reduce_op) = (dtype(transform.target), ReduceOp::Sum);
+                    needed.insert(Helper::Fill { dtype, reduce_op });
                 }
             }
             Step::Library(_) => needed.extend(step.written().into_iter().flat_map(copies)),

@@ -41,7 +41,7 @@ pub enum Entry {
     Wide,
     /// A block takes a square, and reads transposed operands through shared memory.
     Tiles,
-    /// A group of threads folds each cell, by shuffles and then through shared memory.
+    /// A group of threads reduces each element, by shuffles and then through shared memory.
     Reduce,
     /// A group of threads within a warp scans each chunk of a line.
     Scan,
@@ -70,10 +70,10 @@ pub enum Schedule {
         contested: Vec<usize>,
     },
     Reduce {
-        folds: u32,
+        reductions: u32,
     },
     Scan {
-        folds: u32,
+        reductions: u32,
     },
 }
 
@@ -109,8 +109,8 @@ impl GpuKernel {
         Words { first: self.slots().words(), dims: self.roles.len() }
     }
 
-    /// The dimensions that are folded, and the others.
-    pub fn folded_and_kept(&self) -> (Vec<usize>, Vec<usize>) {
+    /// The dimensions that are reduced, and the others.
+    pub fn reduced_and_kept(&self) -> (Vec<usize>, Vec<usize>) {
         (0..self.roles.len()).partition(|&dim| self.roles[dim] == Role::Reduced)
     }
 }
@@ -122,7 +122,7 @@ pub enum Word {
     Tag,
     /// The address of the chunks' accumulators, or of the tickets.
     Scratch,
-    /// The rows of a map, or the cells or lines of a fold.
+    /// The rows of a map, or the elements or lines of a reduction.
     Items,
     ItemsReciprocal,
     /// Of the threads that share an item.
@@ -131,7 +131,7 @@ pub enum Word {
     Across,
     /// Of the groups that share an item.
     ChunkShift,
-    /// Of a cell's threads, in all chunks, that share a row of the innermost reduced dimension.
+    /// Of an element's threads, in all chunks, that share a row of the innermost reduced dimension.
     RowShift,
     /// The number of such rows, or the steps that a scan's group takes through its chunk.
     Steps,
@@ -139,21 +139,21 @@ pub enum Word {
     Spills,
     /// The position of a [`Round`].
     Round,
-    /// The ticket, in the scratch, of the cell at each contested operand's address.
+    /// The ticket, in the scratch, of the element at each contested operand's address.
     Ticket,
     /// How many chunks an earlier call has left accumulators for.
     Spilled,
 }
 
-/// Of several points that store to one cell the last must win, as on a CPU: a gradient finds the
-/// winner by a second store. So such a kernel is launched three times, with a ticket for each cell.
+/// Of several points that store to one element the last must win, as on a CPU: a gradient finds the
+/// winner by a second store. So such a kernel is launched three times, with a ticket for each element.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Round {
-    /// A point that has its cell's ticket stores, and all other effects take place.
+    /// A point that has its element's ticket stores, and all other effects take place.
     Act,
-    /// Each point sets its cell's ticket to 0.
+    /// Each point sets its element's ticket to 0.
     Clear,
-    /// Each point raises its cell's ticket to its own number.
+    /// Each point raises its element's ticket to its own number.
     Bid,
 }
 

@@ -11,7 +11,7 @@ fn regs(regs: &[Reg]) -> String {
     list(regs.iter().map(|reg| format!("%{reg}")))
 }
 
-fn cell(operand: usize, indices: &[Reg]) -> String {
+fn element(operand: usize, indices: &[Reg]) -> String {
     match indices {
         [] => format!("m{operand}"),
         _ => format!("m{operand}[{}]", regs(indices)),
@@ -55,8 +55,10 @@ impl Display for Instr {
         match self {
             Instr::Const(value) => write!(f, "{value}: {}", value.dtype()),
             Instr::Position { dim, dtype } => write!(f, "position d{dim}: {dtype}"),
-            Instr::Load { operand, indices } => write!(f, "load {}", cell(*operand, indices)),
-            Instr::RowReduce { value, combine } => write!(f, "{combine} of the row of %{value}"),
+            Instr::Load { operand, indices } => write!(f, "load {}", element(*operand, indices)),
+            Instr::RowReduce { value, reduce_op } => {
+                write!(f, "{reduce_op} of the row of %{value}")
+            }
             Instr::Apply { op, args } => write!(f, "{op} {}", regs(args)),
         }
     }
@@ -66,8 +68,8 @@ impl Display for Effect {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         match self {
             Effect::Store { operand, value } => write!(f, "m{operand} = %{value}"),
-            Effect::Reduce { operand, value, combine } => {
-                write!(f, "m{operand} = {combine} %{value}")
+            Effect::Reduce { operand, value, reduce_op } => {
+                write!(f, "m{operand} = {reduce_op} %{value}")
             }
             Effect::Scan { operand, value, start, reverse } => {
                 let direction = if *reverse { "reverse " } else { "" };
@@ -76,7 +78,7 @@ impl Display for Effect {
             }
             Effect::Scatter { operand, indices, value, add } => {
                 let sign = if *add { "+=" } else { "=" };
-                write!(f, "scatter {} {sign} %{value}", cell(*operand, indices))
+                write!(f, "scatter {} {sign} %{value}", element(*operand, indices))
             }
             Effect::Check { check, ok, value } => {
                 write!(f, "check {check}: %{ok}, else report %{value}")

@@ -6,18 +6,18 @@
 mod display;
 mod verify;
 
-use crate::{Combine, DType, Elementwise, Scalar};
+use crate::{DType, Elementwise, ReduceOp, Scalar};
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 /// What iterations along a dimension may assume of each other.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Role {
-    /// They write different cells.
+    /// They write different elements.
     Parallel,
-    /// They fold into one cell, or scan.
+    /// They reduce into one element, or scan.
     Reduced,
-    /// They may scatter to the same cell, so they run in a fixed order.
+    /// They may scatter to the same element, so they run in a fixed order.
     Serial,
 }
 
@@ -41,7 +41,7 @@ pub enum Stride {
 /// An axis of a table along which the kernel computes the position.
 ///
 /// For a global index `i`, the local one is `i - origin`, plus `size` if that is negative. The
-/// cell is absent unless `0 <= i < size` and the local index is below the held length.
+/// element is absent unless `0 <= i < size` and the local index is below the held length.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct IndexedAxis {
     pub size: u64,
@@ -51,14 +51,14 @@ pub struct IndexedAxis {
 }
 
 /// A strided piece of memory that the kernel reads or writes. Pieces may alias: one that is
-/// written is read, if at all, only in the iteration that writes the same cell.
+/// written is read, if at all, only in the iteration that writes the same element.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Operand {
     pub dtype: DType,
     /// One for each dimension.
     pub strides: SmallVec<[Stride; 4]>,
     pub indexed: SmallVec<[IndexedAxis; 2]>,
-    /// Whether its pointer may be null, which makes every cell absent.
+    /// Whether its pointer may be null, which makes every element absent.
     pub optional: bool,
     /// Whether every offset from its pointer, in bytes, fits an `i32`.
     pub small: bool,
@@ -76,7 +76,7 @@ pub enum Instr {
         dim: usize,
         dtype: DType,
     },
-    /// Takes an integer of any type for each indexed axis. An absent cell reads as zero bits.
+    /// Takes an integer of any type for each indexed axis. An absent element reads as zero bits.
     Load {
         operand: usize,
         indices: SmallVec<[Reg; 2]>,
@@ -89,7 +89,7 @@ pub enum Instr {
     /// A kernel with one sweeps each row once for each level of them, and has only stores for effects.
     RowReduce {
         value: Reg,
-        combine: Combine,
+        reduce_op: ReduceOp,
     },
 }
 
@@ -112,12 +112,12 @@ pub enum Effect {
         operand: usize,
         value: Reg,
     },
-    /// Folds over the `Reduced` dimensions, on which the operand doesn't depend. A call that isn't
-    /// the first for its cells folds into what they hold.
+    /// Reduces over the `Reduced` dimensions, on which the operand doesn't depend. A call that isn't
+    /// the first for its elements reduces into what they hold.
     Reduce {
         operand: usize,
         value: Reg,
-        combine: Combine,
+        reduce_op: ReduceOp,
     },
     /// Stores the inclusive running sum along the one `Reduced` dimension, which a call always
     /// covers whole. `start` doesn't depend on that dimension, and is added to every sum.
@@ -128,7 +128,7 @@ pub enum Effect {
         start: Option<Reg>,
         reverse: bool,
     },
-    /// Stores or adds, repeats included, and skips absent cells. Strides may be 0 along `Serial`
+    /// Stores or adds, repeats included, and skips absent elements. Strides may be 0 along `Serial`
     /// dimensions.
     Scatter {
         operand: usize,

@@ -83,12 +83,12 @@ impl Kernel {
                 Ok(*dtype)
             }
             Instr::Load { operand, indices } => Ok(self.accessed(*operand, indices, dtypes)?.dtype),
-            Instr::RowReduce { value, combine } => {
+            Instr::RowReduce { value, reduce_op } => {
                 let dtype = dtype_of(dtypes, *value)?;
-                combine
+                reduce_op
                     .elementwise()
                     .result(&[dtype; 2])
-                    .ok_or_else(|| format!("{dtype} has no {combine}"))
+                    .ok_or_else(|| format!("{dtype} has no {reduce_op}"))
             }
             Instr::Apply { op, args } => {
                 let args: Vec<_> =
@@ -118,10 +118,10 @@ impl Kernel {
         let summable = |to: &Operand| require(to.dtype != DType::Bool, "`bool` has no sum");
         match *effect {
             Effect::Store { operand, value } => written(operand, &[], value).map(drop),
-            Effect::Reduce { operand, value, combine } => {
+            Effect::Reduce { operand, value, reduce_op } => {
                 let operand = written(operand, &[], value)?;
-                let folds = combine.elementwise().result(&[operand.dtype; 2]).is_some();
-                require(folds, "the dtype does not fold that way")?;
+                let reductions = reduce_op.elementwise().result(&[operand.dtype; 2]).is_some();
+                require(reductions, "the dtype does not fold that way")?;
                 let mut strides = self.reduced_dims().map(|dim| operand.strides[dim]);
                 let moves = strides.any(|stride| matches!(stride, Stride::Fixed(s) if s != 0));
                 require(!moves, "the operand depends on a reduced dimension")

@@ -2,7 +2,7 @@
 
 use super::{BufferId, Domain, ExchangeId, Extents, Plan, Step};
 use crate::kernel::Role;
-use crate::{Combine, Cut};
+use crate::{AxisSharding, ReduceOp};
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
@@ -53,7 +53,7 @@ pub enum Mode {
     /// It sets them. With the step's other accesses to the buffer, it fills the device's block.
     Write,
     /// As `Write`, with a reduction's results. They get the identity if it has no terms.
-    Reduce(Combine),
+    Reduce(ReduceOp),
     /// It changes some of them, and the others keep their values.
     Update,
 }
@@ -80,10 +80,10 @@ impl Access {
         Access::read(buffer, (0..rank).map(Coord::along))
     }
 
-    /// The axis that runs along `dim`, if it has the blocks of `cut` and nothing comes from elsewhere.
-    pub fn axis_along(&self, plan: &Plan, dim: usize, cut: &Cut) -> Option<usize> {
+    /// The axis that runs along `dim`, if it has the blocks of `sharding` and nothing comes from elsewhere.
+    pub fn axis_along(&self, plan: &Plan, dim: usize, sharding: &AxisSharding) -> Option<usize> {
         let axis = self.coords.iter().position(|coord| coord.dimension() == Some(dim))?;
-        (self.exchange.is_none() && plan.buffers[self.buffer].layout.cuts[axis] == *cut)
+        (self.exchange.is_none() && plan.buffers[self.buffer].layout.shardings[axis] == *sharding)
             .then_some(axis)
     }
 
@@ -91,11 +91,12 @@ impl Access {
     /// dimensions in their order, and each other axis is whole and read at one position.
     pub fn reach(&self, plan: &Plan, domain: &Domain) -> Option<Extents> {
         let mut reach = Extents::new();
-        for (coord, cut) in self.coords.iter().zip(&plan.buffers[self.buffer].layout.cuts) {
+        for (coord, sharding) in self.coords.iter().zip(&plan.buffers[self.buffer].layout.shardings)
+        {
             let Coord::Affine { terms, offset, .. } = coord else { return None };
             match terms[..] {
-                [] if cut.is_whole() => {}
-                [(dim, 1)] if dim == reach.len() && *cut == domain[dim] => {
+                [] if sharding.is_whole() => {}
+                [(dim, 1)] if dim == reach.len() && *sharding == domain[dim] => {
                     reach.push(offset.unsigned_abs())
                 }
                 _ => return None,
@@ -111,7 +112,7 @@ impl Plan {
         let (from, to) = (&self.buffers[source], &self.buffers[target]);
         if source == target
             || from.dtype.bytes() != to.dtype.bytes()
-            || from.layout.cuts != to.layout.cuts
+            || from.layout.shardings != to.layout.shardings
         {
             return false;
         }

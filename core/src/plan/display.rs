@@ -1,6 +1,6 @@
 //! A plan as text.
 
-use super::{Access, BufferId, Coord, Domain, Launch, Mode, Phase, Plan, Step, Tiled, Trips};
+use super::{Access, BufferId, Coord, Domain, Launch, Mode, Phase, Plan, Step, Tiled, TripCount};
 use crate::kernel::Role;
 use std::fmt::{self, Formatter};
 
@@ -23,10 +23,10 @@ fn list(items: impl IntoIterator<Item = String>) -> String {
     items.into_iter().collect::<Vec<_>>().join(", ")
 }
 
-fn spell_trips(trips: Trips) -> String {
-    match trips {
-        Trips::Fixed(count) => format!("repeat {count}"),
-        Trips::While(condition) => format!("while b{condition}"),
+fn spell_trip_count(trip_count: TripCount) -> String {
+    match trip_count {
+        TripCount::Fixed(count) => format!("repeat {count}"),
+        TripCount::While(condition) => format!("while b{condition}"),
     }
 }
 
@@ -68,7 +68,11 @@ impl Plan {
 
     fn spell_domain(&self, domain: &Domain, note: impl Fn(usize) -> String) -> String {
         let dims = domain.iter().enumerate();
-        list(dims.map(|(dim, cut)| format!("i{dim} < {}{}", cut.spell(&self.mesh), note(dim))))
+        list(
+            dims.map(|(dim, sharding)| {
+                format!("i{dim} < {}{}", sharding.spell(&self.mesh), note(dim))
+            }),
+        )
     }
 
     fn write_launch(&self, f: &mut Formatter<'_>, launch: &Launch, indent: &str) -> fmt::Result {
@@ -94,7 +98,7 @@ impl Plan {
             let verb = match access.mode {
                 Mode::Read => "read".to_owned(),
                 Mode::Write => "write".to_owned(),
-                Mode::Reduce(combine) => format!("{combine} into"),
+                Mode::Reduce(reduce_op) => format!("{reduce_op} into"),
                 Mode::Update => "update".to_owned(),
             };
             write!(f, "\n{indent}    {verb} {}", self.spell_access(access))
@@ -114,7 +118,7 @@ impl Plan {
                 ", skewed by ({}) over {} iterations of `{}`",
                 spell(&skew.lag),
                 shape.depth,
-                spell_trips(skew.trips)
+                spell_trip_count(skew.trip_count)
             )?;
             if !skew.seams.is_empty() {
                 write!(f, ", with seams at ({})", spell(&skew.seams))?;
@@ -202,7 +206,7 @@ impl Plan {
                     self.write_accesses(f, &call.accesses, &indent)
                 }
                 Step::Tiled(tiled) => self.write_tiled(f, tiled, depth),
-                Step::Loop { trips, body } => block(f, spell_trips(*trips), body),
+                Step::Loop { trip_count, body } => block(f, spell_trip_count(*trip_count), body),
                 Step::Branch { condition, then, otherwise } => {
                     block(f, format!("if b{condition}"), then)?;
                     block(f, " else".to_owned(), otherwise)

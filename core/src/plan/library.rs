@@ -4,7 +4,7 @@
 //! the geometry and the reports know of it.
 
 use super::{Access, Buffer, BufferId, Coord, Domain, Mode, Plan, Site};
-use crate::{Cut, DType};
+use crate::{AxisSharding, DType};
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 use std::fmt;
@@ -142,9 +142,10 @@ impl LibraryCall {
         let (mut sizes, mut dtype) = (super::verify::source_sizes(source, from, to)?, from.dtype);
         require!(!stages.is_empty(), "a transform has no stage");
         for (index, &(axis, kind)) in stages.iter().enumerate() {
-            let cut = to.layout.cuts.get(axis).ok_or(format!("b{target} has no axis {axis}"))?;
+            let sharding =
+                to.layout.shardings.get(axis).ok_or(format!("b{target} has no axis {axis}"))?;
             let name = &to.axes[axis];
-            require!(plan.mesh.extent(&cut.mesh) == 1, "`{name}` is transformed while split");
+            require!(plan.mesh.extent(&sharding.mesh) == 1, "`{name}` is transformed while split");
             require!(stages[..index].iter().all(|stage| stage.0 != axis), "`{name}` is done twice");
             let takes_reals = kind == FftKind::RealForward;
             let fits =
@@ -153,7 +154,9 @@ impl LibraryCall {
             dtype = if kind == FftKind::RealInverse { dtype.real() } else { dtype.complex() };
             match kind {
                 FftKind::RealForward => sizes[axis] = sizes[axis] / 2 + 1,
-                FftKind::RealInverse if sizes[axis] == cut.size / 2 + 1 => sizes[axis] = cut.size,
+                FftKind::RealInverse if sizes[axis] == sharding.size / 2 + 1 => {
+                    sizes[axis] = sharding.size
+                }
                 FftKind::RealInverse => {
                     return Err(format!("`{name}` has the wrong number of modes"));
                 }
@@ -161,7 +164,7 @@ impl LibraryCall {
             }
         }
         require!(dtype == to.dtype, "the transform gives {dtype}, but b{target} is {}", to.dtype);
-        let fits = to.layout.cuts.iter().map(|cut| cut.size).eq(sizes);
+        let fits = to.layout.shardings.iter().map(|sharding| sharding.size).eq(sizes);
         require!(fits, "the transform gives other sizes than b{target} has");
         require!(
             transform.into_call(plan, self.work, self.site.clone()) == *self,
@@ -171,7 +174,10 @@ impl LibraryCall {
     }
 
     fn verify_product(&self, plan: &Plan) -> Result<(), String> {
-        require!(self.domain.iter().all(|cut| cut.halo.is_none()), "the domain has a halo");
+        require!(
+            self.domain.iter().all(|sharding| sharding.halo.is_none()),
+            "the domain has a halo"
+        );
         let dtype = plan.buffers[self.accesses[2].buffer].dtype;
         require!(dtype.is_inexact(), "a contraction is in {dtype}");
         let is_simple = |coord: &Coord| match coord {
@@ -191,7 +197,10 @@ impl LibraryCall {
             [0, 1, 2].map(|it| plan.buffers[self.accesses[it].buffer].dtype);
         let is_typed = !source.is_complex() && sorted == source && positions == DType::I32;
         require!(is_typed, "a sort of {source} gives {sorted} and {positions}");
-        require!(self.domain.get(dim).is_some_and(Cut::is_whole), "a sorted axis is split");
+        require!(
+            self.domain.get(dim).is_some_and(AxisSharding::is_whole),
+            "a sorted axis is split"
+        );
         Ok(())
     }
 
@@ -215,16 +224,16 @@ pub struct Transform {
 impl Transform {
     /// The box of the source that it reads, along the target's axes.
     pub fn domain(&self, plan: &Plan) -> Domain {
-        let mut domain = Domain::from(&plan.buffers[self.target].layout.cuts[..]);
-        for (coord, cut) in
-            self.source.coords.iter().zip(&plan.buffers[self.source.buffer].layout.cuts)
+        let mut domain = Domain::from(&plan.buffers[self.target].layout.shardings[..]);
+        for (coord, sharding) in
+            self.source.coords.iter().zip(&plan.buffers[self.source.buffer].layout.shardings)
         {
             let is_transformed = |dim: &usize| self.stages.iter().any(|stage| stage.0 == *dim);
             // A transform to no points reads nothing.
             if let Some(dim) =
                 coord.dimension().filter(is_transformed).filter(|&dim| domain[dim].size > 0)
             {
-                domain[dim] = Cut::whole(cut.size);
+                domain[dim] = AxisSharding::whole(sharding.size);
             }
         }
         domain

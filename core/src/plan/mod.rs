@@ -25,7 +25,7 @@ mod verify;
 pub use access::{Access, Coord, Mode};
 pub use check::{Check, CheckKind, Site};
 pub use library::{FftKind, LibraryCall, Routine, Stages, Traits, Transform, Work};
-pub use step::{Domain, Launch, Step, Trips};
+pub use step::{Domain, Launch, Step, TripCount};
 pub use summary::{Summary, is_name};
 pub use tiled::{
     CALL_POINTS, Extents, Phase, Scratch, Skew, TileShape, Tiled, TilingDecision, TilingGain,
@@ -98,10 +98,10 @@ impl fmt::Display for Pattern {
     }
 }
 
-/// Gives each device the cells of other devices that some steps read.
+/// Gives each device the elements of other devices that some steps read.
 ///
 /// Those steps lie between its `Fetch` and its `Release`, in the same list, and name it in their
-/// accesses. A cell that several of them read arrives once. A replicated cell comes from the
+/// accesses. An element that several of them read arrives once. A replicated element comes from the
 /// device that is level with the reader along the mesh axes that the layout doesn't mention.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Exchange {

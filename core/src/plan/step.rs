@@ -2,13 +2,13 @@
 
 use super::{Access, BufferId, Check, ExchangeId, LibraryCall, Mode, Plan, Site, Tiled};
 use crate::kernel::Role;
-use crate::{Combine, Cut};
+use crate::{AxisSharding, ReduceOp};
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 /// The dimensions that a step runs over. Each device takes the points that it holds along each.
 /// Several may be cut over the same mesh axes.
-pub type Domain = SmallVec<[Cut; 4]>;
+pub type Domain = SmallVec<[AxisSharding; 4]>;
 
 /// A kernel, applied to buffers.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -30,9 +30,9 @@ pub struct Launch {
 
 impl Launch {
     /// The operands that are reduced into.
-    pub fn reductions(&self) -> impl Iterator<Item = (usize, Combine)> {
+    pub fn reductions(&self) -> impl Iterator<Item = (usize, ReduceOp)> {
         self.accesses.iter().enumerate().filter_map(|(operand, access)| match access.mode {
-            Mode::Reduce(combine) => Some((operand, combine)),
+            Mode::Reduce(reduce_op) => Some((operand, reduce_op)),
             Mode::Read | Mode::Write | Mode::Update => None,
         })
     }
@@ -40,7 +40,7 @@ impl Launch {
 
 /// How often a loop runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Trips {
+pub enum TripCount {
     Fixed(u64),
     /// For as long as this replicated `bool` scalar holds.
     While(BufferId),
@@ -88,7 +88,7 @@ pub enum Step {
     Library(LibraryCall),
     Tiled(Tiled),
     Loop {
-        trips: Trips,
+        trip_count: TripCount,
         body: Vec<Step>,
     },
     /// On a replicated `bool` scalar, which the branches may free.
@@ -138,10 +138,10 @@ impl Step {
     /// Whether it is a kernel or a library call that can't fail, fills its results, and has a plain
     /// box with some points on every device.
     pub fn is_regular(&self, plan: &Plan) -> bool {
-        let is_plain = |cut: &Cut| {
-            cut.halo.is_none()
-                && cut.edges.is_none()
-                && cut.size >= plan.mesh.extent(&cut.mesh) as u64
+        let is_plain = |sharding: &AxisSharding| {
+            sharding.halo.is_none()
+                && sharding.bounds.is_none()
+                && sharding.size >= plan.mesh.extent(&sharding.mesh) as u64
         };
         self.domain().is_some_and(|domain| domain.iter().all(is_plain))
             && self.accesses().iter().all(|access| access.mode != Mode::Update)
@@ -157,10 +157,10 @@ impl Step {
     }
 
     /// How often it runs its body, and that body, if it is a loop or a skewed tiling of one.
-    pub fn as_loop(&self) -> Option<(Trips, &[Step])> {
+    pub fn as_loop(&self) -> Option<(TripCount, &[Step])> {
         match self {
-            Step::Loop { trips, body } => Some((*trips, body)),
-            Step::Tiled(Tiled { skew: Some(skew), body, .. }) => Some((skew.trips, body)),
+            Step::Loop { trip_count, body } => Some((*trip_count, body)),
+            Step::Tiled(Tiled { skew: Some(skew), body, .. }) => Some((skew.trip_count, body)),
             _ => None,
         }
     }

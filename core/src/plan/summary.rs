@@ -2,7 +2,6 @@
 
 use super::{Buffer, BufferId, Mode, Plan, Site, Step};
 use crate::MeshShape;
-use crate::kernel::Role;
 
 /// A step that computes, at a glance.
 pub struct Summary<'a> {
@@ -40,9 +39,8 @@ impl Plan {
             Step::Kernel(launch) => {
                 let written = launch.accesses.iter().rfind(|access| access.mode != Mode::Read)?;
                 let what = match (launch.reductions().next(), written.mode) {
-                    (Some((_, combine)), _) => combine.to_string(),
+                    (Some((_, reduce_op)), _) => reduce_op.to_string(),
                     (None, Mode::Update) => "scatter".to_owned(),
-                    (None, _) if launch.roles.contains(&Role::Reduced) => "row kernel".to_owned(),
                     (None, _) => "kernel".to_owned(),
                 };
                 (what, Some(&launch.site), written.buffer)

@@ -1,13 +1,13 @@
 use super::*;
 use crate::forecast::forecast_sampled;
-use crate::{Cut, Executable, MachineCode, forecast};
+use crate::{AxisSharding, Executable, MachineCode, forecast};
 
-/// A 2-D transform of `size × size` cells, with an all-to-all between its stages.
+/// A 2-D transform of `size × size` elements, with an all-to-all between its stages.
 fn transform(devices: usize, size: u64) -> Plan {
     let buffer = |label: &str, split: usize| {
-        let mut cuts = [Cut::whole(size), Cut::whole(size)];
-        cuts[split].mesh.push(0);
-        let layout = Layout { cuts: cuts[..].into(), partial: None };
+        let mut shardings = [AxisSharding::whole(size), AxisSharding::whole(size)];
+        shardings[split].mesh.push(0);
+        let layout = Layout { shardings: shardings[..].into(), partial: None };
         Buffer {
             label: label.into(),
             dtype: DType::Cf32,
@@ -95,18 +95,27 @@ fn the_verifier_names_each_fault() {
     check(|plan| plan.steps[2] = plan.steps[0].clone(), "step 2: b1 is already filled");
     check(|plan| plan.steps[2] = Step::Free(9), "step 2: there is no b9");
     check(|plan| plan.buffers[0].dtype = DType::F32, "step 1: fft of `y` is given f32");
-    check(|plan| plan.buffers[2].layout.cuts.swap(0, 1), "step 5: `x` is transformed while split");
     check(
-        |plan| plan.buffers[0].layout.cuts[1].mesh.push(0),
+        |plan| plan.buffers[2].layout.shardings.swap(0, 1),
+        "step 5: `x` is transformed while split",
+    );
+    check(
+        |plan| plan.buffers[0].layout.shardings[1].mesh.push(0),
         "b0: it is split twice over mesh axis `a`",
     );
     check(|plan| plan.results[0].buffer = 0, "`out0` shares its buffer with another port");
     check(
-        |plan| plan.steps[2] = Step::Loop { trips: Trips::Fixed(2), body: vec![Step::Free(0)] },
+        |plan| {
+            plan.steps[2] =
+                Step::Loop { trip_count: TripCount::Fixed(2), body: vec![Step::Free(0)] }
+        },
         "step 2: b0 is filled on only one path",
     );
     check(
-        |plan| plan.steps[6] = Step::Loop { trips: Trips::Fixed(1), body: vec![Step::Release(0)] },
+        |plan| {
+            plan.steps[6] =
+                Step::Loop { trip_count: TripCount::Fixed(1), body: vec![Step::Release(0)] }
+        },
         "step 6: step 0: e0 isn't fetched here",
     );
 }

@@ -1,6 +1,6 @@
 //! The tiled step, which takes each tile of a domain through several steps while it is in a cache.
 
-use super::{Access, BufferId, Coord, Domain, Mode, Plan, Site, Step, Trips};
+use super::{Access, BufferId, Coord, Domain, Mode, Plan, Site, Step, TripCount};
 use crate::geometry::{held_sides, may_cut};
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
@@ -64,7 +64,7 @@ pub struct Scratch {
 /// this leaves are filled in afterwards, between the exchanges. Nothing is computed twice.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Skew {
-    pub trips: Trips,
+    pub trip_count: TripCount,
     /// How far each pass lags along each dimension.
     pub lag: Extents,
     /// Global positions along the first dimension at which a slab must start, so that steps of
@@ -115,7 +115,7 @@ impl Tiled {
             tile[0] = extents[0].div_ceil(self.slabs(extents[0]));
             return TileShape { extents: tile, depth: 1 };
         };
-        // More passes share one trip through memory, but leave wider boundaries, which each make their own.
+        // More passes share one pass over memory, but leave wider boundaries, which each make their own.
         let slabs = |dim| if dim == 0 { threads + seams.len() as u64 } else { 1 };
         let loss = (0..tile.len()).map(|dim| (lag[dim] * slabs(dim)) as f64 / extents[dim] as f64);
         let passes = (loss.sum::<f64>().sqrt().recip().ceil() as u64).min(MOST_PASSES);
@@ -139,7 +139,7 @@ impl Tiled {
         let mut regions = vec![0; count];
         for &Scratch { buffer, axis, region } in &self.scratch {
             let buffer = &plan.buffers[buffer];
-            let whole = buffer.layout.cuts[axis].held(&plan.mesh, device).len.max(1);
+            let whole = buffer.layout.shardings[axis].held(&plan.mesh, device).len.max(1);
             let bytes = buffer.bytes(&plan.mesh, device) / whole * extent;
             regions[region] = regions[region].max(bytes.next_multiple_of(64));
         }
@@ -251,7 +251,7 @@ impl Tiled {
     }
 }
 
-/// What the schedule made of some steps that could have shared their trips through memory.
+/// What the schedule made of some steps that could have shared their passes over memory.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct TilingDecision {
     /// The steps, such as `fft x, kernel, ifft x` or `loop of 10 iterations`.

@@ -1,8 +1,10 @@
 //! Checks what the runtime relies on.
 
-use super::{Access, Buffer, BufferId, Coord, ExchangeId, Launch, Mode, Plan, Step, Tiled, Trips};
+use super::{
+    Access, Buffer, BufferId, Coord, ExchangeId, Launch, Mode, Plan, Step, Tiled, TripCount,
+};
 use crate::kernel::Role;
-use crate::{Combine, DType, MeshShape};
+use crate::{DType, MeshShape, ReduceOp};
 
 type Verdict<T = ()> = Result<T, String>;
 
@@ -12,11 +14,15 @@ impl Plan {
         MeshShape::new(self.mesh.axes().to_vec())?;
         for (id, buffer) in self.buffers.iter().enumerate() {
             require!(
-                buffer.axes.len() == buffer.layout.cuts.len(),
+                buffer.axes.len() == buffer.layout.shardings.len(),
                 "b{id} lacks a name for an axis"
             );
             buffer.layout.verify(&self.mesh).map_err(|why| format!("b{id}: {why}"))?;
-            buffer.layout.partial.iter().try_for_each(|parts| reducible(buffer, parts.combine))?;
+            buffer
+                .layout
+                .partial
+                .iter()
+                .try_for_each(|parts| reducible(buffer, parts.reduce_op))?;
         }
         let slots = vec![Slot::Empty; self.buffers.len()];
         let mut verifier = Verifier { plan: self, slots, fetched: Vec::new() };
@@ -130,7 +136,8 @@ impl<'a> Verifier<'a> {
 
     fn condition(&self, id: BufferId) -> Verdict {
         let Buffer { dtype, layout, .. } = self.read(id)?;
-        let is_flag = *dtype == DType::Bool && layout.cuts.is_empty() && layout.partial.is_none();
+        let is_flag =
+            *dtype == DType::Bool && layout.shardings.is_empty() && layout.partial.is_none();
         require!(is_flag, "the condition b{id} is no replicated bool scalar");
         Ok(())
     }
@@ -191,7 +198,7 @@ impl<'a> Verifier<'a> {
                 step.written().into_iter().try_for_each(|buffer| self.write(step, buffer))
             }
             Step::Tiled(ref tiled) => self.tiled(step, tiled),
-            Step::Loop { trips, ref body } => self.repeat(trips, body),
+            Step::Loop { trip_count, ref body } => self.repeat(trip_count, body),
             Step::Branch { condition, ref then, ref otherwise } => {
                 self.condition(condition)?;
                 self.forget_owners();
@@ -201,8 +208,8 @@ impl<'a> Verifier<'a> {
         }
     }
 
-    fn repeat(&mut self, trips: Trips, body: &[Step]) -> Verdict {
-        if let Trips::While(condition) = trips {
+    fn repeat(&mut self, trip_count: TripCount, body: &[Step]) -> Verdict {
+        if let TripCount::While(condition) = trip_count {
             self.condition(condition)?;
         }
         self.forget_owners();
@@ -211,11 +218,11 @@ impl<'a> Verifier<'a> {
     }
 
     fn tiled(&mut self, step: &Step, tiled: &Tiled) -> Verdict {
-        tiled.domain.iter().try_for_each(|cut| cut.verify(&self.plan.mesh))?;
+        tiled.domain.iter().try_for_each(|sharding| sharding.verify(&self.plan.mesh))?;
         require!(tiled.phases.len() == tiled.body.len(), "a tiled step lacks a phase");
         require!(tiled.tile_bytes > 0 && tiled.grain > 0, "a tile has no size");
         if let Some(skew) = &tiled.skew {
-            self.repeat(skew.trips, &tiled.body)?;
+            self.repeat(skew.trip_count, &tiled.body)?;
             return tiled.verify_skew(self.plan, skew);
         }
         tiled.scratch.iter().try_for_each(|scratch| self.fill(scratch.buffer, Slot::Exclusive))?;
@@ -232,7 +239,7 @@ impl<'a> Verifier<'a> {
     /// All of a step that computes, but for its right to write.
     fn computation(&self, step: &Step) -> Verdict {
         if let Some(domain) = step.domain() {
-            domain.iter().try_for_each(|cut| cut.verify(&self.plan.mesh))?;
+            domain.iter().try_for_each(|sharding| sharding.verify(&self.plan.mesh))?;
             for access in step.accesses() {
                 let buffer = self.access(access, domain.len())?;
                 let reduces = access.exchange.is_some() && buffer.layout.partial.is_some();
@@ -281,9 +288,9 @@ impl<'a> Verifier<'a> {
             launch.roles.len() == dims && launch.uncut.len() == dims,
             "a dimension lacks a role"
         );
-        for (operand, combine) in launch.reductions() {
+        for (operand, reduce_op) in launch.reductions() {
             let access = &launch.accesses[operand];
-            reducible(self.buffer(access.buffer)?, combine)?;
+            reducible(self.buffer(access.buffer)?, reduce_op)?;
             let mut reduced = (0..dims).filter(|&dim| launch.roles[dim] == Role::Reduced);
             let moves = reduced.any(|dim| access.coords.iter().any(|coord| coord.depends_on(dim)));
             require!(!moves, "operand {operand} moves while it is reduced");
@@ -297,13 +304,13 @@ fn same_slots(one: &[Slot], other: &[Slot]) -> Verdict {
     differs.map_or(Ok(()), |id| Err(format!("b{id} is filled on only one path")))
 }
 
-fn reducible(buffer: &Buffer, combine: Combine) -> Verdict {
-    let is_defined = match combine {
-        Combine::Max | Combine::Min => !buffer.dtype.is_complex(),
-        Combine::And => !buffer.dtype.is_inexact(),
-        Combine::Sum | Combine::Product | Combine::Or => true,
+fn reducible(buffer: &Buffer, reduce_op: ReduceOp) -> Verdict {
+    let is_defined = match reduce_op {
+        ReduceOp::Max | ReduceOp::Min => !buffer.dtype.is_complex(),
+        ReduceOp::And => !buffer.dtype.is_inexact(),
+        ReduceOp::Sum | ReduceOp::Product | ReduceOp::Or => true,
     };
-    require!(is_defined, "there is no {combine} of {}", buffer.dtype);
+    require!(is_defined, "there is no {reduce_op} of {}", buffer.dtype);
     Ok(())
 }
 
@@ -316,7 +323,7 @@ pub(super) fn source_sizes(source: &Access, from: &Buffer, to: &Buffer) -> Verdi
     );
     let size = |dim| {
         let axis = source.coords.iter().position(|coord| coord.dimension() == Some(dim));
-        let size = axis.map(|axis| from.layout.cuts[axis].size);
+        let size = axis.map(|axis| from.layout.shardings[axis].size);
         size.ok_or_else(|| format!("no axis of b{} runs along `{}`", source.buffer, to.axes[dim]))
     };
     (0..to.axes.len()).map(size).collect()

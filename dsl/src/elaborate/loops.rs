@@ -7,8 +7,8 @@ use crate::statics::Static;
 use crate::syntax::ast::{Body, Expr, For};
 use axloom_core::Elementwise::*;
 use axloom_core::plan::CheckKind;
-use axloom_core::{Combine, DType};
-use axloom_ir::{Op, Shape, Trips, Value};
+use axloom_core::{DType, ReduceOp};
+use axloom_ir::{Op, Shape, TripCount, Value};
 
 impl<'p> Elaborator<'p> {
     pub fn for_loop(&mut self, each: &'p For) -> Result<()> {
@@ -23,8 +23,9 @@ impl<'p> Elaborator<'p> {
             result
         };
         if let (Val::Static(Static::Int(from, _)), Val::Static(Static::Int(to, _))) = (from, to) {
-            let trips = Trips::Fixed((to - from + i128::from(each.inclusive)).max(0) as u64);
-            let outputs = self.carry(&each.body, trips, &[first], |this, own| {
+            let trip_count =
+                TripCount::Fixed((to - from + i128::from(each.inclusive)).max(0) as u64);
+            let outputs = self.carry(&each.body, trip_count, &[first], |this, own| {
                 step(this, own[0])?;
                 Ok(vec![this.build.with_int(Add, own[0], 1)?])
             })?;
@@ -108,13 +109,13 @@ impl<'p> Elaborator<'p> {
             let mask = this.build.mask_of(holds)?;
             let running = mask.map_or(Ok(holds), |mask| this.build.binary(And, mask, holds))?;
             Ok(vec![
-                this.build.reduce_to(Combine::Or, running, &Shape::default())?,
+                this.build.reduce_to(ReduceOp::Or, running, &Shape::default())?,
                 running,
                 counter,
             ])
         };
         let first: Result<Vec<Value>> = state(self, holds, counter);
-        self.carry(body, Trips::While, &first?, |this, own| {
+        self.carry(body, TripCount::While, &first?, |this, own| {
             let (running, counter) = (own[1], own[2]);
             let holds = if this.mapped(running).rank() == 0 {
                 step(this, counter)?;
@@ -152,7 +153,7 @@ impl<'p> Elaborator<'p> {
     fn carry(
         &mut self,
         body: &'p Body,
-        trips: Trips,
+        trip_count: TripCount,
         own: &[Value],
         step: impl Fn(&mut Self, &[Value]) -> Result<Vec<Value>>,
     ) -> Result<Vec<Value>> {
@@ -181,7 +182,7 @@ impl<'p> Elaborator<'p> {
                 break block;
             }
         };
-        let outputs = self.build.control(Op::Loop(trips), &inputs, vec![block])?;
+        let outputs = self.build.control(Op::Loop(trip_count), &inputs, vec![block])?;
         self.hand_over(&names, &variables.with_tensors(&outputs[own.len()..])?);
         Ok(outputs)
     }

@@ -37,7 +37,7 @@ impl<'p> Elaborator<'p> {
 
     /// Checks each integer tensor that the program has cast to a float.
     pub fn warn_of_wrapping(&mut self, expanded: &Expanded) {
-        let mut search = wrapping::Search::new(&expanded.function);
+        let mut search = wrapping::WrapSearch::new(&expanded.function);
         let casts = std::mem::take(&mut self.integer_casts).into_iter();
         for (value, span) in casts.filter(|&(value, _)| search.wraps(expanded.replacement(value))) {
             let dtype = expanded.function.ty(value).dtype;

@@ -5,7 +5,7 @@
 
 use crate::statics::{self, Static};
 use axloom_core::Elementwise::{self, *};
-use axloom_core::{Combine, DType, Scalar};
+use axloom_core::{DType, ReduceOp, Scalar};
 use axloom_ir::library::{Library, Product};
 use axloom_ir::{Axis, Function, Node, Op, Value};
 use std::collections::{BTreeMap, HashMap};
@@ -39,21 +39,21 @@ impl Element {
     }
 }
 
-pub struct Search<'f> {
+pub struct WrapSearch<'f> {
     function: &'f Function,
     definitions: HashMap<Value, &'f Node>,
     known: HashMap<(Value, Point), Element>,
 }
 
-impl<'f> Search<'f> {
-    pub fn new(function: &'f Function) -> Search<'f> {
+impl<'f> WrapSearch<'f> {
+    pub fn new(function: &'f Function) -> WrapSearch<'f> {
         let (mut definitions, mut blocks) = (HashMap::new(), vec![&function.body]);
         while let Some(block) = blocks.pop() {
             definitions
                 .extend(block.nodes.iter().filter_map(|node| Some((*node.outputs.first()?, node))));
             blocks.extend(block.nodes.iter().flat_map(|node| &node.blocks));
         }
-        Search { function, definitions, known: HashMap::new() }
+        WrapSearch { function, definitions, known: HashMap::new() }
     }
 
     /// Whether an element of an integer tensor is found to have wrapped.
@@ -87,7 +87,7 @@ impl<'f> Search<'f> {
                 let operands = node.inputs.iter().map(|&input| self.element(input, &point, depth));
                 return apply(*op, dtype, &Vec::from_iter(operands));
             }
-            Op::Reduce { combine: Combine::Sum, axes }
+            Op::Reduce { reduce_op: ReduceOp::Sum, axes }
             | Op::Library(Library::Product(Product { summed: axes })) => {
                 return self.sum(node, axes, dtype, point, depth);
             }

@@ -37,6 +37,8 @@ pub const LOSSES: &[&str] = &[
     "let mut u = t; if t[x = 0, y = 0] > 0.0 { for i in 0..2 { u = sqrt(t[x = 0, y = 0]) * sin(u); } } total(u)",
     "let mut w = t; for i in 0..3 { w -= 0.1 * grad(total(w * w), w); } total(w * t)",
     "let mut n = 0; while n as f64 * abs(t[x = 0, y = 0]) < 1.0 && n < 9 { n += 1; } total(t * n as f64)",
+    "total(sort(t * t, x) * sort(t, y) + t[x = argsort(t, x)])",
+    "total(jvp(sin(t) * roll(t, x = 1), t, t * t))",
     "total(ripple(t) * vjp(sin(t), t * t, t))",
 ];
 
@@ -79,6 +81,30 @@ fn gradients_match_finite_differences() {
             assert_close(&[along], &difference(&direction, 0), 1e-5, body);
         }
         assert_close(&found[2], &difference(&v, 1), 1e-4, body);
+    }
+}
+
+/// The test above holds the gradients to finite differences.
+#[test]
+fn forward_mode_agrees_with_reverse_mode() {
+    let mut random = Random(3);
+    for (body, batch) in LOSSES.iter().flat_map(|body| [(body, ""), (body, "n,")]) {
+        let reverse = program(body, batch);
+        let forward = reverse.replace(
+            "(loss, slope, grad(dot(slope, v, x, y), t))",
+            "(jvp(loss, t, v), slope, jvp(slope, t, v))",
+        );
+        let t = random.numbers(if batch.is_empty() { ELEMENTS } else { 4 * ELEMENTS });
+        let v = random.numbers(ELEMENTS);
+        let [expected, found] = [reverse, forward].map(|source| run(&expand(&source), &[&t, &v]));
+        let along = |slopes: &[f64]| slopes.iter().zip(&v).map(|(slope, d)| slope * d).sum();
+        assert_close(
+            &found[0],
+            &Vec::from_iter(expected[1].chunks(ELEMENTS).map(along)),
+            1e-9,
+            body,
+        );
+        assert_close(&found[2], &expected[2], 1e-9, body);
     }
 }
 

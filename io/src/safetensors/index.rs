@@ -17,7 +17,7 @@ const METADATA: &str = "__metadata__";
 
 /// What the JSON says of one tensor.
 #[derive(Debug, Deserialize, Serialize)]
-pub struct Entry {
+pub struct TensorEntry {
     dtype: String,
     pub shape: Vec<u64>,
     data_offsets: [u64; 2],
@@ -26,7 +26,7 @@ pub struct Entry {
 /// The tensors of a file, which fill it exactly.
 #[derive(Debug)]
 pub struct Index {
-    pub entries: BTreeMap<String, Entry>,
+    pub entries: BTreeMap<String, TensorEntry>,
     /// Where the elements start.
     start: u64,
 }
@@ -89,7 +89,7 @@ impl Index {
         self.entries.values().map(|entry| entry.data_offsets[1]).max().unwrap_or(0)
     }
 
-    pub fn header(&self, entry: &Entry) -> Result<Header, String> {
+    pub fn header(&self, entry: &TensorEntry) -> Result<Header, String> {
         let known = Stored::SAFETENSORS.iter().find(|(name, _)| *name == entry.dtype);
         let unknown = || format!("its dtype {:?} is not one that axloom reads", entry.dtype);
         Ok(Header {
@@ -114,7 +114,7 @@ impl Index {
             if name == METADATA {
                 return Err(format!("the format reserves the name {name:?}"));
             }
-            let entry = Entry { dtype, shape, data_offsets: [start, filled] };
+            let entry = TensorEntry { dtype, shape, data_offsets: [start, filled] };
             if entries.insert(name.to_owned(), entry).is_some() {
                 return Err(format!("two tensors are named {name:?}"));
             }
@@ -133,7 +133,7 @@ impl Index {
 struct Entries;
 
 impl<'de> Visitor<'de> for Entries {
-    type Value = BTreeMap<String, Entry>;
+    type Value = BTreeMap<String, TensorEntry>;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("an object of tensors")

@@ -12,7 +12,7 @@ use crate::writer::write_array;
 use crate::{Staging, file_error};
 use axloom_core::DType;
 use axloom_runtime::{Array, Ranks, Result};
-use index::{Entry, Index};
+use index::{Index, TensorEntry};
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::io::{BufRead, BufReader};
@@ -97,7 +97,7 @@ impl Safetensors {
         self.find(name).map(|(_, entry)| &entry.shape[..])
     }
 
-    fn find(&self, name: &str) -> Option<(&Shard, &Entry)> {
+    fn find(&self, name: &str) -> Option<(&Shard, &TensorEntry)> {
         let shard = &self.shards[*self.homes.get(name)?];
         Some((shard, shard.index.entries.get(name)?))
     }

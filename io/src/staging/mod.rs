@@ -45,10 +45,10 @@ fn hidden_name(folder: &Path) -> PathBuf {
 /// Files that are being written under hidden names. Dropping it removes them.
 #[derive(Default)]
 pub struct Staging {
-    drafts: Vec<Draft>,
+    drafts: Vec<StagedFile>,
 }
 
-struct Draft {
+struct StagedFile {
     hidden: PathBuf,
     /// The path as the user gave it.
     name: PathBuf,
@@ -78,7 +78,7 @@ impl Staging {
             let _ = fchown(&file, Some(earlier.uid()), None);
             let _ = file.set_permissions(earlier.permissions());
         }
-        self.drafts.push(Draft { hidden: hidden.clone(), name: path.to_owned(), destination });
+        self.drafts.push(StagedFile { hidden: hidden.clone(), name: path.to_owned(), destination });
         Ok((file, hidden))
     }
 
@@ -90,7 +90,7 @@ impl Staging {
 
     /// Gives every file its name, replacing what had it. If one fails, all stay as they were.
     pub fn commit(self) -> Result<(), String> {
-        for Draft { hidden, name, destination } in &self.drafts {
+        for StagedFile { hidden, name, destination } in &self.drafts {
             if destination.file().is_none() {
                 destination::pour(hidden, name).map_err(|error| cannot_write(name, error))?;
             }
@@ -115,7 +115,7 @@ impl Staging {
     }
 
     /// The drafts of regular files, each with the file's own path.
-    fn files(&self) -> impl Iterator<Item = (&Draft, &Path)> {
+    fn files(&self) -> impl Iterator<Item = (&StagedFile, &Path)> {
         self.drafts.iter().filter_map(|draft| Some((draft, draft.destination.file()?)))
     }
 }

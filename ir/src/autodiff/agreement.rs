@@ -5,9 +5,9 @@
 //! elements, as in `s == max(s, x)`. So such a copy is worked out again too, or else the sum is not.
 
 use crate::Builder;
-use crate::{Node, Op, Shape, Trips, Value};
-use axloom_core::Combine;
+use crate::{Node, Op, Shape, TripCount, Value};
 use axloom_core::Elementwise::*;
+use axloom_core::ReduceOp;
 use std::collections::HashSet;
 
 type Values = HashSet<Value>;
@@ -60,7 +60,7 @@ fn decides(op: &Op) -> bool {
         Op::Map(Eq | Ne | Lt | Le | Floor | Ceil | Round | Sign | Rem | RemEuclid) => true,
         Op::Map(Abs | Maximum | Minimum | Sqrt | Rsqrt | Log | Log1p) => true,
         Op::Map(Cast(to)) => !to.is_inexact(),
-        Op::Reduce { combine, .. } => matches!(combine, Combine::Max | Combine::Min),
+        Op::Reduce { reduce_op, .. } => matches!(reduce_op, ReduceOp::Max | ReduceOp::Min),
         Op::Library(op) => !op.is_linear(),
         _ => false,
     }
@@ -69,7 +69,7 @@ fn decides(op: &Op) -> bool {
 /// Whether the planner chooses the order of an op's arithmetic.
 fn is_sum(op: &Op) -> bool {
     match op {
-        Op::Reduce { combine, .. } => matches!(combine, Combine::Sum | Combine::Product),
+        Op::Reduce { reduce_op, .. } => matches!(reduce_op, ReduceOp::Sum | ReduceOp::Product),
         Op::Library(op) => op.is_linear(),
         Op::Scan { .. } | Op::Scatter { add: true, .. } => true,
         _ => false,
@@ -155,7 +155,7 @@ pub fn forget_stale<'n>(
 /// Takes out of a loop the sums that are the same in each step, and that it compares with what it
 /// carries, since that may hold an earlier step's copy of them. They must run before the loop.
 pub fn hoist_compared_sums(build: &Builder, node: &mut Node) -> Vec<Node> {
-    let (Op::Loop(Trips::Fixed(2..)), [body]) = (&node.op, &mut node.blocks[..]) else {
+    let (Op::Loop(TripCount::Fixed(2..)), [body]) = (&node.op, &mut node.blocks[..]) else {
         return Vec::new();
     };
     let entry = |node| {

@@ -5,7 +5,7 @@ use super::agreement;
 use super::replay::{Copies, captured, replay};
 use super::reverse::Backward;
 use crate::diagnostic::{Result, fault};
-use crate::{Axes, Block, Node, Op, Trips, Value};
+use crate::{Axes, Block, Node, Op, TripCount, Value};
 use crate::{Builder, liveness};
 use axloom_core::DType;
 use axloom_core::Elementwise::*;
@@ -47,7 +47,7 @@ impl Backward<'_> {
     pub fn through_loop(
         &mut self,
         node: &mut Node,
-        trips: Trips,
+        trip_count: TripCount,
         checkpoint: bool,
     ) -> Result<Vec<Node>> {
         let body = &node.blocks[0];
@@ -57,7 +57,7 @@ impl Backward<'_> {
         if slots.is_empty() {
             return Ok(Vec::new());
         }
-        let steps = static_steps(node, trips)?;
+        let steps = static_steps(node, trip_count)?;
         if steps == 0 {
             for (&input, output) in node.inputs.iter().zip(&node.outputs) {
                 self.cotangents
@@ -132,7 +132,7 @@ impl Backward<'_> {
         self.build.nodes().extend(rest);
         let backward = self.build.close(results);
 
-        let outputs = self.build.control(Op::Loop(trips), &inputs, vec![backward])?;
+        let outputs = self.build.control(Op::Loop(trip_count), &inputs, vec![backward])?;
         self.build.attributes_mut(outputs[0]).checkpoint = checkpoint;
         self.cotangents
             .extend(captured.iter().copied().zip(outputs[1 + slots.len()..].iter().copied()));
@@ -144,11 +144,11 @@ impl Backward<'_> {
     }
 }
 
-fn static_steps(node: &Node, trips: Trips) -> Result<u64> {
-    let fault = match trips {
-        Trips::Fixed(steps) if steps <= i32::MAX as u64 => return Ok(steps),
-        Trips::Fixed(steps) => fault!("a gradient passes through a loop of {steps} steps, and the limit is {}", i32::MAX),
-        Trips::While => fault!("a gradient cannot pass through a `while` loop, or a `for` loop whose bounds are not static")
+fn static_steps(node: &Node, trip_count: TripCount) -> Result<u64> {
+    let fault = match trip_count {
+        TripCount::Fixed(steps) if steps <= i32::MAX as u64 => return Ok(steps),
+        TripCount::Fixed(steps) => fault!("a gradient passes through a loop of {steps} steps, and the limit is {}", i32::MAX),
+        TripCount::While => fault!("a gradient cannot pass through a `while` loop, or a `for` loop whose bounds are not static")
             .help("use a `for` loop with static bounds, or `stop_gradient` on the loop's result"),
     };
     Err(fault.note(format!("the loop is at {}", node.site)).into())

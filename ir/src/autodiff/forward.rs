@@ -4,8 +4,8 @@ use super::replay::{Copies, replay};
 use super::{activity, reductions, set_context, slopes};
 use crate::diagnostic::{Result, bail};
 use crate::{Block, Builder, Node, Op, Value};
-use axloom_core::Combine;
 use axloom_core::Elementwise::*;
+use axloom_core::ReduceOp;
 use std::collections::{HashMap, HashSet};
 
 /// Whether an op is linear in all of its float and complex inputs together, over the reals.
@@ -14,7 +14,7 @@ fn is_linear(op: &Op) -> bool {
         Op::Map(op) => {
             matches!(op, Add | Sub | Neg | Conj | Real | Imag | Complex | Cast(_) | Select)
         }
-        Op::Reduce { combine, .. } => *combine == Combine::Sum,
+        Op::Reduce { reduce_op, .. } => *reduce_op == ReduceOp::Sum,
         Op::Broadcast(_) | Op::Rename(_) | Op::Window(_) | Op::Split { .. } | Op::Merge { .. } => {
             true
         }
@@ -45,7 +45,7 @@ pub fn nonlinear_tangents(
     let tangent = match &node.op {
         Op::Library(member) => return member.tangents(build, node, k, t),
         Op::Map(op) => slopes::tangent(build, *op, node, k, t)?,
-        Op::Reduce { combine: Combine::Product, axes } => {
+        Op::Reduce { reduce_op: ReduceOp::Product, axes } => {
             reductions::product(build, input, axes, t)?
         }
         Op::Reduce { axes, .. } => reductions::extreme(build, input, axes, output, t)?,

@@ -2,8 +2,8 @@
 
 use crate::diagnostic::Result;
 use crate::{Axes, Axis, Builder, Op, Reindex, Value};
-use axloom_core::Combine;
 use axloom_core::Elementwise::*;
+use axloom_core::ReduceOp;
 
 /// The factors of a product are taken in groups of this many, which kernels unroll.
 const GROUP: u64 = 4;
@@ -19,9 +19,9 @@ pub fn extreme(
 ) -> Result<Value> {
     let hit = build.binary(Eq, a, output)?;
     let ones = build.cast(hit, build.dtype(a))?;
-    let count = build.reduce(Combine::Sum, ones, axes.clone())?;
+    let count = build.reduce(ReduceOp::Sum, ones, axes.clone())?;
     let shares = build.only_where(hit, t)?;
-    let total = build.reduce(Combine::Sum, shares, axes.clone())?;
+    let total = build.reduce(ReduceOp::Sum, shares, axes.clone())?;
     build.binary(Div, total, count)
 }
 
@@ -36,7 +36,7 @@ pub fn product(build: &mut Builder, a: Value, axes: &Axes, t: Value) -> Result<V
     let slope = of_the_others(build, factors, axes)?;
     let slope = build.cast(slope, dtype)?;
     let terms = build.binary(Mul, t, slope)?;
-    build.reduce(Combine::Sum, terms, axes.clone())
+    build.reduce(ReduceOp::Sum, terms, axes.clone())
 }
 
 /// For each element, the product of all the others along some axes.
@@ -64,11 +64,11 @@ fn of_the_others(build: &mut Builder, a: Value, axes: &[Axis]) -> Result<Value> 
     let (own, theirs) = (build.positions(axis, size)?, build.positions(&inner, size)?);
     let is_own = build.binary(Eq, own, theirs)?;
     let others = build.replace_where(is_own, 1, factors)?;
-    let in_line = build.reduce(Combine::Product, others, Axes::from_iter([inner]))?;
+    let in_line = build.reduce(ReduceOp::Product, others, Axes::from_iter([inner]))?;
     if rest.is_empty() {
         return Ok(in_line);
     }
-    let lines = build.reduce(Combine::Product, a, Axes::from_iter([axis.clone()]))?;
+    let lines = build.reduce(ReduceOp::Product, a, Axes::from_iter([axis.clone()]))?;
     let other_lines = of_the_others(build, lines, rest)?;
     build.binary(Mul, in_line, other_lines)
 }

@@ -3,7 +3,7 @@
 use super::{agreement, forward, set_context};
 use crate::diagnostic::Result;
 use crate::{Block, Builder, Node, Op, Value};
-use axloom_core::{Combine, Elementwise};
+use axloom_core::{Elementwise, ReduceOp};
 use std::collections::{HashMap, HashSet};
 
 /// One backward pass over one block.
@@ -33,10 +33,10 @@ impl Backward<'_> {
             set_context(self.build, node, self.mask)?;
             match node.op {
                 _ if attributes.stop => {}
-                Op::Loop(trips) => {
+                Op::Loop(trip_count) => {
                     let hoisted = agreement::hoist_compared_sums(self.build, &mut nodes[end]);
                     let before =
-                        self.through_loop(&mut nodes[end], trips, attributes.checkpoint)?;
+                        self.through_loop(&mut nodes[end], trip_count, attributes.checkpoint)?;
                     // The cotangents still have to pass through what was hoisted.
                     let place = end;
                     end += hoisted.len();
@@ -112,7 +112,7 @@ impl Backward<'_> {
         if !ty.dtype.is_complex() {
             part = self.build.unary(Elementwise::Real, part)?;
         }
-        part = self.build.reduce_to(Combine::Sum, part, &ty.shape)?;
+        part = self.build.reduce_to(ReduceOp::Sum, part, &ty.shape)?;
         part = self.build.cast(part, ty.dtype)?;
         let total = match self.cotangents.get(&value) {
             Some(&earlier) => self.build.binary(Elementwise::Add, earlier, part)?,

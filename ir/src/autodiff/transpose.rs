@@ -4,8 +4,8 @@ use super::reverse::Backward;
 use crate::diagnostic::{Result, bail};
 use crate::library::Fft;
 use crate::{Axes, Axis, Builder, Node, Op, Reindex, Shape, TensorType, Value, index_dtype};
-use axloom_core::Combine;
 use axloom_core::Elementwise::{self, *};
+use axloom_core::ReduceOp;
 
 impl Backward<'_> {
     /// Passes the cotangent of a node's output on to input `k`, in which the node is linear.
@@ -57,7 +57,7 @@ fn transposed(build: &mut Builder, node: &Node, k: usize, g: Value) -> Result<Va
     match &node.op {
         Op::Map(op) => map(build, *op, &node.inputs, k, g),
         Op::Library(member) => member.transpose(build, node, k, g),
-        Op::Broadcast(_) | Op::Shard(_) | Op::Reduce { combine: Combine::Sum, .. } => Ok(g),
+        Op::Broadcast(_) | Op::Shard(_) | Op::Reduce { reduce_op: ReduceOp::Sum, .. } => Ok(g),
         Op::Rename(pairs) => {
             build.rename(g, pairs.iter().map(|(from, to)| (to.clone(), from.clone())).collect())
         }

@@ -5,7 +5,7 @@ use crate::diagnostic::Result;
 use crate::{Axes, Axis, Op, Shape, TensorType, Value};
 use axloom_core::Elementwise::{self, *};
 use axloom_core::plan::CheckKind;
-use axloom_core::{Combine, DType, Scalar};
+use axloom_core::{DType, ReduceOp, Scalar};
 
 impl Builder {
     pub fn constant(&mut self, value: Scalar) -> Result<Value> {
@@ -83,19 +83,19 @@ impl Builder {
         self.select(condition, replacement, a)
     }
 
-    pub fn reduce(&mut self, combine: Combine, a: Value, axes: Axes) -> Result<Value> {
-        if axes.is_empty() { Ok(a) } else { self.emit(Op::Reduce { combine, axes }, &[a]) }
+    pub fn reduce(&mut self, reduce_op: ReduceOp, a: Value, axes: Axes) -> Result<Value> {
+        if axes.is_empty() { Ok(a) } else { self.emit(Op::Reduce { reduce_op, axes }, &[a]) }
     }
 
-    /// Folds away the axes that `shape` lacks.
-    pub fn reduce_to(&mut self, combine: Combine, a: Value, shape: &Shape) -> Result<Value> {
+    /// Reduces away the axes that `shape` lacks.
+    pub fn reduce_to(&mut self, reduce_op: ReduceOp, a: Value, shape: &Shape) -> Result<Value> {
         let axes = self.shape(a).names().filter(|axis| !shape.has(axis)).cloned().collect();
-        self.reduce(combine, a, axes)
+        self.reduce(reduce_op, a, axes)
     }
 
     /// Where the elements of `a` count, on the axes that it has; `None` if all of them do.
     pub fn mask_of(&mut self, a: Value) -> Result<Option<Value>> {
-        self.mask.map(|mask| self.reduce_to(Combine::Or, mask, &self.shape(a))).transpose()
+        self.mask.map(|mask| self.reduce_to(ReduceOp::Or, mask, &self.shape(a))).transpose()
     }
 
     /// `a`, with zeros at the mapped indices that do not count, where it may be NaN.

@@ -1,7 +1,7 @@
 //! The operations on single elements, in `i128` and `f64`.
 
 use crate::complex;
-use axloom_core::{Combine, DType, Elementwise, Scalar};
+use axloom_core::{DType, Elementwise, ReduceOp, Scalar};
 use num_complex::Complex64;
 use std::f64::consts::{FRAC_2_SQRT_PI, PI};
 
@@ -46,14 +46,14 @@ impl From<Scalar> for Number {
     }
 }
 
-/// What folding nothing gives.
-pub fn identity(combine: Combine, dtype: DType) -> Number {
-    let value = match combine {
-        Combine::Sum | Combine::Or => Number::Int(0),
-        Combine::Product => Number::Int(1),
-        Combine::And => Number::Int(-1),
-        Combine::Max => Number::Float(f64::NEG_INFINITY),
-        Combine::Min => Number::Float(f64::INFINITY),
+/// What reducing nothing gives.
+pub fn identity(reduce_op: ReduceOp, dtype: DType) -> Number {
+    let value = match reduce_op {
+        ReduceOp::Sum | ReduceOp::Or => Number::Int(0),
+        ReduceOp::Product => Number::Int(1),
+        ReduceOp::And => Number::Int(-1),
+        ReduceOp::Max => Number::Float(f64::NEG_INFINITY),
+        ReduceOp::Min => Number::Float(f64::INFINITY),
     };
     cast(value, dtype)
 }

@@ -27,20 +27,20 @@ pub fn transform(
     let len = len as usize;
     walk(&lines, &[input.strides(&lines), out.strides(&lines)], |at| {
         let read = |index: usize| input.get(at[0] + index * from).complex();
-        for (index, cell) in line.iter_mut().enumerate() {
+        for (index, element) in line.iter_mut().enumerate() {
             let value = match kind {
                 FftKind::RealInverse if index == 0 || 2 * index == len => read(index).re.into(),
                 FftKind::RealInverse if 2 * index > len => read(len - index).conj(),
                 _ => read(index),
             };
-            *cell = if inverse { value.conj() } else { value };
+            *element = if inverse { value.conj() } else { value };
         }
         dft.forward(&mut line);
-        for (index, &cell) in line[..written].iter().enumerate() {
+        for (index, &element) in line[..written].iter().enumerate() {
             let value = match kind {
-                FftKind::RealInverse => Number::Float(cell.re / len as f64),
-                FftKind::Inverse => Number::Complex(cell.conj() / len as f64),
-                _ => Number::Complex(cell),
+                FftKind::RealInverse => Number::Float(element.re / len as f64),
+                FftKind::Inverse => Number::Complex(element.conj() / len as f64),
+                _ => Number::Complex(element),
             };
             out.set(at[1] + index * to, value);
         }
@@ -91,7 +91,10 @@ impl Dft {
         padded.fill(Complex64::ZERO);
         (0..line.len()).for_each(|k| padded[k] = line[k] * chirp[k]);
         radix2(roots, padded);
-        padded.iter_mut().zip(filter).for_each(|(cell, gain)| *cell = (*cell * *gain).conj());
+        padded
+            .iter_mut()
+            .zip(filter)
+            .for_each(|(element, gain)| *element = (*element * *gain).conj());
         radix2(roots, padded);
         (0..line.len()).for_each(|k| line[k] = padded[k].conj() * chirp[k] / padded.len() as f64);
     }

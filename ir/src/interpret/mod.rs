@@ -11,7 +11,7 @@ mod tensor;
 #[cfg(test)]
 mod tests;
 
-use crate::{Block, Function, Node, Op, Trips, Value};
+use crate::{Block, Function, Node, Op, TripCount, Value};
 use axloom_core::HostTensor;
 use lifetimes::Lifetimes;
 use std::rc::Rc;
@@ -62,11 +62,11 @@ impl Machine<'_> {
     fn node(&mut self, node: &Node, lifetimes: &[Lifetimes]) -> Result<Tensors, String> {
         let mut inputs = self.read(&node.inputs)?;
         match &node.op {
-            Op::Loop(trips) => {
+            Op::Loop(trip_count) => {
                 let mut done = 0;
-                while match trips {
-                    Trips::Fixed(count) => done < *count,
-                    Trips::While => inputs[0].get(0).holds(),
+                while match trip_count {
+                    TripCount::Fixed(count) => done < *count,
+                    TripCount::While => inputs[0].get(0).holds(),
                 } {
                     inputs = self.block(&node.blocks[0], &lifetimes[0], inputs)?;
                     done += 1;

@@ -4,7 +4,7 @@ use super::arithmetic::{self, Number};
 use super::tensor::{Strides, Tensor, walk};
 use crate::{Axis, Node, Op, Reindex, Shape};
 use axloom_core::plan::{CheckKind, Site};
-use axloom_core::{Combine, Elementwise};
+use axloom_core::{Elementwise, ReduceOp};
 use smallvec::SmallVec;
 
 /// Fills `outputs`, which have the node's types and hold zeros.
@@ -42,29 +42,26 @@ pub fn evaluate(node: &Node, inputs: &[&Tensor], outputs: &mut [Tensor]) -> Resu
                 out.set(at[0], inputs[0].get(at[1]));
             });
         }
-        Op::Reduce { combine, .. } => reduce(*combine, inputs[0], out),
+        Op::Reduce { reduce_op, .. } => reduce(*reduce_op, inputs[0], out),
         Op::Library(member) => member.evaluate(inputs, outputs)?,
         Op::Scan { axis, reverse } => scan(axis, *reverse, inputs[0], out),
         Op::Gather(axes) => {
             let (table, own) = (inputs[0], out.strides(&shape));
-            index(table, axes, &inputs[1..], &shape, own, |cell, at| out.set(at, table.get(cell)));
+            index(table, axes, &inputs[1..], &shape, own, |element, at| {
+                out.set(at, table.get(element))
+            });
         }
         Op::Scatter { axes, add } => {
             let (read, update) = (&inputs[..inputs.len() - 1], inputs[inputs.len() - 1]);
             let types: Vec<_> = read.iter().map(|tensor| &tensor.ty).collect();
             let domain = Op::Gather(axes.clone()).result(&types)?.shape;
             copy(read[0], &shape, |axis| read[0].stride(axis), out);
-            index(
-                read[0],
-                axes,
-                &read[1..],
-                &domain,
-                update.strides(&domain),
-                |cell, at| match add {
-                    true => fold(Elementwise::Add, out, cell, update.get(at)),
-                    false => out.set(cell, update.get(at)),
-                },
-            );
+            index(read[0], axes, &read[1..], &domain, update.strides(&domain), |element, at| {
+                match add {
+                    true => fold(Elementwise::Add, out, element, update.get(at)),
+                    false => out.set(element, update.get(at)),
+                }
+            });
         }
         Op::Derivative(_) => return Err("internal error: a derivative was not expanded".to_owned()),
         Op::Shard(_) | Op::Loop(_) | Op::Branch | Op::Call(_) => {
@@ -153,12 +150,12 @@ fn window(reads: &[Reindex], input: &Tensor, out: &mut Tensor) {
     });
 }
 
-fn reduce(combine: Combine, input: &Tensor, out: &mut Tensor) {
-    let identity = arithmetic::identity(combine, out.ty.dtype);
+fn reduce(reduce_op: ReduceOp, input: &Tensor, out: &mut Tensor) {
+    let identity = arithmetic::identity(reduce_op, out.ty.dtype);
     (0..out.ty.shape.elements()).for_each(|at| out.set(at as usize, identity));
     let domain = &input.ty.shape;
     walk(domain, &strides_of(out, &[input], domain), |at| {
-        fold(combine.elementwise(), out, at[0], input.get(at[1]));
+        fold(reduce_op.elementwise(), out, at[0], input.get(at[1]));
     });
 }
 
@@ -169,17 +166,17 @@ fn scan(axis: &Axis, reverse: bool, input: &Tensor, out: &mut Tensor) {
     let mut lines = input.ty.shape.clone();
     let (size, stride) = (lines.remove(axis).unwrap_or(1) as usize, input.stride(axis));
     walk(&lines, &[input.strides(&lines)], |line| {
-        let cell = |step: usize| line[0] + stride * if reverse { size - 1 - step } else { step };
+        let element = |step: usize| line[0] + stride * if reverse { size - 1 - step } else { step };
         for step in 0..size {
-            out.set(cell(step), input.get(cell(step)));
+            out.set(element(step), input.get(element(step)));
             if step > 0 {
-                fold(Elementwise::Add, out, cell(step), out.get(cell(step - 1)));
+                fold(Elementwise::Add, out, element(step), out.get(element(step - 1)));
             }
         }
     });
 }
 
-/// For each point of `domain` whose indices are in range, visits the offset of its cell in `table`
+/// For each point of `domain` whose indices are in range, visits the offset of its element in `table`
 /// and the offset that `strides` give.
 fn index(
     table: &Tensor,
@@ -195,14 +192,14 @@ fn index(
     let extent = |axis| (i128::from(table.ty.shape.size(axis).unwrap_or(1)), table.stride(axis));
     let extents: SmallVec<[_; 4]> = axes.iter().map(extent).collect();
     walk(domain, &strides, |at| {
-        let mut cell = at[1];
+        let mut element = at[1];
         for ((index, &(size, stride)), &at) in indices.iter().zip(&extents).zip(&at[2..]) {
             let position = index.get(at).int();
             if !(0..size).contains(&position) {
                 return;
             }
-            cell += position as usize * stride;
+            element += position as usize * stride;
         }
-        visit(cell, at[0]);
+        visit(element, at[0]);
     });
 }

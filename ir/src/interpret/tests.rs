@@ -79,7 +79,7 @@ fn a_value_that_a_loop_captures_lasts_until_the_loop_ends() {
     let body = Block { params: vec![Value(2)], nodes: vec![add], results: vec![Value(3)] };
     let nodes = vec![
         node(Op::Map(Elementwise::Neg), &[0], 1, vec![]),
-        node(Op::Loop(Trips::Fixed(2)), &[1], 4, vec![body]),
+        node(Op::Loop(TripCount::Fixed(2)), &[1], 4, vec![body]),
     ];
     let lifetimes =
         Lifetimes::of(&Block { params: vec![Value(0)], nodes, results: vec![Value(4)] });

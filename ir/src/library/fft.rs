@@ -1,6 +1,6 @@
 //! Fourier transforms along one axis.
 
-use super::{Member, Sharding};
+use super::{AxisRole, Member};
 use crate::diagnostic::Result;
 use crate::interpret::{Tensor, dft};
 use crate::{Axis, Builder, Node, Op, TensorType, Types, Value, index_dtype};
@@ -44,8 +44,8 @@ impl Member for Fft {
         Ok(fits.then(|| [TensorType { dtype, shape }].into()))
     }
 
-    fn sharding(&self) -> Sharding {
-        Sharding::Whole
+    fn axis_role(&self) -> AxisRole {
+        AxisRole::Whole
     }
 
     fn work(&self, _: &[&TensorType]) -> Work {

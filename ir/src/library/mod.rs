@@ -36,7 +36,7 @@ impl std::ops::Deref for Library {
 /// What it means to split one of the axes that a member works along. Any other axis may be split
 /// freely, and lies alike in all operands that have it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Sharding {
+pub enum AxisRole {
     /// Each device needs the whole axis, whose size may differ between inputs and outputs.
     Whole,
     /// Each device works on its own block, and gets a partial sum.
@@ -53,7 +53,7 @@ pub trait Member {
     /// The types of its outputs, which all have one shape. `None` if it doesn't take such inputs.
     fn results(&self, inputs: &[&TensorType]) -> std::result::Result<Option<Types>, String>;
 
-    fn sharding(&self) -> Sharding;
+    fn axis_role(&self) -> AxisRole;
 
     /// What its routine spends on each point of its domain, which has all axes of its operands.
     fn work(&self, inputs: &[&TensorType]) -> Work;

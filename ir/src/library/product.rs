@@ -1,13 +1,13 @@
 //! The sum of the product of two tensors of one dtype, which covers matrix products.
 
-use super::{Member, Sharding};
+use super::{AxisRole, Member};
 use crate::diagnostic::Result;
 use crate::interpret::{Tensor, arithmetic, ops, walk};
 use crate::op::{joint_shape, without};
 use crate::{Axes, Axis, Block, Builder, Node, Op, Shape, TensorType, Types, Value};
 use axloom_core::Elementwise::*;
 use axloom_core::plan::{Routine, Work};
-use axloom_core::{Combine, DType};
+use axloom_core::{DType, ReduceOp};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Product {
@@ -34,8 +34,8 @@ impl Member for Product {
         }
     }
 
-    fn sharding(&self) -> Sharding {
-        Sharding::Summed
+    fn axis_role(&self) -> AxisRole {
+        AxisRole::Summed
     }
 
     fn work(&self, _: &[&TensorType]) -> Work {
@@ -87,7 +87,7 @@ impl Member for Product {
         let joint = build.shape(g).union(&build.shape(other))?;
         let axes: Axes = joint.names().filter(|axis| !build.has(own, axis)).cloned().collect();
         let mask = build.mask.filter(|_| !axes.is_empty());
-        let mask = mask.map(|mask| build.reduce_to(Combine::Or, mask, &joint)).transpose()?;
+        let mask = mask.map(|mask| build.reduce_to(ReduceOp::Or, mask, &joint)).transpose()?;
         // A term that doesn't count has a factor of zero. It has two, unless the mask is over pairs.
         let is_over_pairs = |&mask: &Value| {
             let shape = build.shape(mask);
@@ -121,7 +121,7 @@ fn product_where(
     build.enter(Block::default());
     let terms = build.binary(Mul, a, b)?;
     let counted = build.only_where(mask, terms)?;
-    let sum = build.reduce(Combine::Sum, counted, axes)?;
+    let sum = build.reduce(ReduceOp::Sum, counted, axes)?;
     let careful = build.close(vec![sum]);
     Ok(build.control(Op::Branch, &[are_finite], vec![quick, careful])?[0])
 }
@@ -129,5 +129,5 @@ fn product_where(
 fn is_all_finite(build: &mut Builder, a: Value) -> Result<Value> {
     let zero_or_nan = build.with_int(Mul, a, 0)?;
     let is_finite = build.with_int(Eq, zero_or_nan, 0)?;
-    build.reduce_to(Combine::And, is_finite, &Shape::default())
+    build.reduce_to(ReduceOp::And, is_finite, &Shape::default())
 }

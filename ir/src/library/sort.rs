@@ -1,6 +1,6 @@
 //! A stable, ascending sort along one axis, in which −0 equals 0 and NaN comes last.
 
-use super::{Member, Sharding};
+use super::{AxisRole, Member};
 use crate::diagnostic::Result;
 use crate::interpret::arithmetic::Number;
 use crate::interpret::{Tensor, walk};
@@ -39,8 +39,8 @@ impl Member for Sort {
         }
     }
 
-    fn sharding(&self) -> Sharding {
-        Sharding::Whole
+    fn axis_role(&self) -> AxisRole {
+        AxisRole::Whole
     }
 
     fn work(&self, inputs: &[&TensorType]) -> Work {

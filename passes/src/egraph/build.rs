@@ -1,8 +1,8 @@
 //! Fills the e-graph with each value's short-listed states, and the moves between them.
 
-use super::{PlanGraph, State, Way};
+use super::{PlanGraph, Version, Way};
 use crate::order::{MemoryOrders, Order, port_order};
-use crate::placement::{LayoutId, Placement, Thrift};
+use crate::placement::{LayoutId, MemoryPolicy, Solution};
 use crate::term::Term;
 use crate::walk::{self, PerValue};
 use axloom_ir::{Block, Function, Node, Op, Value};
@@ -12,34 +12,34 @@ use rustc_hash::FxHashMap;
 /// A generated value that takes this many operations is stored rather than computed over and over.
 const WORTH_STORING: u32 = 20;
 
-struct Builder<'b, 'f> {
+struct GraphBuilder<'b, 'f> {
     graph: PlanGraph<'f>,
     orders: &'b MemoryOrders,
     generated: &'b PerValue<Option<u32>>,
-    thrift: Thrift,
+    policy: MemoryPolicy,
     runs: PerValue<f64>,
     is_zero: PerValue<bool>,
     /// For the node that defines each value, the states that it takes.
-    operands: PerValue<Vec<State>>,
-    demands: PerValue<Vec<State>>,
-    classes: FxHashMap<State, Id>,
+    operands: PerValue<Vec<Version>>,
+    demands: PerValue<Vec<Version>>,
+    classes: FxHashMap<Version, Id>,
 }
 
 impl<'f> PlanGraph<'f> {
     pub fn new(
         function: &'f Function,
-        placement: Placement,
+        solution: Solution,
         orders: &MemoryOrders,
         generated: &PerValue<Option<u32>>,
-        thrift: Thrift,
+        policy: MemoryPolicy,
     ) -> PlanGraph<'f> {
         let count = function.values.len();
         let (egraph, defined) = (EGraph::default(), PerValue::new(count, Id::default()));
-        let mut builder = Builder {
-            graph: PlanGraph { function, placement, egraph, defined, roots: Vec::new() },
+        let mut builder = GraphBuilder {
+            graph: PlanGraph { function, solution, egraph, defined, roots: Vec::new() },
             orders,
             generated,
-            thrift,
+            policy,
             runs: PerValue::new(count, 1.0),
             is_zero: PerValue::new(count, false),
             operands: PerValue::new(count, Vec::new()),
@@ -49,22 +49,22 @@ impl<'f> PlanGraph<'f> {
         walk::nodes(function).into_iter().for_each(|(node, runs)| builder.note_demands(node, runs));
         let mut results = Vec::new();
         for (k, (port, &value)) in function.results.iter().zip(&function.body.results).enumerate() {
-            let home = Some((builder.graph.placement.results[k], port_order(port)));
-            results.push(State { value, home, only_for: None });
+            let placement = Some((builder.graph.solution.results[k], port_order(port)));
+            results.push(Version { value, placement, only_for: None });
             builder.demands[value].push(results[k].clone());
         }
         builder.block(&function.body);
 
-        let Builder { mut graph, classes, .. } = builder;
+        let GraphBuilder { mut graph, classes, .. } = builder;
         graph.egraph.rebuild();
         graph.roots = results.iter().map(|state| graph.egraph.find(classes[state])).collect();
         graph
     }
 }
 
-impl Builder<'_, '_> {
-    fn own_home(&self, value: Value) -> Option<(LayoutId, Order)> {
-        self.graph.placement.home[value].map(|layout| (layout, self.orders.home[value].clone()))
+impl GraphBuilder<'_, '_> {
+    fn own_placement(&self, value: Value) -> Option<(LayoutId, Order)> {
+        self.graph.solution.layout[value].map(|layout| (layout, self.orders.defined[value].clone()))
     }
 
     fn note_demands(&mut self, node: &Node, runs: f64) {
@@ -75,7 +75,7 @@ impl Builder<'_, '_> {
             Op::Broadcast(_) => self.is_zero[node.inputs[0]],
             _ => false,
         };
-        let mut states: Vec<State> =
+        let mut states: Vec<Version> =
             (0..node.inputs.len()).map(|k| self.demand(node, k, runs)).collect();
         for (side, block) in node.blocks.iter().enumerate() {
             for (&value, &output) in block.results.iter().zip(&node.outputs) {
@@ -83,19 +83,19 @@ impl Builder<'_, '_> {
                 let is_generated = self.generated[value].is_some();
                 let name = Value(u32::MAX - 2 * output.0 - side as u32);
                 let only_for = is_generated.then_some(name);
-                states.push(State { value, home: self.own_home(output), only_for });
+                states.push(Version { value, placement: self.own_placement(output), only_for });
             }
         }
         states.iter().for_each(|state| self.demands[state.value].push(state.clone()));
         self.operands[output] = states;
     }
 
-    fn demand(&mut self, node: &Node, k: usize, runs: f64) -> State {
+    fn demand(&mut self, node: &Node, k: usize, runs: f64) -> Version {
         let (function, output, value) = (self.graph.function, node.outputs[0], node.inputs[k]);
-        let home = match (&node.op, &self.graph.placement.choice[output]) {
-            (Op::Loop(_), _) => self.own_home(node.outputs[k]),
+        let placement = match (&node.op, &self.graph.solution.choice[output]) {
+            (Op::Loop(_), _) => self.own_placement(node.outputs[k]),
             (Op::Branch, _) => {
-                Some((self.graph.placement.layouts.intern(Default::default()), Order::new()))
+                Some((self.graph.solution.layouts.intern(Default::default()), Order::new()))
             }
             (_, Some((_, strategy))) => {
                 Some((strategy.inputs[k], self.orders.wanted[output][k].clone()))
@@ -103,23 +103,28 @@ impl Builder<'_, '_> {
             (_, None) => None,
         };
         let Some(work) = self.generated[value] else {
-            let layouts = &self.graph.placement.layouts;
-            let elements = |home: Option<LayoutId>| home.map(|layout| layouts.elements(layout));
-            let grows =
-                elements(home.as_ref().map(|h| h.0)) > elements(self.graph.placement.home[value]);
-            return State {
+            let layouts = &self.graph.solution.layouts;
+            let elements =
+                |placement: Option<LayoutId>| placement.map(|layout| layouts.elements(layout));
+            let grows = elements(placement.as_ref().map(|h| h.0))
+                > elements(self.graph.solution.layout[value]);
+            return Version {
                 value,
-                home,
-                only_for: (self.thrift.refetch && grows).then_some(output),
+                placement,
+                only_for: (self.policy.refetch && grows).then_some(output),
             };
         };
         let types = walk::input_types(function, node);
         let points = walk::domain_shape(&node.op, &types, function.ty(output)).elements() as f64;
         let repeats = runs * points / (self.runs[value] * types[k].shape.elements() as f64);
-        let is_hoisted = work >= WORTH_STORING && repeats >= 4.0 && !self.thrift.refetch;
+        let is_hoisted = work >= WORTH_STORING && repeats >= 4.0 && !self.policy.refetch;
         let is_stored = is_hoisted || walk::reads_memory(&node.op, &types, k);
-        let home = home.filter(|_| is_stored);
-        State { value, only_for: (home.is_some() && !is_hoisted).then_some(output), home }
+        let placement = placement.filter(|_| is_stored);
+        Version {
+            value,
+            only_for: (placement.is_some() && !is_hoisted).then_some(output),
+            placement,
+        }
     }
 
     fn block(&mut self, block: &Block) {
@@ -135,14 +140,14 @@ impl Builder<'_, '_> {
         }
     }
 
-    fn add(&mut self, way: Way, state: &State, children: &[Id]) {
+    fn add(&mut self, way: Way, state: &Version, children: &[Id]) {
         let added = self.graph.egraph.add(Term::new((way, state.clone()), children));
         let class = *self.classes.entry(state.clone()).or_insert(added);
         self.graph.egraph.union(class, added);
     }
 
     fn define(&mut self, value: Value, children: &[Id]) {
-        let own = State { value, home: self.own_home(value), only_for: None };
+        let own = Version { value, placement: self.own_placement(value), only_for: None };
         self.add(Way::Define, &own, children);
         let defined = self.classes[&own];
         self.graph.defined[value] = defined;
@@ -151,7 +156,7 @@ impl Builder<'_, '_> {
         demands.retain(|state| *state != own);
         demands.sort();
         demands.dedup();
-        if own.home.is_none() {
+        if own.placement.is_none() {
             demands.iter().for_each(|state| self.generate(state, defined));
         } else if !demands.is_empty() {
             self.join(own, demands);
@@ -159,13 +164,14 @@ impl Builder<'_, '_> {
     }
 
     /// The state with the same blocks, finished and without halos.
-    fn plain(&mut self, state: &State) -> State {
-        let layouts = &mut self.graph.placement.layouts;
-        let home = state.home.clone().map(|(layout, order)| (layouts.plain(layout), order));
-        State { home, ..state.clone() }
+    fn plain(&mut self, state: &Version) -> Version {
+        let layouts = &mut self.graph.solution.layouts;
+        let placement =
+            state.placement.clone().map(|(layout, order)| (layouts.plain(layout), order));
+        Version { placement, ..state.clone() }
     }
 
-    fn generate(&mut self, state: &State, anywhere: Id) {
+    fn generate(&mut self, state: &Version, anywhere: Id) {
         let plain = if self.is_zero[state.value] { state.clone() } else { self.plain(state) };
         self.add(Way::Generate, &plain, &[anywhere]);
         if plain != *state {
@@ -174,20 +180,24 @@ impl Builder<'_, '_> {
     }
 
     /// Adds every direct move among a value's own state, the demanded ones and the stops between.
-    fn join(&mut self, own: State, demands: Vec<State>) {
-        let Some((home, order)) = own.home.clone() else { return };
-        let placement = &mut self.graph.placement;
+    fn join(&mut self, own: Version, demands: Vec<Version>) {
+        let Some((placement, order)) = own.placement.clone() else { return };
+        let solution = &mut self.graph.solution;
         let hub =
-            placement.hub[own.value].filter(|&hub| placement.layouts.get(hub).partial.is_none());
+            solution.hub[own.value].filter(|&hub| solution.layouts.get(hub).partial.is_none());
         let stops =
-            placement.layouts.scattered(home).iter().copied().chain(hub).collect::<Vec<_>>();
+            solution.layouts.scattered(placement).iter().copied().chain(hub).collect::<Vec<_>>();
         let mut states = vec![own.clone()];
         states.extend(
-            stops.into_iter().map(|at| State { home: Some((at, order.clone())), ..own.clone() }),
+            stops
+                .into_iter()
+                .map(|at| Version { placement: Some((at, order.clone())), ..own.clone() }),
         );
         for demand in &demands {
-            let layout =
-                demand.home.as_ref().map(|(layout, _)| self.graph.placement.layouts.get(*layout));
+            let layout = demand
+                .placement
+                .as_ref()
+                .map(|(layout, _)| self.graph.solution.layouts.get(*layout));
             if layout.is_some_and(|layout| layout.partial.is_some()) {
                 states.push(self.plain(demand));
             }

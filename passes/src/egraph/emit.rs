@@ -3,11 +3,11 @@
 //! A move comes just before its first consumer, or before the loop that holds it. Only a value in
 //! parts is finished at once, since that makes it no larger.
 
-use super::{Extraction, PlanGraph, State, Way};
-use crate::placed::{Block, Collective, Home, Kind, Node, Placed, Tensor};
+use super::{Extraction, PlanGraph, Version, Way};
+use crate::placed::{Block, Collective, Kind, Node, Placed, Placement, Tensor};
 use crate::walk::PerValue;
 use axloom_core::plan::Site;
-use axloom_ir::library::{Library, Sharding};
+use axloom_ir::library::{AxisRole, Library};
 use axloom_ir::{self as ir, Axis, Op, Value};
 use egg::Id;
 use rustc_hash::FxHashMap;
@@ -44,7 +44,7 @@ impl PlanGraph<'_> {
         let placed = Placed {
             name: function.name.clone(),
             mesh: function.mesh.clone(),
-            target: self.placement.layouts.target.clone(),
+            target: self.solution.layouts.target.clone(),
             params: function.params.clone(),
             results: function.results.clone(),
             ..Placed::default()
@@ -81,7 +81,7 @@ impl Emitter<'_, '_> {
         let state = &self.graph.egraph[class].data;
         let ir::ValueInfo { ty, name, .. } =
             self.graph.function.values[state.value.0 as usize].clone();
-        let value = self.placed.add(Tensor { ty, name, home: self.graph.home(state) });
+        let value = self.placed.add(Tensor { ty, name, placement: self.graph.placement(state) });
         self.emitted.insert(class, value);
         value
     }
@@ -94,10 +94,10 @@ impl Emitter<'_, '_> {
     fn node(&mut self, node: &ir::Node) -> Result<(), String> {
         let output = node.outputs[0];
         let children = self.graph.definition(output).children.clone();
-        let choice = self.graph.placement.choice[output].clone();
+        let choice = self.graph.solution.choice[output].clone();
         let op = choice.as_ref().map_or(&node.op, |(op, _)| op);
         let axis = match op {
-            Op::Library(member) if member.sharding() == Sharding::Whole => member.axes().first(),
+            Op::Library(member) if member.axis_role() == AxisRole::Whole => member.axes().first(),
             _ => None,
         };
         let cause = Cause { who: &describe(op), axis, site: &node.site };
@@ -119,12 +119,13 @@ impl Emitter<'_, '_> {
             placed.domain.clone_from(&strategy.domain);
             placed.exchange_seconds = strategy.exchange_seconds;
         }
-        let is_in_parts = |home: &Home| home.layout.partial.is_some();
-        let in_parts = self.placed.tensor(placed.outputs[0]).home.as_ref().is_some_and(is_in_parts);
+        let has_partial = |placement: &Placement| placement.layout.partial.is_some();
+        let is_partial =
+            self.placed.tensor(placed.outputs[0]).placement.as_ref().is_some_and(has_partial);
         self.open[self.depth[output]].push(placed);
 
         let class = self.graph.egraph.find(self.graph.defined[output]);
-        if let (true, Some(&[only])) = (in_parts, self.moved_to.get(&class).map(Vec::as_slice))
+        if let (true, Some(&[only])) = (is_partial, self.moved_to.get(&class).map(Vec::as_slice))
             && self.graph.egraph[only].data.only_for.is_none()
         {
             self.reach(only, cause)?;
@@ -148,21 +149,22 @@ impl Emitter<'_, '_> {
             _ => Kind::Move(self.collective(&from, to, cause)),
         };
         let exchange_seconds = if matches!(kind, Kind::Move(Some(_))) { seconds } else { 0.0 };
-        let domain = self.placed.home(output).layout.cuts.clone();
+        let domain = self.placed.placement(output).layout.shardings.clone();
         let node = Node::simple(kind, &[input], output, cause.site);
         let depth = if to.only_for.is_some() { self.open.len() - 1 } else { self.depth[to.value] };
         self.open[depth].push(Node { domain, exchange_seconds, ..node });
         Ok(output)
     }
 
-    fn collective(&self, from: &State, to: &State, cause: Cause) -> Option<Collective> {
-        let (function, layouts) = (self.graph.function, &self.graph.placement.layouts);
-        let (source, target) = (from.home.as_ref()?.0, to.home.as_ref()?.0);
+    fn collective(&self, from: &Version, to: &Version, cause: Cause) -> Option<Collective> {
+        let (function, layouts) = (self.graph.function, &self.graph.solution.layouts);
+        let (source, target) = (from.placement.as_ref()?.0, to.placement.as_ref()?.0);
         let (pattern, mesh) =
             (layouts.pattern(source, target)?, layouts.crossed_axes(source, target));
         let (source, target) = (layouts.get(source), layouts.get(target));
-        let cuts = function.ty(to.value).shape.names().zip(source.cuts.iter().zip(&target.cuts));
-        let mut changes: Vec<_> = cuts.filter(|(_, (from, to))| from != to).collect();
+        let shardings =
+            function.ty(to.value).shape.names().zip(source.shardings.iter().zip(&target.shardings));
+        let mut changes: Vec<_> = shardings.filter(|(_, (from, to))| from != to).collect();
         if changes.iter().any(|(axis, _)| Some(*axis) == cause.axis) {
             changes.retain(|(axis, _)| Some(*axis) == cause.axis);
         }
@@ -176,10 +178,10 @@ impl Emitter<'_, '_> {
             Some(_) => format!("each device along {} has only a part", function.mesh.spell(&mesh)),
             None => format!("{} needs {}", cause.who, needs.collect::<Vec<_>>().join(" and ")),
         };
-        let cuts = || source.cuts.iter().chain(&target.cuts);
-        let is_unbounded = cuts().all(|cut| cut.halo.is_none());
+        let shardings = || source.shardings.iter().chain(&target.shardings);
+        let is_unbounded = shardings().all(|sharding| sharding.halo.is_none());
         if is_unbounded
-            && cuts().any(|cut| !cut.is_whole())
+            && shardings().any(|sharding| !sharding.is_whole())
             && [GATHER, SCATTER].contains(&cause.who)
         {
             reason += "; if an index stays near its own position, `bounded` would make this a halo";

@@ -1,7 +1,7 @@
 //! Picks the e-nodes of the plan. The moves of one value form a tree from the class in which it is
 //! defined to those that its consumers take, so a move that several share is paid once.
 
-use super::{Extraction, Head, PlanGraph, State, Way};
+use super::{Extraction, Head, PlanGraph, Version, Way};
 use crate::term::Term;
 use axloom_ir::Value;
 use egg::Id;
@@ -18,15 +18,15 @@ struct Arc {
 
 impl PlanGraph<'_> {
     /// The time of the direct move between two states of a value; infinite if there is none.
-    pub(super) fn move_seconds(&mut self, from: &State, to: &State) -> f64 {
+    pub(super) fn move_seconds(&mut self, from: &Version, to: &Version) -> f64 {
         let bytes = self.function.ty(to.value).dtype.bytes();
-        let layouts = &mut self.placement.layouts;
-        let Some((target, target_order)) = &to.home else { return f64::INFINITY };
+        let layouts = &mut self.solution.layouts;
+        let Some((target, target_order)) = &to.placement else { return f64::INFINITY };
         let pass = layouts.elements(*target) * bytes as f64 * layouts.target.byte_seconds;
-        let Some((source, source_order)) = &from.home else { return pass };
+        let Some((source, source_order)) = &from.placement else { return pass };
         let layout = layouts.get(*source);
-        let is_padded =
-            layout.partial.is_none() && layout.cuts.iter().any(|cut| cut.halo.is_some());
+        let is_padded = layout.partial.is_none()
+            && layout.shardings.iter().any(|sharding| sharding.halo.is_some());
         if is_padded || (from.only_for.is_some() && from.only_for != to.only_for) {
             return f64::INFINITY;
         }

@@ -8,8 +8,8 @@ mod emit;
 mod extract;
 
 use crate::order::Order;
-use crate::placed::{Home, local_move};
-use crate::placement::{LayoutId, Placement};
+use crate::placed::{Placement, local_move};
+use crate::placement::{LayoutId, Solution};
 use crate::term::{self, Term};
 use crate::walk::{self, PerValue};
 use axloom_ir::{Function, Op, Value};
@@ -17,10 +17,10 @@ use egg::{Analysis, DidMerge, EGraph, Id};
 use rustc_hash::FxHashMap;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct State {
+pub struct Version {
     value: Value,
     /// `None` for a generated value that isn't in memory.
-    home: Option<(LayoutId, Order)>,
+    placement: Option<(LayoutId, Order)>,
     /// The one consumer for which this copy is made, just before it, if it isn't shared.
     only_for: Option<Value>,
 }
@@ -37,27 +37,27 @@ pub enum Way {
 }
 
 /// A way to a state.
-type Head = (Way, State);
+type Head = (Way, Version);
 
 #[derive(Default)]
-pub struct States;
+pub struct Versions;
 
-impl Analysis<Term<Head>> for States {
-    type Data = State;
+impl Analysis<Term<Head>> for Versions {
+    type Data = Version;
 
-    fn make(_: &mut EGraph<Term<Head>, States>, node: &Term<Head>, _: Id) -> State {
+    fn make(_: &mut EGraph<Term<Head>, Versions>, node: &Term<Head>, _: Id) -> Version {
         node.head.1.clone()
     }
 
-    fn merge(&mut self, _: &mut State, _: State) -> DidMerge {
+    fn merge(&mut self, _: &mut Version, _: Version) -> DidMerge {
         DidMerge(false, false)
     }
 }
 
 pub struct PlanGraph<'f> {
     function: &'f Function,
-    placement: Placement,
-    egraph: EGraph<Term<Head>, States>,
+    solution: Solution,
+    egraph: EGraph<Term<Head>, Versions>,
     /// The class in which each value is defined.
     defined: PerValue<Id>,
     /// Those of the function's results.
@@ -68,9 +68,9 @@ pub struct PlanGraph<'f> {
 pub type Extraction = FxHashMap<Id, Term<Head>>;
 
 impl PlanGraph<'_> {
-    fn home(&self, state: &State) -> Option<Home> {
-        let (layout, order) = state.home.clone()?;
-        Some(Home { layout: self.placement.layouts.get(layout).clone(), order })
+    fn placement(&self, state: &Version) -> Option<Placement> {
+        let (layout, order) = state.placement.clone()?;
+        Some(Placement { layout: self.solution.layouts.get(layout).clone(), order })
     }
 
     /// The e-node that defines a value.
@@ -96,26 +96,28 @@ impl PlanGraph<'_> {
 
     /// Every class and e-node, with a mark on those that `extraction` takes.
     pub fn print(&self, extraction: &Extraction) -> String {
-        let (function, layouts) = (self.function, &self.placement.layouts);
+        let (function, layouts) = (self.function, &self.solution.layouts);
         let mut ops = PerValue::new(function.values.len(), None::<&Op>);
         for (node, _) in walk::nodes(function) {
             for &output in &node.outputs {
-                let chosen = self.placement.choice[output].as_ref();
+                let chosen = self.solution.choice[output].as_ref();
                 ops[output] = Some(chosen.map_or(&node.op, |(op, _)| op));
             }
         }
-        let describe = |state: &State| {
+        let describe = |state: &Version| {
             let ty = function.ty(state.value);
-            match self.home(state) {
-                Some(home) => format!("{}{}", ty.dtype, home.spell(&ty.shape, &function.mesh)),
+            match self.placement(state) {
+                Some(placement) => {
+                    format!("{}{}", ty.dtype, placement.spell(&ty.shape, &function.mesh))
+                }
                 None => format!("{ty} anywhere"),
             }
         };
         let spell = |class: Id, node: &Term<Head>| {
             let (way, state) = &node.head;
             let from =
-                node.children.first().and_then(|&child| self.egraph[child].data.home.as_ref());
-            let head = match (way, from, &state.home) {
+                node.children.first().and_then(|&child| self.egraph[child].data.placement.as_ref());
+            let head = match (way, from, &state.placement) {
                 (Way::Move, Some((from, _)), Some((to, _))) => match layouts.pattern(*from, *to) {
                     Some(pattern) => {
                         format!(

@@ -3,7 +3,7 @@
 use super::body::{Body, Reach};
 use super::operand::operand;
 use crate::cost;
-use axloom_core::Cut;
+use axloom_core::AxisSharding;
 use axloom_core::kernel::{Dim, Effect, Instr, Kernel, Recurrence, Reg, Role};
 use axloom_core::plan::{Access, BufferId, Launch, Mode, Plan, Site};
 use smallvec::SmallVec;
@@ -16,7 +16,7 @@ const LIKELY_ITERATIONS: u64 = 16;
 #[derive(Clone)]
 pub struct Draft {
     /// The outermost first.
-    pub loops: Vec<(Cut, Role)>,
+    pub loops: Vec<(AxisSharding, Role)>,
     pub body: Body,
     pub site: Site,
     pub recurrence: Option<Recurrence>,
@@ -30,7 +30,11 @@ impl Draft {
     /// One kernel that does what some do in turn, whose loops are `loops` or the first few of them. A
     /// load takes what an earlier one stores there. It is `None` if one loads that anywhere else, or
     /// does more than store and reduce.
-    pub fn joined(drafts: &[&Draft], loops: Vec<(Cut, Role)>, by_rows: bool) -> Option<Draft> {
+    pub fn joined(
+        drafts: &[&Draft],
+        loops: Vec<(AxisSharding, Role)>,
+        by_rows: bool,
+    ) -> Option<Draft> {
         let (mut body, mut stored) = (Body::default(), Vec::<(&Access, Reg)>::new());
         for Draft { body: own, .. } in drafts {
             let mut regs = Vec::<Reg>::new();
@@ -49,7 +53,7 @@ impl Draft {
                             }
                         }
                     }
-                    // Nothing is folded anew, so that each value keeps the bits that it had.
+                    // Nothing is reduced anew, so that each value keeps the bits that it had.
                     _ => body.push(with_inputs(instr, &inputs), dtype),
                 });
             }
@@ -62,13 +66,13 @@ impl Draft {
                 let (access, reach) = &own.accesses[operand];
                 let (operand, mut value) =
                     (body.operand(access.clone(), *reach), regs[value as usize]);
-                if let Effect::Reduce { combine, .. } = *effect {
+                if let Effect::Reduce { reduce_op, .. } = *effect {
                     if !by_rows {
-                        body.effects.push(Effect::Reduce { operand, value, combine });
+                        body.effects.push(Effect::Reduce { operand, value, reduce_op });
                         continue;
                     }
-                    value =
-                        body.push(Instr::RowReduce { value, combine }, body.dtypes[value as usize]);
+                    value = body
+                        .push(Instr::RowReduce { value, reduce_op }, body.dtypes[value as usize]);
                 }
                 body.effects.push(Effect::Store { operand, value });
                 stored.push((access, value));
@@ -178,11 +182,12 @@ impl Draft {
         let Draft { loops, body, site, recurrence } = self;
         let is_cut = body.accesses.iter().any(|(_, reach)| reach.crosses);
         let scans = body.effects.iter().any(|effect| matches!(effect, Effect::Scan { .. }));
-        let dims = loops.iter().enumerate().map(|(dim, (cut, role))| {
-            let is_fixed = dim + 1 == loops.len() && cut.is_whole() && !is_cut;
+        let dims = loops.iter().enumerate().map(|(dim, (sharding, role))| {
+            let is_fixed = dim + 1 == loops.len() && sharding.is_whole() && !is_cut;
             Dim {
                 role: *role,
-                fixed: (is_fixed && (1..=LONGEST_FIXED).contains(&cut.size)).then_some(cut.size),
+                fixed: (is_fixed && (1..=LONGEST_FIXED).contains(&sharding.size))
+                    .then_some(sharding.size),
             }
         });
         let dims: SmallVec<[Dim; 4]> = dims.collect();
@@ -192,8 +197,8 @@ impl Draft {
                 Effect::Store { operand, .. } | Effect::Scan { operand, .. } => {
                     accesses[operand].mode = Mode::Write
                 }
-                Effect::Reduce { operand, combine, .. } => {
-                    accesses[operand].mode = Mode::Reduce(combine)
+                Effect::Reduce { operand, reduce_op, .. } => {
+                    accesses[operand].mode = Mode::Reduce(reduce_op)
                 }
                 Effect::Scatter { operand, .. } => accesses[operand].mode = Mode::Update,
                 Effect::Check { .. } => {}
@@ -201,7 +206,7 @@ impl Draft {
         }
         let launch = Launch {
             kernel: number,
-            domain: loops.iter().map(|(cut, _)| cut.clone()).collect(),
+            domain: loops.iter().map(|(sharding, _)| sharding.clone()).collect(),
             roles: dims.iter().map(|dim| dim.role).collect(),
             uncut: dims
                 .iter()
@@ -243,6 +248,6 @@ fn with_inputs(instr: &Instr, inputs: &[Reg]) -> Instr {
         Instr::Const(_) | Instr::Position { .. } => instr.clone(),
         Instr::Load { operand, .. } => Instr::Load { operand, indices: inputs.into() },
         Instr::Apply { op, .. } => Instr::Apply { op, args: inputs.into() },
-        Instr::RowReduce { combine, .. } => Instr::RowReduce { value: inputs[0], combine },
+        Instr::RowReduce { reduce_op, .. } => Instr::RowReduce { value: inputs[0], reduce_op },
     }
 }

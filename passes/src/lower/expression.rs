@@ -6,7 +6,7 @@ use super::point::Point;
 use crate::placed::{Kind, Node};
 use axloom_core::kernel::Reg;
 use axloom_core::plan::{Check, Coord};
-use axloom_core::{Combine, Elementwise};
+use axloom_core::{Elementwise, ReduceOp};
 use axloom_ir::{Axis, Op, Value};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -41,7 +41,7 @@ impl<'l, 'p> Expression<'l, 'p> {
         reg
     }
 
-    /// The cell at `point` of a stored value.
+    /// The element at `point` of a stored value.
     pub fn operand(&mut self, value: Value, point: &Point) -> usize {
         let access = self.lowering.access(value, |axis| point.at(axis).coord(false));
         self.body.operand(access, Reach::default())
@@ -102,7 +102,7 @@ impl<'l, 'p> Expression<'l, 'p> {
             && !fusion.is_computed_once[power.outputs[0]]
     }
 
-    /// Folds the terms of a reduction or a contraction at some points of its domain.
+    /// Reduces the terms of a reduction or a contraction at some points of its domain.
     pub fn fold(&mut self, node: &Node, points: &[Point]) -> Reg {
         let mut total = None;
         for point in points {
@@ -110,7 +110,7 @@ impl<'l, 'p> Expression<'l, 'p> {
                 [_, _] => self.map(Elementwise::Mul, node, point),
                 _ => self.value(node.inputs[0], point),
             };
-            let op = combine(node).elementwise();
+            let op = reduce_op(node).elementwise();
             total = Some(total.map_or(term, |total| self.body.apply(op, &[total, term])));
         }
         total.expect("an unrolled axis isn't empty")
@@ -125,7 +125,7 @@ impl<'l, 'p> Expression<'l, 'p> {
         point: &Point,
     ) -> (usize, SmallVec<[Reg; 2]>) {
         let index = |axis: &Axis| axes.iter().position(|indexed| indexed == axis);
-        let order = self.lowering.placed.home(table).order.iter();
+        let order = self.lowering.placed.placement(table).order.iter();
         let regs = order.filter_map(index).map(|k| self.value(indices[k], point)).collect();
         let access = self.lowering.access(table, |axis| match index(axis) {
             Some(_) => Coord::Indexed,
@@ -135,7 +135,7 @@ impl<'l, 'p> Expression<'l, 'p> {
     }
 }
 
-/// How a reduction or a contraction folds its terms.
-pub fn combine(node: &Node) -> Combine {
-    if let Kind::Op(Op::Reduce { combine, .. }) = node.kind { combine } else { Combine::Sum }
+/// How a reduction or a contraction reduces its terms.
+pub fn reduce_op(node: &Node) -> ReduceOp {
+    if let Kind::Op(Op::Reduce { reduce_op, .. }) = node.kind { reduce_op } else { ReduceOp::Sum }
 }

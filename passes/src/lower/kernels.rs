@@ -1,19 +1,19 @@
 //! The kernel of each kind of node whose output is stored.
 
 use super::body::{Body, Reach};
-use super::expression::{Expression, combine};
+use super::expression::{Expression, reduce_op};
 use super::nest::{Loop, Nest};
 use super::point::{Index, Point};
 use super::{Draft, Lowering};
 use crate::placed::{Kind, Node};
 use axloom_core::kernel::{Effect, Role};
 use axloom_core::plan::{Access, Buffer, BufferId, Exchange, Overlap, Pattern, Site, Step};
-use axloom_core::{Combine, Cut, DType, Elementwise, Layout, Scalar};
+use axloom_core::{AxisSharding, DType, Elementwise, Layout, ReduceOp, Scalar};
 use axloom_ir::{Axis, Op};
 
 impl Lowering<'_> {
     pub(super) fn launch(&mut self, nest: &Nest, body: Body, site: &Site) {
-        let loops = nest.loops.iter().map(|own| (own.cut.clone(), own.role)).collect();
+        let loops = nest.loops.iter().map(|own| (own.sharding.clone(), own.role)).collect();
         let draft = Draft { loops, body, site: site.clone(), recurrence: None };
         let launch = draft.finish(&self.plan, self.drafts.len()).1;
         self.drafts.push(draft);
@@ -42,8 +42,10 @@ impl Lowering<'_> {
         self.run(&self.nest(node, |_| Role::Parallel), &node.site, |expression, point| {
             let (value, mut target) = (expression.compute(node, point), point.clone());
             if let Kind::Op(Op::Merge { outer, inner, axis }) = &node.kind {
-                target
-                    .set(axis, point.joined(outer, inner, placed.cut(node.inputs[0], inner).size));
+                target.set(
+                    axis,
+                    point.joined(outer, inner, placed.sharding(node.inputs[0], inner).size),
+                );
             }
             Effect::Store { operand: expression.operand(output, &target), value }
         });
@@ -57,7 +59,7 @@ impl Lowering<'_> {
             let value = expression.fold(node, &point.across(&nest.unrolled_axes(true)));
             let operand = expression.operand(node.outputs[0], point);
             match nest.reduces() {
-                true => Effect::Reduce { operand, value, combine: combine(node) },
+                true => Effect::Reduce { operand, value, reduce_op: reduce_op(node) },
                 false => Effect::Store { operand, value },
             }
         });
@@ -66,11 +68,16 @@ impl Lowering<'_> {
     pub(super) fn scan(&mut self, node: &Node, axis: &Axis, reverse: bool) {
         let mut nest =
             self.nest(node, |own| if own == axis { Role::Reduced } else { Role::Parallel });
-        let cut = self.placed.cut(node.outputs[0], axis);
-        let starts = (!cut.is_whole()).then(|| {
-            let blocks = Cut::over(self.plan.mesh.extent(&cut.mesh) as u64, cut.mesh.clone());
-            nest.loops
-                .insert(0, Loop { axis: Axis::new("'block"), cut: blocks, role: Role::Parallel });
+        let sharding = self.placed.sharding(node.outputs[0], axis);
+        let starts = (!sharding.is_whole()).then(|| {
+            let blocks = AxisSharding::over(
+                self.plan.mesh.extent(&sharding.mesh) as u64,
+                sharding.mesh.clone(),
+            );
+            nest.loops.insert(
+                0,
+                Loop { axis: Axis::new("'block"), sharding: blocks, role: Role::Parallel },
+            );
             self.scan_starts(node, axis, &nest, reverse)
         });
         self.define_output(node);
@@ -98,13 +105,13 @@ impl Lowering<'_> {
         self.run(nest, &node.site, |expression, point| {
             let value = expression.value(node.inputs[0], point);
             let operand = expression.body.operand(totals.access(point), Reach::default());
-            Effect::Reduce { operand, value, combine: Combine::Sum }
+            Effect::Reduce { operand, value, reduce_op: ReduceOp::Sum }
         });
 
         self.plan.exchanges.push(Exchange {
             buffer: totals.buffer,
             pattern: Pattern::AllGather,
-            mesh: block.cut.mesh.clone(),
+            mesh: block.sharding.mesh.clone(),
             site: node.site.clone(),
             reason: format!(
                 "`cumsum` needs the totals of the other blocks along `{}`",
@@ -118,7 +125,7 @@ impl Lowering<'_> {
         // The scanned axis now runs over all the blocks.
         let mut nest = nest.clone();
         let scanned = nest.loops.iter_mut().filter(|own| own.axis == *axis);
-        scanned.for_each(|own| own.cut = Cut::whole(block.cut.size));
+        scanned.for_each(|own| own.sharding = AxisSharding::whole(block.sharding.size));
         self.run(&nest, &node.site, |expression, point| {
             let body = &mut expression.body;
             let mut theirs = point.clone();
@@ -133,28 +140,28 @@ impl Lowering<'_> {
             let zero = body.constant(Scalar::zero(dtype));
             let value = body.apply(Elementwise::Select, &[is_before, total, zero]);
             let operand = body.operand(starts.access(point), Reach::default());
-            Effect::Reduce { operand, value, combine: Combine::Sum }
+            Effect::Reduce { operand, value, reduce_op: ReduceOp::Sum }
         });
         starts
     }
 
     fn per_block(&mut self, node: &Node, scanned: &Axis, block: &Loop, label: &str) -> PerBlock {
         let output = node.outputs[0];
-        let others = self.placed.home(output).order.iter().filter(|axis| *axis != scanned);
-        let cuts = others.clone().map(|axis| self.placed.cut(output, axis));
-        let cuts = std::iter::once(block.cut.clone()).chain(cuts).collect();
+        let others = self.placed.placement(output).order.iter().filter(|axis| *axis != scanned);
+        let shardings = others.clone().map(|axis| self.placed.sharding(output, axis));
+        let shardings = std::iter::once(block.sharding.clone()).chain(shardings).collect();
         let axes: Vec<Axis> = std::iter::once(&block.axis).chain(others).cloned().collect();
         let buffer = self.add_buffer(Buffer {
             label: format!("{label} at {}", node.site),
             dtype: self.placed.ty(output).dtype,
             axes: axes.iter().map(ToString::to_string).collect(),
-            layout: Layout { cuts, partial: None },
+            layout: Layout { shardings, partial: None },
         });
         PerBlock { buffer, axes }
     }
 }
 
-/// A scan's tensor with one cell for each block in place of the scanned axis.
+/// A scan's tensor with one element for each block in place of the scanned axis.
 struct PerBlock {
     buffer: BufferId,
     axes: Vec<Axis>,

@@ -1,7 +1,7 @@
 //! Allocates each buffer for its first write and frees it after its last use, opens each exchange
 //! around its readers, and lets a step write over an input that it uses last.
 
-use axloom_core::plan::{BufferId, Mode, Plan, Step, Trips};
+use axloom_core::plan::{BufferId, Mode, Plan, Step, TripCount};
 use smallvec::{SmallVec, smallvec};
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -74,7 +74,8 @@ impl Lifetimes<'_> {
                 used.push(buffer)
             }
             Step::Fetch(id) | Step::Release(id) => used.push(self.plan.exchanges[id].buffer),
-            Step::Loop { trips: Trips::While(condition), .. } | Step::Branch { condition, .. } => {
+            Step::Loop { trip_count: TripCount::While(condition), .. }
+            | Step::Branch { condition, .. } => {
                 used.push(condition);
             }
             _ => {}

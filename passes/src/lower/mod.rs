@@ -24,7 +24,7 @@ use axloom_core::plan::{
     Pattern, Plan, Port, Site, Step, Transform,
 };
 use axloom_ir::library::{Fft, Library};
-use axloom_ir::{self as ir, Axis, Op, Reindex, Trips, Value};
+use axloom_ir::{self as ir, Axis, Op, Reindex, TripCount, Value};
 use point::{Index, Point};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -97,9 +97,14 @@ impl<'p> Lowering<'p> {
     }
 
     fn buffer_like(&mut self, value: Value, label: String) -> BufferId {
-        let (ty, home) = (self.placed.ty(value), self.placed.home(value));
-        let axes = home.order.iter().map(ToString::to_string).collect();
-        self.add_buffer(Buffer { label, dtype: ty.dtype, axes, layout: home.in_memory(&ty.shape) })
+        let (ty, placement) = (self.placed.ty(value), self.placed.placement(value));
+        let axes = placement.order.iter().map(ToString::to_string).collect();
+        self.add_buffer(Buffer {
+            label,
+            dtype: ty.dtype,
+            axes,
+            layout: placement.in_memory(&ty.shape),
+        })
     }
 
     fn port(&mut self, port: &ir::Port, value: Value) -> Port {
@@ -119,7 +124,7 @@ impl<'p> Lowering<'p> {
     }
 
     fn access(&self, value: Value, coord: impl Fn(&Axis) -> Coord) -> Access {
-        Access::read(self.buffer_of[value], self.placed.home(value).order.iter().map(coord))
+        Access::read(self.buffer_of[value], self.placed.placement(value).order.iter().map(coord))
     }
 
     /// The steps of a block, which end by handing its results to `targets`.
@@ -152,7 +157,9 @@ impl<'p> Lowering<'p> {
         {
             chain.push(before);
             match before.kind {
-                Kind::Move(_) if self.placed.home(before.inputs[0]).layout.partial.is_none() => {
+                Kind::Move(_)
+                    if self.placed.placement(before.inputs[0]).layout.partial.is_none() =>
+                {
                     return chain;
                 }
                 Kind::Op(Op::Rename(_) | Op::Shard(_)) => reader = before,
@@ -189,7 +196,7 @@ impl<'p> Lowering<'p> {
                 self.steps.push(Step::Copy { source, target });
             }
             Kind::Transform(stages) => self.transform(node, stages, &[&[node], loader].concat()),
-            Kind::Op(Op::Loop(trips)) => self.repeat(node, *trips),
+            Kind::Op(Op::Loop(trip_count)) => self.repeat(node, *trip_count),
             Kind::Op(Op::Branch) => {
                 let targets: Vec<_> =
                     node.outputs.iter().map(|&v| self.define(v, &node.site)).collect();
@@ -208,7 +215,7 @@ impl<'p> Lowering<'p> {
             Kind::Op(Op::Scan { axis, reverse }) => self.scan(node, axis, *reverse),
             Kind::Op(_)
                 if let Some(from) =
-                    self.relabelled(node, &self.placed.home(node.outputs[0]).order) =>
+                    self.relabelled(node, &self.placed.placement(node.outputs[0]).order) =>
             {
                 let to = self.define(node.outputs[0], &node.site);
                 self.steps.push(Step::Share { from: self.buffer_of[from], to });
@@ -237,7 +244,7 @@ impl<'p> Lowering<'p> {
         (*through(op, &before, true) == *order).then_some(())?;
         match self.fusion.definitions[input].filter(|_| !self.fusion.is_stored[input]) {
             Some(earlier) => self.relabelled(earlier, &before),
-            None => (self.placed.home(input).order == before).then_some(input),
+            None => (self.placed.placement(input).order == before).then_some(input),
         }
     }
 
@@ -245,7 +252,7 @@ impl<'p> Lowering<'p> {
     /// before it, and through its collective if it is one.
     fn moved(&mut self, nodes: &[&Node], target: Value) -> Access {
         let (mut point, last) = (Point::default(), nodes[nodes.len() - 1]);
-        let order = self.placed.home(target).order.iter();
+        let order = self.placed.placement(target).order.iter();
         order.enumerate().for_each(|(dim, axis)| point.set(axis, Index::along(dim)));
         for node in nodes {
             if let Kind::Op(op) = &node.kind {
@@ -277,14 +284,14 @@ impl<'p> Lowering<'p> {
         self.plan.exchanges.len() - 1
     }
 
-    /// The exchange that brings a window the cells that other devices hold, if it reads any.
+    /// The exchange that brings a window the elements that other devices hold, if it reads any.
     fn halo_exchange(&mut self, node: &Node, reads: &[Reindex]) -> Option<ExchangeId> {
         let (input, remote) = (node.inputs[0], self.placed.remote_reads(node, reads));
         let first = remote.first()?;
-        let cut = self.placed.cut(input, &first.axis);
+        let sharding = self.placed.sharding(input, &first.axis);
         let pattern = match first.size {
             None => Pattern::AllGather,
-            Some(_) if first.step < 0 || self.placed.extent(&cut) == 1 => Pattern::Permute,
+            Some(_) if first.step < 0 || self.placed.extent(&sharding) == 1 => Pattern::Permute,
             Some(_) => Pattern::Halo,
         };
         let buffer = self.buffer_of[input];
@@ -293,13 +300,13 @@ impl<'p> Lowering<'p> {
                 "a shift or slice along `{}` crosses the blocks' edges",
                 first.axis.written()
             );
-            self.exchange(node, Collective { pattern, mesh: cut.mesh, reason })
+            self.exchange(node, Collective { pattern, mesh: sharding.mesh, reason })
         });
         self.halos.insert(buffer, id);
         let exchange = &mut self.plan.exchanges[id];
         exchange
             .mesh
-            .extend(remote.iter().flat_map(|read| self.placed.cut(input, &read.axis).mesh));
+            .extend(remote.iter().flat_map(|read| self.placed.sharding(input, &read.axis).mesh));
         exchange.mesh.sort();
         exchange.mesh.dedup();
         exchange.seconds = exchange.seconds.max(node.exchange_seconds);
@@ -307,7 +314,7 @@ impl<'p> Lowering<'p> {
     }
 
     fn transform(&mut self, node: &Node, stages: &[Fft], loader: &[&Node]) {
-        let order = &self.placed.home(node.outputs[0]).order;
+        let order = &self.placed.placement(node.outputs[0]).order;
         let position = |axis: &Axis| order.iter().position(|own| own == axis).unwrap_or_default();
         let (work, stages) = (Fft::joint_work(stages), Fft::stages(stages, &position));
         let (source, target) = (self.moved(loader, node.outputs[0]), self.define_output(node));
@@ -343,7 +350,7 @@ impl<'p> Lowering<'p> {
         }
     }
 
-    fn repeat(&mut self, node: &Node, trips: Trips) {
+    fn repeat(&mut self, node: &Node, trip_count: TripCount) {
         let body = &node.blocks[0];
         let carried: Vec<_> =
             node.outputs.iter().map(|&output| self.define(output, &node.site)).collect();
@@ -352,11 +359,11 @@ impl<'p> Lowering<'p> {
             .zip(&carried)
             .for_each(|(&param, &buffer)| self.buffer_of[param] = buffer);
         self.hand_on(&node.inputs, &carried);
-        let trips = match trips {
-            Trips::Fixed(count) => plan::Trips::Fixed(count),
-            Trips::While => plan::Trips::While(carried[0]),
+        let trip_count = match trip_count {
+            TripCount::Fixed(count) => plan::TripCount::Fixed(count),
+            TripCount::While => plan::TripCount::While(carried[0]),
         };
         let body = self.block(body, &carried);
-        self.steps.push(Step::Loop { trips, body });
+        self.steps.push(Step::Loop { trip_count, body });
     }
 }

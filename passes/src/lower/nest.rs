@@ -5,7 +5,7 @@ use super::point::{Index, Point};
 use crate::placed::{Kind, Node};
 use crate::schedule::{MOST_UNROLLED, is_short};
 use crate::{cost, order};
-use axloom_core::Cut;
+use axloom_core::AxisSharding;
 use axloom_core::kernel::Role;
 use axloom_ir::{Axis, Op};
 use rustc_hash::FxHashSet;
@@ -16,7 +16,7 @@ const LEAST_POINTS_TO_UNROLL: u64 = 16;
 #[derive(Clone)]
 pub struct Loop {
     pub axis: Axis,
-    pub cut: Cut,
+    pub sharding: AxisSharding,
     pub role: Role,
 }
 
@@ -48,7 +48,7 @@ impl Nest {
 
     pub fn unrolled_axes(&self, reduced: bool) -> Vec<(Axis, u64)> {
         let chosen = self.unrolled.iter().filter(|own| (own.role == Role::Reduced) == reduced);
-        chosen.map(|own| (own.axis.clone(), own.cut.size)).collect()
+        chosen.map(|own| (own.axis.clone(), own.sharding.size)).collect()
     }
 
     pub fn reduces(&self) -> bool {
@@ -69,21 +69,26 @@ impl Lowering<'_> {
         let domain = placed.domain_shape(node);
         let loops = domain.names().zip(&node.domain);
         let mut loops: Vec<Loop> = loops
-            .map(|(axis, cut)| Loop { axis: axis.clone(), cut: cut.clone(), role: role(axis) })
+            .map(|(axis, sharding)| Loop {
+                axis: axis.clone(),
+                sharding: sharding.clone(),
+                role: role(axis),
+            })
             .collect();
-        let elements =
-            |&input| placed.tensor(input).home.as_ref().map(|_| placed.ty(input).shape.elements());
+        let elements = |&input| {
+            placed.tensor(input).placement.as_ref().map(|_| placed.ty(input).shape.elements())
+        };
         let leader = match &node.kind {
             Kind::Op(op) => {
                 order::leader(op, &node.inputs.iter().map(elements).collect::<Vec<_>>())
             }
             _ => None,
         };
-        let output_order = &placed.home(node.outputs[0]).order;
-        let guide = leader.map_or(output_order, |k| &placed.home(node.inputs[k]).order);
+        let output_order = &placed.placement(node.outputs[0]).order;
+        let guide = leader.map_or(output_order, |k| &placed.placement(node.inputs[k]).order);
         loops.sort_by_key(|own| guide.iter().position(|axis| *axis == own.axis));
 
-        let is_long = |own: &Loop| placed.extent(&own.cut) > cost::SHORT_AXIS;
+        let is_long = |own: &Loop| placed.extent(&own.sharding) > cost::SHORT_AXIS;
         // A scatter of whole rows runs along the rows, wherever its indices have their axes.
         let rows =
             output_order.last().filter(|_| matches!(node.kind, Kind::Op(Op::Scatter { .. })));
@@ -94,12 +99,14 @@ impl Lowering<'_> {
         let is_ordered = |own: &Loop| node.runs_in_order() && own.role != Role::Parallel;
         let slots: Vec<usize> = (0..loops.len()).filter(|&k| is_ordered(&loops[k])).collect();
         let mut ordered: Vec<Loop> = slots.iter().map(|&k| loops[k].clone()).collect();
-        ordered.sort_by_key(|own| (own.cut.size != 1, own.axis.clone()));
+        ordered.sort_by_key(|own| (own.sharding.size != 1, own.axis.clone()));
         slots.iter().zip(ordered).for_each(|(&k, own)| loops[k] = own);
         vector =
             vector.and_then(|k| if slots.contains(&k) { slots.last().copied() } else { Some(k) });
-        let long_points =
-            loops.iter().filter(|own| !is_short(&own.cut)).map(|own| placed.extent(&own.cut));
+        let long_points = loops
+            .iter()
+            .filter(|own| !is_short(&own.sharding))
+            .map(|own| placed.extent(&own.sharding));
         let may_unroll = long_points.fold(1, u64::saturating_mul) >= LEAST_POINTS_TO_UNROLL;
         let vector_loop = vector.map(|position| loops[position].clone());
         let fused = self.fused_nodes(node);
@@ -113,10 +120,11 @@ impl Lowering<'_> {
                         .iter()
                         .any(|node| self.is_shared_along(node, &own.axis, vector_loop.as_ref()))
             };
-            let stays = is_ordered(&own) && (own.role == Role::Reduced || own.cut.size > 1);
-            let fits = is_short(&own.cut) && !stays && copies * own.cut.size <= MOST_UNROLLED;
-            if fits && (own.cut.size == 1 || (may_unroll && gains())) {
-                copies *= own.cut.size;
+            let stays = is_ordered(&own) && (own.role == Role::Reduced || own.sharding.size > 1);
+            let fits =
+                is_short(&own.sharding) && !stays && copies * own.sharding.size <= MOST_UNROLLED;
+            if fits && (own.sharding.size == 1 || (may_unroll && gains())) {
+                copies *= own.sharding.size;
                 nest.unrolled.insert(0, own);
             } else if Some(position) != vector {
                 nest.loops.insert(0, own);
@@ -141,7 +149,7 @@ impl Lowering<'_> {
         nodes
     }
 
-    /// Whether unrolling `axis` would compute a node once for all positions, or fold it away.
+    /// Whether unrolling `axis` would compute a node once for all positions, or reduce it away.
     fn is_shared_along(&self, node: &Node, axis: &Axis, vector: Option<&Loop>) -> bool {
         let ty = self.placed.ty(node.outputs[0]);
         match &node.kind {

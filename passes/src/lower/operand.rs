@@ -3,7 +3,7 @@
 use super::body::Reach;
 use axloom_core::kernel::{IndexedAxis, Operand, Stride};
 use axloom_core::plan::{Access, Buffer, Coord};
-use axloom_core::{Cut, MeshShape};
+use axloom_core::{AxisSharding, MeshShape};
 
 /// Only the strides that shape its vector code are fixed, so
 /// that tensors of different sizes can share it.
@@ -14,18 +14,20 @@ pub fn operand(
     dims: usize,
     mesh: &MeshShape,
 ) -> Operand {
-    let cuts = &buffer.layout.cuts;
-    // Cells from other devices may arrive in boxes of any extents.
-    let same_everywhere = |cut: &Cut| {
-        let blocks = mesh.extent(&cut.mesh) as u64;
-        let is_even = cut.size.is_multiple_of(blocks) && cut.edges.is_none() && cut.halo.is_none();
-        Some(cut.size / blocks)
+    let shardings = &buffer.layout.shardings;
+    // Elements from other devices may arrive in boxes of any extents.
+    let same_everywhere = |sharding: &AxisSharding| {
+        let blocks = mesh.extent(&sharding.mesh) as u64;
+        let is_even = sharding.size.is_multiple_of(blocks)
+            && sharding.bounds.is_none()
+            && sharding.halo.is_none();
+        Some(sharding.size / blocks)
             .filter(|&extent| is_even && (access.exchange.is_none() || extent == 1))
     };
     let axis_stride = |axis: usize| {
-        cuts[axis + 1..]
+        shardings[axis + 1..]
             .iter()
-            .try_fold(1i64, |stride, cut| Some(stride * same_everywhere(cut)? as i64))
+            .try_fold(1i64, |stride, sharding| Some(stride * same_everywhere(sharding)? as i64))
     };
     let stride = |dim: usize| {
         let mut sum = Some(0i64);
@@ -41,18 +43,19 @@ pub fn operand(
         sum.map_or(Stride::Given, Stride::Fixed)
     };
     let indexed =
-        (0..cuts.len()).filter(|&axis| access.coords[axis] == Coord::Indexed).map(|axis| {
+        (0..shardings.len()).filter(|&axis| access.coords[axis] == Coord::Indexed).map(|axis| {
             let stride = axis_stride(axis).map_or(Stride::Given, Stride::Fixed);
-            IndexedAxis { size: cuts[axis].size, whole: cuts[axis].is_whole(), stride }
+            IndexedAxis { size: shardings[axis].size, whole: shardings[axis].is_whole(), stride }
         });
-    let longest = |cut: &Cut| match (cut.edges, cut.halo) {
-        (Some(_), _) => cut.size,
+    let longest = |sharding: &AxisSharding| match (sharding.bounds, sharding.halo) {
+        (Some(_), _) => sharding.size,
         (None, halo) => {
             let margin = halo.map_or(0, |halo| halo.hi.abs_diff(halo.lo));
-            cut.size.div_ceil(mesh.extent(&cut.mesh) as u64).saturating_add(margin)
+            sharding.size.div_ceil(mesh.extent(&sharding.mesh) as u64).saturating_add(margin)
         }
     };
-    let bytes = cuts.iter().map(longest).fold(buffer.dtype.bytes() as u64, u64::saturating_mul);
+    let bytes =
+        shardings.iter().map(longest).fold(buffer.dtype.bytes() as u64, u64::saturating_mul);
     Operand {
         dtype: buffer.dtype,
         strides: (0..dims).map(stride).collect(),

@@ -20,7 +20,7 @@ impl Index {
         Index { offset: offset as i64, ..Index::default() }
     }
 
-    /// `self · factor + other`. It can wrap only on an axis of one cell, where no term counts.
+    /// `self · factor + other`. It can wrap only on an axis of one element, where no term counts.
     pub fn scaled_onto(&self, factor: i64, mut other: Index) -> Index {
         let terms = self.terms.iter().map(|&(dim, own)| (dim, own.wrapping_mul(factor)));
         other.terms.extend(terms.filter(|&(_, factor)| factor != 0));

@@ -25,21 +25,23 @@ impl Expression<'_, '_> {
     pub fn reach(&mut self, node: &Node, reads: &[Reindex], point: &Point) -> Reg {
         let (input, placed) = (node.inputs[0], self.lowering.placed);
         let (order, exchange) =
-            (&placed.home(input).order, self.lowering.halo_exchange(node, reads));
-        let cut = |read: &Reindex| placed.cut(input, &read.axis);
+            (&placed.placement(input).order, self.lowering.halo_exchange(node, reads));
+        let sharding = |read: &Reindex| placed.sharding(input, &read.axis);
         // A transposed operand is read by tiles, which take no computed positions.
         let is_transposed = order.last().is_some_and(|axis| {
             let terms = &point.at(axis).terms;
             !terms.is_empty() && terms.iter().all(|term| term.0 + 1 < self.dims)
         });
         let computes = placed.target.edges_in_kernels && !is_transposed;
-        let leaves = |read: &Reindex| read.wrap || !window::is_inside(read, cut(read).size);
+        let leaves = |read: &Reindex| read.wrap || !window::is_inside(read, sharding(read).size);
         // An exchange brings all of an axis whose position is computed.
         let brings_no_more = |read: &Reindex| {
-            let is_roll = window::is_roll(read, cut(read).size);
-            exchange.is_none() || (is_roll && placed.cut(node.outputs[0], &read.axis).is_whole())
+            let is_roll = window::is_roll(read, sharding(read).size);
+            exchange.is_none()
+                || (is_roll && placed.sharding(node.outputs[0], &read.axis).is_whole())
         };
-        let can_compute = |read: &Reindex| cut(read).is_whole() && is_narrow(read, cut(read).size);
+        let can_compute =
+            |read: &Reindex| sharding(read).is_whole() && is_narrow(read, sharding(read).size);
         let (computed, tracked): (Vec<_>, Vec<_>) = (reads.iter()).partition(|read| {
             computes && leaves(read) && can_compute(read) && brings_no_more(read)
         });
@@ -52,7 +54,7 @@ impl Expression<'_, '_> {
         });
         access.exchange = exchange;
         let reach = Reach {
-            crosses: tracked.iter().any(|read| leaves(read) || !cut(read).is_whole()),
+            crosses: tracked.iter().any(|read| leaves(read) || !sharding(read).is_whole()),
             may_be_absent: tracked.iter().any(|read| leaves(read) && !read.wrap),
         };
         let index = |read: &&Reindex| {
@@ -60,7 +62,7 @@ impl Expression<'_, '_> {
             if !read.wrap {
                 return position;
             }
-            let size = self.body.constant(Scalar::int(DType::I32, cut(read).size.into()));
+            let size = self.body.constant(Scalar::int(DType::I32, sharding(read).size.into()));
             self.body.apply(Elementwise::RemEuclid, &[position, size])
         };
         let indices: SmallVec<[Reg; 2]> =

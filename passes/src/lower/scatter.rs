@@ -48,9 +48,9 @@ impl Lowering<'_> {
     /// Fills a new buffer with all that a device holds of another of its layout, halos included.
     fn convert(&mut self, source: BufferId, target: BufferId, site: &Site) {
         let Buffer { axes, layout, dtype, .. } = &self.plan.buffers[target];
-        let loops = axes.iter().zip(&layout.cuts).map(|(axis, cut)| Loop {
+        let loops = axes.iter().zip(&layout.shardings).map(|(axis, sharding)| Loop {
             axis: Axis::new(axis),
-            cut: cut.clone(),
+            sharding: sharding.clone(),
             role: Role::Parallel,
         });
         let (nest, mut body) = (Nest { loops: loops.collect(), unrolled: vec![] }, Body::default());

@@ -2,7 +2,7 @@
 
 use super::{Order, port_order};
 use crate::cost;
-use crate::placement::Placement;
+use crate::placement::Solution;
 use crate::walk::{self, PerValue};
 use axloom_ir::{Axis, Function, Node, Op, Shape, Value};
 use rustc_hash::FxHashMap;
@@ -19,7 +19,7 @@ pub struct Candidates {
 }
 
 impl Candidates {
-    pub fn new(function: &Function, placement: &Placement) -> Candidates {
+    pub fn new(function: &Function, solution: &Solution) -> Candidates {
         let mut depths = FxHashMap::default();
         for port in function.params.iter().chain(&function.results) {
             for (depth, (axis, _)) in port.axes.iter().rev().enumerate() {
@@ -35,7 +35,7 @@ impl Candidates {
         };
         set_params(&mut all);
         let mut nodes = walk::nodes(function);
-        nodes.retain(|(node, _)| placement.home[node.outputs[0]].is_some());
+        nodes.retain(|(node, _)| solution.layout[node.outputs[0]].is_some());
         nodes.iter().for_each(|(node, _)| all.forward(function, node));
 
         let mut wishes = PerValue::new(function.values.len(), Vec::new());

@@ -6,7 +6,7 @@
 mod candidates;
 mod penalty;
 
-use crate::placement::{LayoutId, Placement};
+use crate::placement::{LayoutId, Solution};
 use crate::solver::{End, Problem, Table};
 use crate::walk::{self, PerValue};
 use axloom_ir::{Axis, Function, Library, Node, Op, Port, Value};
@@ -21,7 +21,7 @@ pub type Order = SmallVec<[Axis; 4]>;
 
 pub struct MemoryOrders {
     /// The order in which each placed value is defined.
-    pub home: PerValue<Order>,
+    pub defined: PerValue<Order>,
     /// For the node that defines each value, the order in which it takes each input.
     pub wanted: PerValue<Vec<Order>>,
 }
@@ -33,11 +33,11 @@ pub fn port_order(port: &Port) -> Order {
 /// One of a node's inputs, or with `None` its output.
 type Slot = Option<usize>;
 
-pub fn memory_orders(function: &Function, placement: &Placement) -> MemoryOrders {
-    let candidates = Candidates::new(function, placement);
-    let mut search = Search {
+pub fn memory_orders(function: &Function, solution: &Solution) -> MemoryOrders {
+    let candidates = Candidates::new(function, solution);
+    let mut search = OrderSearch {
         function,
-        placement,
+        solution,
         candidates: &candidates,
         variables: PerValue::new(function.values.len(), usize::MAX),
         problem: Problem::default(),
@@ -55,18 +55,18 @@ pub fn memory_orders(function: &Function, placement: &Placement) -> MemoryOrders
     search.add_results();
 
     let labels = search.problem.solve();
-    let mut home = PerValue::new(function.values.len(), Order::new());
+    let mut defined = PerValue::new(function.values.len(), Order::new());
     for value in (0..function.values.len() as u32).map(Value) {
         if let Some(&label) = labels.get(search.variables[value]) {
-            home[value] = candidates.of(value)[label].clone();
+            defined[value] = candidates.of(value)[label].clone();
         }
     }
     let mut wanted = PerValue::new(function.values.len(), Vec::new());
-    for (node, _) in nodes.iter().filter(|(node, _)| placement.choice[node.outputs[0]].is_some()) {
-        let orders = (0..node.inputs.len()).map(|k| search.wanted(node, k, &home));
+    for (node, _) in nodes.iter().filter(|(node, _)| solution.choice[node.outputs[0]].is_some()) {
+        let orders = (0..node.inputs.len()).map(|k| search.wanted(node, k, &defined));
         wanted[node.outputs[0]] = orders.collect();
     }
-    MemoryOrders { home, wanted }
+    MemoryOrders { defined, wanted }
 }
 
 /// The input whose order a node's loops follow; `None` if they follow the output's.
@@ -80,21 +80,21 @@ pub fn leader(op: &Op, placed_elements: &[Option<u64>]) -> Slot {
     placed.max_by_key(|&k| placed_elements[k])
 }
 
-struct Search<'s> {
+struct OrderSearch<'s> {
     function: &'s Function,
-    placement: &'s Placement,
+    solution: &'s Solution,
     candidates: &'s Candidates,
     variables: PerValue<usize>,
     problem: Problem,
 }
 
-impl Search<'_> {
+impl OrderSearch<'_> {
     fn operand(&self, value: Value, layout: LayoutId) -> Operand<'_> {
-        Operand::new(self.function.ty(value), layout, &self.placement.layouts)
+        Operand::new(self.function.ty(value), layout, &self.solution.layouts)
     }
 
     fn add_variable(&mut self, value: Value, runs: f64) {
-        let Some(layout) = self.placement.home[value] else { return };
+        let Some(layout) = self.solution.layout[value] else { return };
         let operand = self.operand(value, layout);
         let costs = self.candidates.of(value).iter().map(|order| runs * operand.awkwardness(order));
         self.variables[value] = self.problem.variable(costs.collect());
@@ -113,14 +113,14 @@ impl Search<'_> {
 
     /// The time to put `value` in another order on its way to `layout`.
     fn transposing(&self, value: Value, layout: LayoutId) -> f64 {
-        let is_moved_anyway = self.placement.home[value] != Some(layout);
+        let is_moved_anyway = self.solution.layout[value] != Some(layout);
         self.operand(value, layout).passes(if is_moved_anyway { 1.0 } else { 3.0 })
     }
 
     fn add_results(&mut self) {
         let results = self.function.results.iter().zip(&self.function.body.results);
-        for ((port, &value), &layout) in results.zip(&self.placement.results) {
-            if self.placement.home[value].is_some() {
+        for ((port, &value), &layout) in results.zip(&self.solution.results) {
+            if self.solution.layout[value].is_some() {
                 let (order, cost) = (port_order(port), self.transposing(value, layout));
                 let orders = self.candidates.of(value);
                 let costs = |label: usize| if orders[label] == order { 0.0 } else { cost };
@@ -131,7 +131,8 @@ impl Search<'_> {
 
     fn add_node(&mut self, node: &Node, runs: f64) {
         for (from, to, is_inner) in candidates::handed_on(node) {
-            if let (Some(_), Some(layout)) = (self.placement.home[from], self.placement.home[to]) {
+            if let (Some(_), Some(layout)) = (self.solution.layout[from], self.solution.layout[to])
+            {
                 let cost = self.transposing(from, layout);
                 let table = self.table([from, to], |a, b| if a == b { 0.0 } else { cost });
                 let runs = if is_inner { walk::inner_runs(node, runs) } else { runs };
@@ -152,7 +153,7 @@ impl Search<'_> {
 
     fn leader(&self, node: &Node) -> Slot {
         let elements = |&input: &Value| {
-            self.placement.home[input].map(|_| self.function.ty(input).shape.elements())
+            self.solution.layout[input].map(|_| self.function.ty(input).shape.elements())
         };
         let is_product = walk::is_matrix_product(&node.op, &walk::input_types(self.function, node));
         leader(&node.op, &node.inputs.iter().map(elements).collect::<Vec<_>>())
@@ -161,7 +162,7 @@ impl Search<'_> {
 
     /// The placed operands whose orders matter to each other, the one that leads first.
     fn pairs(&self, node: &Node) -> Vec<(Slot, Slot)> {
-        if self.placement.choice[node.outputs[0]].is_none() {
+        if self.solution.choice[node.outputs[0]].is_none() {
             return Vec::new();
         }
         let lead = self.leader(node);
@@ -173,13 +174,13 @@ impl Search<'_> {
         if matches!(node.op, Op::Scatter { .. }) && lead.is_some() {
             pairs[0] = (None, Some(0));
         }
-        let is_placed = |slot: Slot| self.placement.home[slot_value(node, slot)].is_some();
+        let is_placed = |slot: Slot| self.solution.layout[slot_value(node, slot)].is_some();
         pairs.retain(|&(lead, follow)| is_placed(lead) && is_placed(follow));
         pairs
     }
 
     fn slot_layout(&self, node: &Node, slot: Slot) -> LayoutId {
-        let choice = self.placement.choice[node.outputs[0]].as_ref();
+        let choice = self.solution.choice[node.outputs[0]].as_ref();
         let strategy = &choice.expect("only placed nodes have slots").1;
         slot.map_or(strategy.output, |k| strategy.inputs[k])
     }
@@ -190,19 +191,19 @@ impl Search<'_> {
         Relation::new(node, &types, (lead, operand(lead)), (follow, operand(follow)))
     }
 
-    fn wanted(&self, node: &Node, k: usize, home: &PerValue<Order>) -> Order {
+    fn wanted(&self, node: &Node, k: usize, defined: &PerValue<Order>) -> Order {
         let (input, lead) = (node.inputs[k], self.leader(node));
         let is_base = k == 0 && matches!(node.op, Op::Scatter { .. });
         if is_base || lead == Some(k) {
-            return home[if is_base { node.outputs[0] } else { input }].clone();
+            return defined[if is_base { node.outputs[0] } else { input }].clone();
         }
-        let lead_order = &home[slot_value(node, lead)];
+        let lead_order = &defined[slot_value(node, lead)];
         let relation = self.relation(node, lead, Some(k));
         let escape = self.transposing(input, self.slot_layout(node, Some(k)));
-        if self.placement.home[input].is_some()
-            && relation.penalty(lead_order, &home[input]) <= escape
+        if self.solution.layout[input].is_some()
+            && relation.penalty(lead_order, &defined[input]) <= escape
         {
-            return home[input].clone();
+            return defined[input].clone();
         }
         let own = self.candidates.by_habit(&self.function.ty(input).shape);
         let fits = aligned(&relation.guide(lead_order), &own);

@@ -33,7 +33,7 @@ impl<'t> Operand<'t> {
         self.ty.shape.position(axis).map_or(0, |position| self.extents[position])
     }
 
-    /// The axes along which there is more than one cell, in an order.
+    /// The axes along which there is more than one element, in an order.
     fn real<'o>(&self, order: &'o [Axis]) -> SmallVec<[&'o Axis; 6]> {
         order.iter().filter(|axis| self.extent(axis) > 1).collect()
     }

@@ -8,14 +8,14 @@ pub use print::local_move;
 use crate::order::Order;
 use crate::walk;
 use axloom_core::plan::{Pattern, Site};
-use axloom_core::{Cut, Layout, MeshAxes, MeshShape};
+use axloom_core::{AxisSharding, Layout, MeshAxes, MeshShape};
 use axloom_ir::library::Fft;
 use axloom_ir::{Axis, Op, Port, Shape, TensorType, Value};
 use smallvec::SmallVec;
 
 /// Where a value lies.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Home {
+pub struct Placement {
     /// In the order of the tensor's sorted axes.
     pub layout: Layout,
     pub order: Order,
@@ -26,7 +26,7 @@ pub struct Tensor {
     pub ty: TensorType,
     pub name: Option<String>,
     /// `None` for a generated value, which a kernel computes wherever it needs it.
-    pub home: Option<Home>,
+    pub placement: Option<Placement>,
 }
 
 /// A move that takes data from other devices.
@@ -41,9 +41,9 @@ pub struct Collective {
 pub enum Kind {
     /// It finds its inputs where it needs them; only windows and scans look past their blocks.
     Op(Op),
-    /// Gives a generated value a home.
+    /// Gives a generated value a placement.
     Generate,
-    /// Gives a value another home.
+    /// Gives a value another placement.
     Move(Option<Collective>),
     /// Transforms that share tiles.
     Transform(Vec<Fft>),
@@ -56,7 +56,7 @@ pub struct Node {
     pub outputs: SmallVec<[Value; 1]>,
     pub blocks: Vec<Block>,
     /// How the axes of [`Placed::domain_shape`] are cut.
-    pub domain: SmallVec<[Cut; 4]>,
+    pub domain: SmallVec<[AxisSharding; 4]>,
     /// The predicted time that one run spends on an exchange.
     pub exchange_seconds: f64,
     pub site: Site,
@@ -123,16 +123,18 @@ impl Placed {
     }
 
     /// That of a value that isn't generated.
-    pub fn home(&self, value: Value) -> &Home {
-        self.tensor(value).home.as_ref().expect("the verifier checks which values have a home")
+    pub fn placement(&self, value: Value) -> &Placement {
+        self.tensor(value).placement.as_ref().expect("the verifier checks which values have a home")
     }
 
     /// How an axis of a value is cut; a generated value has all of each.
-    pub fn cut(&self, value: Value, axis: &Axis) -> Cut {
-        let Tensor { ty, home, .. } = self.tensor(value);
+    pub fn sharding(&self, value: Value, axis: &Axis) -> AxisSharding {
+        let Tensor { ty, placement, .. } = self.tensor(value);
         let position = ty.shape.position(axis).expect("the verifier checks each op's axes");
-        let whole = || Cut::whole(ty.shape.axes()[position].1);
-        home.as_ref().map_or_else(whole, |home| home.layout.cuts[position].clone())
+        let whole = || AxisSharding::whole(ty.shape.axes()[position].1);
+        placement
+            .as_ref()
+            .map_or_else(whole, |placement| placement.layout.shardings[position].clone())
     }
 
     pub fn input_types(&self, node: &Node) -> SmallVec<[&TensorType; 3]> {

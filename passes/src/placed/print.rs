@@ -1,16 +1,16 @@
 //! The placed program as text.
 
-use super::{Block, Home, Kind, Node, Placed};
+use super::{Block, Kind, Node, Placed, Placement};
 use axloom_core::{Layout, MeshShape};
 use axloom_ir::{Shape, Value, list};
 use std::fmt::{self, Display, Formatter};
 
-impl Home {
+impl Placement {
     /// The layout of a tensor of `shape`, with its cuts in memory order.
     pub fn in_memory(&self, shape: &Shape) -> Layout {
         let positions = self.order.iter().filter_map(|axis| shape.position(axis));
-        let cuts = positions.map(|position| self.layout.cuts[position].clone()).collect();
-        Layout { cuts, partial: self.layout.partial.clone() }
+        let shardings = positions.map(|position| self.layout.shardings[position].clone()).collect();
+        Layout { shardings, partial: self.layout.partial.clone() }
     }
 
     pub fn spell(&self, shape: &Shape, mesh: &MeshShape) -> String {
@@ -30,9 +30,13 @@ impl Display for Placed {
 impl Placed {
     fn declaration(&self, value: Value) -> String {
         let tensor = self.tensor(value);
-        match &tensor.home {
-            Some(home) => {
-                format!("{value}: {}{}", tensor.ty.dtype, home.spell(&tensor.ty.shape, &self.mesh))
+        match &tensor.placement {
+            Some(placement) => {
+                format!(
+                    "{value}: {}{}",
+                    tensor.ty.dtype,
+                    placement.spell(&tensor.ty.shape, &self.mesh)
+                )
             }
             None => format!("{value}: {} anywhere", tensor.ty),
         }
@@ -64,7 +68,7 @@ impl Placed {
                 format!("{} {}", moved.pattern, self.mesh.spell(&moved.mesh))
             }
             Kind::Move(None) => {
-                let (from, to) = (self.home(node.inputs[0]), self.home(node.outputs[0]));
+                let (from, to) = (self.placement(node.inputs[0]), self.placement(node.outputs[0]));
                 local_move(&from.layout, &to.layout).to_owned()
             }
             Kind::Transform(stages) => format!(

@@ -1,10 +1,10 @@
 //! What must hold of a placed program.
 
-use super::{Block, Home, Kind, Node, Placed};
+use super::{Block, Kind, Node, Placed, Placement};
 use crate::order::port_order;
 use crate::walk::{self, PerValue};
-use axloom_core::{Combine, Elementwise};
-use axloom_ir::library::Sharding;
+use axloom_core::{Elementwise, ReduceOp};
+use axloom_ir::library::AxisRole;
 use axloom_ir::{Op, Port, Value};
 
 impl Placed {
@@ -16,21 +16,22 @@ impl Placed {
         ports.try_for_each(|(port, &value)| self.verify_port(port, value))
     }
 
-    fn placed(&self, value: Value) -> Result<&Home, String> {
-        self.tensor(value).home.as_ref().ok_or_else(|| format!("{value} must be in memory"))
+    fn placed(&self, value: Value) -> Result<&Placement, String> {
+        self.tensor(value).placement.as_ref().ok_or_else(|| format!("{value} must be in memory"))
     }
 
     fn verify_port(&self, port: &Port, value: Value) -> Result<(), String> {
-        let home = self.placed(value)?;
+        let placement = self.placed(value)?;
         let is_as_declared = port.axes.iter().all(|(axis, mesh)| {
-            let cut = self.cut(value, axis);
+            let sharding = self.sharding(value, axis);
             let real = |axis: &&u8| self.mesh.size(**axis) > 1;
             let is_on_mesh =
-                mesh.as_ref().is_none_or(|mesh| mesh.iter().filter(real).eq(&cut.mesh));
-            is_on_mesh && cut.edges.is_none() && cut.halo.is_none()
+                mesh.as_ref().is_none_or(|mesh| mesh.iter().filter(real).eq(&sharding.mesh));
+            is_on_mesh && sharding.bounds.is_none() && sharding.halo.is_none()
         });
-        let holds =
-            is_as_declared && home.order == port_order(port) && home.layout.partial.is_none();
+        let holds = is_as_declared
+            && placement.order == port_order(port)
+            && placement.layout.partial.is_none();
         require(holds, || format!("`{}` is not where its signature puts it", port.name))
     }
 
@@ -54,15 +55,15 @@ impl Placed {
     fn define(&self, value: Value, defined: &mut PerValue<bool>) -> Result<(), String> {
         defined[value] = true;
         let tensor = self.tensor(value);
-        let Some(Home { layout, order }) = &tensor.home else { return Ok(()) };
+        let Some(Placement { layout, order }) = &tensor.placement else { return Ok(()) };
         let mut names = order.to_vec();
         names.sort();
         let sizes = tensor.ty.shape.axes().iter().map(|(_, size)| *size);
         let fits = names.iter().eq(tensor.ty.shape.names())
-            && sizes.eq(layout.cuts.iter().map(|c| c.size));
+            && sizes.eq(layout.shardings.iter().map(|c| c.size));
         let parts = layout.partial.iter().flat_map(|parts| &parts.mesh);
         let mut mesh: Vec<&u8> =
-            layout.cuts.iter().flat_map(|cut| &cut.mesh).chain(parts).collect();
+            layout.shardings.iter().flat_map(|sharding| &sharding.mesh).chain(parts).collect();
         mesh.sort();
         let is_distinct = mesh.windows(2).all(|pair| pair[0] != pair[1]);
         require(fits && is_distinct, || format!("the home of {value} doesn't fit its type"))
@@ -77,7 +78,8 @@ impl Placed {
                 require(self.ty(node.inputs[0]) == self.ty(output), || "the type changes".into())
             }
             Kind::Transform(stages) => {
-                let is_whole = stages.iter().all(|stage| self.cut(output, &stage.axis).is_whole());
+                let is_whole =
+                    stages.iter().all(|stage| self.sharding(output, &stage.axis).is_whole());
                 require(is_whole, || "a transformed axis is split".into())
             }
             Kind::Op(Op::Loop(_) | Op::Branch) => {
@@ -101,29 +103,30 @@ impl Placed {
     /// An input must lie where the node's domain does, along the axes that it shares with it.
     fn verify_input(&self, node: &Node, op: &Op, k: usize) -> Result<(), String> {
         let (input, types) = (node.inputs[k], self.input_types(node));
-        if self.tensor(input).home.is_none() && !walk::reads_memory(op, &types, k) {
+        if self.tensor(input).placement.is_none() && !walk::reads_memory(op, &types, k) {
             return Ok(());
         }
-        let takes_parts = match op {
+        let takes_partials = match op {
             Op::Map(op) => matches!(op, Elementwise::Add | Elementwise::Sub | Elementwise::Neg),
             Op::Scatter { add, .. } => *add && k == 0,
-            _ => matches!(op, Op::Rename(_) | Op::Reduce { combine: Combine::Sum, .. }),
+            _ => matches!(op, Op::Rename(_) | Op::Reduce { reduce_op: ReduceOp::Sum, .. }),
         };
         let is_finished = self.placed(input)?.layout.partial.is_none();
-        require(is_finished || takes_parts, || format!("{input} is still in parts"))?;
+        require(is_finished || takes_partials, || format!("{input} is still in parts"))?;
         let domain = self.domain_shape(node);
-        for (axis, cut) in domain.names().zip(&node.domain) {
+        for (axis, sharding) in domain.names().zip(&node.domain) {
             let is_changed = match op {
                 Op::Rename(pairs) => pairs.iter().any(|(from, _)| from == axis),
                 Op::Window(reads) => reads.iter().any(|read| read.axis == *axis),
                 Op::Gather(axes) | Op::Scatter { axes, .. } => k == 0 && axes.contains(axis),
                 Op::Split { axis: changed, .. } => changed == axis,
                 Op::Library(member) => {
-                    member.sharding() == Sharding::Whole && member.axes().contains(axis)
+                    member.axis_role() == AxisRole::Whole && member.axes().contains(axis)
                 }
                 _ => false,
             };
-            let agrees = is_changed || !types[k].shape.has(axis) || self.cut(input, axis) == *cut;
+            let agrees =
+                is_changed || !types[k].shape.has(axis) || self.sharding(input, axis) == *sharding;
             require(agrees, || format!("axis `{axis}` of {input} lies elsewhere"))?;
         }
         Ok(())

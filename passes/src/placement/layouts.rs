@@ -4,7 +4,7 @@
 
 use crate::Target;
 use axloom_core::plan::Pattern;
-use axloom_core::{Combine, Cut, Held, Layout, MeshAxes, MeshShape};
+use axloom_core::{AxisSharding, Held, Layout, MeshAxes, MeshShape, ReduceOp};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use std::ops::Range;
@@ -23,7 +23,7 @@ pub struct Spans {
     pub longest: u64,
 }
 
-struct Entry {
+struct Interned {
     layout: Layout,
     spans: SmallVec<[Rc<Spans>; 4]>,
     /// The layouts to try a reduce-scatter into, once they are asked for.
@@ -36,9 +36,9 @@ pub struct Layouts {
     /// The price of holding a byte.
     pub memory_weight: f64,
     samples: Vec<usize>,
-    cuts: FxHashMap<Cut, (Cut, Rc<Spans>)>,
+    shardings: FxHashMap<AxisSharding, (AxisSharding, Rc<Spans>)>,
     ids: FxHashMap<Layout, LayoutId>,
-    entries: Vec<Entry>,
+    entries: Vec<Interned>,
     direct: FxHashMap<(LayoutId, LayoutId, usize), f64>,
 }
 
@@ -53,36 +53,41 @@ impl Layouts {
             false => spread.chain([0, devices - 1]).collect(),
         };
         let (mesh, target) = (mesh.clone(), target.clone());
-        let (cuts, ids, entries, direct) = Default::default();
-        Layouts { mesh, target, memory_weight, samples, cuts, ids, entries, direct }
+        let (shardings, ids, entries, direct) = Default::default();
+        Layouts { mesh, target, memory_weight, samples, shardings, ids, entries, direct }
     }
 
     /// The same blocks, by the plain block rule if that gives them.
-    pub fn canonical(&mut self, cut: Cut) -> (Cut, Rc<Spans>) {
+    pub fn canonical(&mut self, sharding: AxisSharding) -> (AxisSharding, Rc<Spans>) {
         let (mesh, samples) = (&self.mesh, &self.samples);
-        let entry = self.cuts.entry(cut).or_insert_with_key(|cut| {
-            let plain = Cut { edges: None, ..cut.clone() };
-            let count = mesh.extent(&cut.mesh);
-            let same = |index| cut.edge(index, count) == plain.edge(index, count);
-            let cut = if cut.edges.is_none() || (1..count).all(same) { plain } else { cut.clone() };
-            let blocks = samples.iter().map(|&device| cut.block(mesh, device)).collect();
-            let held: Vec<Held> = samples.iter().map(|&device| cut.held(mesh, device)).collect();
-            let even = cut.size.div_ceil(count as u64);
+        let entry = self.shardings.entry(sharding).or_insert_with_key(|sharding| {
+            let plain = AxisSharding { bounds: None, ..sharding.clone() };
+            let count = mesh.extent(&sharding.mesh);
+            let same = |index| sharding.edge(index, count) == plain.edge(index, count);
+            let sharding = if sharding.bounds.is_none() || (1..count).all(same) {
+                plain
+            } else {
+                sharding.clone()
+            };
+            let blocks = samples.iter().map(|&device| sharding.block(mesh, device)).collect();
+            let held: Vec<Held> =
+                samples.iter().map(|&device| sharding.held(mesh, device)).collect();
+            let even = sharding.size.div_ceil(count as u64);
             let longest = held.iter().map(|held| held.len).fold(even, u64::max);
-            (cut, Rc::new(Spans { blocks, held, longest }))
+            (sharding, Rc::new(Spans { blocks, held, longest }))
         });
         entry.clone()
     }
 
     pub fn intern(&mut self, mut layout: Layout) -> LayoutId {
         let mut spans = SmallVec::new();
-        for cut in &mut layout.cuts {
-            let (canonical, sampled) = self.canonical(cut.clone());
-            *cut = canonical;
+        for sharding in &mut layout.shardings {
+            let (canonical, sampled) = self.canonical(sharding.clone());
+            *sharding = canonical;
             spans.push(sampled);
         }
         *self.ids.entry(layout).or_insert_with_key(|layout| {
-            self.entries.push(Entry { layout: layout.clone(), spans, scattered: None });
+            self.entries.push(Interned { layout: layout.clone(), spans, scattered: None });
             LayoutId(self.entries.len() as u32 - 1)
         })
     }
@@ -106,8 +111,13 @@ impl Layouts {
 
     /// The same blocks, finished and without halos.
     pub fn plain(&mut self, id: LayoutId) -> LayoutId {
-        let cuts = self.get(id).cuts.iter().map(|cut| Cut { halo: None, ..cut.clone() }).collect();
-        self.intern(Layout { cuts, partial: None })
+        let shardings = self
+            .get(id)
+            .shardings
+            .iter()
+            .map(|sharding| AxisSharding { halo: None, ..sharding.clone() })
+            .collect();
+        self.intern(Layout { shardings, partial: None })
     }
 
     /// The time to receive `bytes` over some mesh axes.
@@ -130,8 +140,8 @@ impl Layouts {
         }
         let (from, to) = (self.get(from), self.get(to));
         let mut axes = from.partial.as_ref().map(|parts| parts.mesh.clone()).unwrap_or_default();
-        for (from, to) in from.cuts.iter().zip(&to.cuts) {
-            let nested = from.edges == to.edges
+        for (from, to) in from.shardings.iter().zip(&to.shardings) {
+            let nested = from.bounds == to.bounds
                 && from.halo.is_none()
                 && (to.halo.is_none() || from.is_whole());
             let common = from.mesh.iter().zip(&to.mesh).take_while(|(own, new)| own == new);
@@ -145,9 +155,10 @@ impl Layouts {
     pub fn pattern(&self, from: LayoutId, to: LayoutId) -> Option<Pattern> {
         let crossed = self.crossed_axes(from, to);
         let (from, to) = (self.get(from), self.get(to));
-        let has_halo = |layout: &Layout| layout.cuts.iter().any(|cut| cut.halo.is_some());
-        let splits = |axis: &u8| to.cuts.iter().any(|cut| cut.mesh.contains(axis));
-        let mut cuts = from.cuts.iter().zip(&to.cuts);
+        let has_halo =
+            |layout: &Layout| layout.shardings.iter().any(|sharding| sharding.halo.is_some());
+        let splits = |axis: &u8| to.shardings.iter().any(|sharding| sharding.mesh.contains(axis));
+        let mut shardings = from.shardings.iter().zip(&to.shardings);
         Some(match &from.partial {
             _ if crossed.is_empty() || to.partial.is_some() => return None,
             Some(_) if has_halo(from) => Pattern::HaloReduce,
@@ -155,7 +166,9 @@ impl Layouts {
             Some(_) => Pattern::AllReduce,
             None if has_halo(to) => Pattern::Halo,
             None if !crossed.iter().all(splits) => Pattern::AllGather,
-            None if cuts.all(|(a, b)| self.mesh.extent(&a.mesh) == self.mesh.extent(&b.mesh)) => {
+            None if shardings
+                .all(|(a, b)| self.mesh.extent(&a.mesh) == self.mesh.extent(&b.mesh)) =>
+            {
                 Pattern::Permute
             }
             None => Pattern::AllToAll,
@@ -172,8 +185,8 @@ impl Layouts {
         }
         let is_possible = match (&self.get(from).partial, &self.get(to).partial) {
             (Some(_), None) => true,
-            (None, None) => self.get(from).cuts.iter().all(|cut| cut.halo.is_none()),
-            (_, Some(parts)) => parts.combine == Combine::Sum && self.plain(to) == from,
+            (None, None) => self.get(from).shardings.iter().all(|sharding| sharding.halo.is_none()),
+            (_, Some(parts)) => parts.reduce_op == ReduceOp::Sum && self.plain(to) == from,
         };
         let seconds = if is_possible { self.price(from, to, bytes as f64) } else { f64::INFINITY };
         self.direct.insert((from, to, bytes), seconds);
@@ -187,12 +200,14 @@ impl Layouts {
         let mut received = 0.0f64;
         for sample in 0..self.samples.len() {
             let (mut needed, mut own) = (copies, 1.0);
-            for ((from, to), cut) in self.spans(from).iter().zip(self.spans(to)).zip(&source.cuts) {
+            for ((from, to), sharding) in
+                self.spans(from).iter().zip(self.spans(to)).zip(&source.shardings)
+            {
                 let (block, wanted) = (&from.blocks[sample], to.held[sample]);
                 // Neighbours hold about as much of this block in their halos as it does of theirs.
                 let spread = from.held[sample].len.max(1) as f64;
                 needed *= wanted.len as f64 * spread / (block.end - block.start).max(1) as f64;
-                own *= overlap(wanted, block, cut.size) as f64;
+                own *= overlap(wanted, block, sharding.size) as f64;
             }
             received = received.max(needed - own);
         }
@@ -213,14 +228,16 @@ impl Layouts {
         if let Some(parts) = self.get(from).partial.clone() {
             let plain = self.plain(from);
             let mut spread = self.get(plain).clone();
-            for axis in 0..spread.cuts.len() {
+            for axis in 0..spread.shardings.len() {
                 let mut along_one = self.get(plain).clone();
-                along_one.cuts[axis].mesh.extend_from_slice(&parts.mesh);
+                along_one.shardings[axis].mesh.extend_from_slice(&parts.mesh);
                 stops.push(self.intern(along_one));
             }
             for &mesh_axis in &parts.mesh {
-                let block = |cut: &&mut Cut| cut.size / self.mesh.extent(&cut.mesh) as u64;
-                if let Some(longest) = spread.cuts.iter_mut().max_by_key(block) {
+                let block = |sharding: &&mut AxisSharding| {
+                    sharding.size / self.mesh.extent(&sharding.mesh) as u64
+                };
+                if let Some(longest) = spread.shardings.iter_mut().max_by_key(block) {
                     longest.mesh.push(mesh_axis);
                 }
             }
@@ -245,7 +262,7 @@ impl Layouts {
     }
 }
 
-/// The cells that `held`, on an axis of `size`, shares with `block`.
+/// The elements that `held`, on an axis of `size`, shares with `block`.
 fn overlap(held: Held, block: &Range<u64>, size: u64) -> u64 {
     let shared = |start: u64, end: u64| end.min(block.end).saturating_sub(start.max(block.start));
     let end = held.origin + held.len;

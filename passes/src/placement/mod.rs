@@ -6,10 +6,10 @@
 
 mod assignments;
 mod layouts;
-mod menus;
 mod problem;
 mod rule;
 mod strategies;
+mod strategy_sets;
 
 pub use layouts::{LayoutId, Layouts};
 pub use problem::Search;
@@ -20,7 +20,7 @@ use axloom_ir::Op;
 
 /// How far to go for the sake of memory.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Thrift {
+pub struct MemoryPolicy {
     /// The price of holding a byte, in seconds.
     pub weight: f64,
     /// Whether each consumer fetches its own copy of a value, which then lives only briefly.
@@ -28,10 +28,10 @@ pub struct Thrift {
 }
 
 /// What was chosen. Generated values have none of it.
-pub struct Placement {
+pub struct Solution {
     pub layouts: Layouts,
     /// Where each value is when it is defined.
-    pub home: PerValue<Option<LayoutId>>,
+    pub layout: PerValue<Option<LayoutId>>,
     pub hub: PerValue<Option<LayoutId>>,
     /// For the node that defines each value, the form that it takes and how it runs.
     pub choice: PerValue<Option<(Op, Strategy)>>,

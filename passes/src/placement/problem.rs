@@ -1,8 +1,8 @@
 //! States the choice of strategies as a problem for the solver, and reads the answer back.
 
-use super::menus::{Menu, Menus, Side};
 use super::rule::{Frame, Input, Kind, Rule};
-use super::{LayoutId, Layouts, Placement, Thrift};
+use super::strategy_sets::{Side, StrategySet, StrategySets};
+use super::{LayoutId, Layouts, MemoryPolicy, Solution};
 use crate::Options;
 use crate::algebra::{Orders, Variant};
 use crate::ranges::{self, Range};
@@ -17,11 +17,11 @@ use std::rc::Rc;
 /// that a pass takes over a byte.
 const LEAST_MEMORY_WEIGHT: f64 = 0.05;
 
-/// A variable whose labels are the strategies of a menu.
+/// A variable whose labels are the strategies of a set.
 #[derive(Clone)]
 struct Choice {
     variable: usize,
-    menu: Rc<Menu>,
+    set: Rc<StrategySet>,
 }
 
 /// A value that is placed.
@@ -40,12 +40,12 @@ pub struct Search<'f> {
     function: &'f Function,
     orders: &'f Orders,
     generated: &'f PerValue<Option<u32>>,
-    thrift: Thrift,
+    policy: MemoryPolicy,
     random_plan: Option<u64>,
     ranges: PerValue<Option<Range>>,
     uses: PerValue<u32>,
     hints: Rc<FxHashMap<String, u8>>,
-    menus: Menus,
+    sets: StrategySets,
     sources: PerValue<Option<Source>>,
     results: Vec<Choice>,
     pub problem: Problem,
@@ -57,17 +57,17 @@ impl<'f> Search<'f> {
         orders: &'f Orders,
         generated: &'f PerValue<Option<u32>>,
         options: &Options,
-        thrift: Thrift,
+        policy: MemoryPolicy,
     ) -> Search<'f> {
         let mut search = Search {
             function,
             orders,
             generated,
-            thrift,
+            policy,
             ranges: ranges::analyse(function),
             uses: walk::use_counts(function),
             hints: Rc::new(hints(function)),
-            menus: Menus::new(Layouts::new(&function.mesh, &options.target, thrift.weight)),
+            sets: StrategySets::new(Layouts::new(&function.mesh, &options.target, policy.weight)),
             sources: PerValue::new(function.values.len(), None),
             results: Vec::new(),
             random_plan: options.random_plan,
@@ -87,24 +87,24 @@ impl<'f> Search<'f> {
         search
     }
 
-    pub fn solve(self) -> Placement {
+    pub fn solve(self) -> Solution {
         let labels = self.problem.solve();
-        let strategy = |choice: &Choice| choice.menu.strategies[labels[choice.variable]].clone();
+        let strategy = |choice: &Choice| choice.set.strategies[labels[choice.variable]].clone();
         let count = self.function.values.len();
-        let (mut home, mut hub) = (PerValue::new(count, None), PerValue::new(count, None));
+        let (mut layout, mut hub) = (PerValue::new(count, None), PerValue::new(count, None));
         let mut choice = PerValue::new(count, None);
         for value in (0..count as u32).map(Value) {
             let Some(source) = &self.sources[value] else { continue };
             let chosen = strategy(&source.producer);
-            home[value] = Some(chosen.output);
+            layout[value] = Some(chosen.output);
             hub[value] = source.hub.as_ref().map(|(variable, side)| {
-                self.menus.states(side)[side.of_label[labels[*variable]] as usize].1
+                self.sets.states(side)[side.of_label[labels[*variable]] as usize].1
             });
             let op = source.ops.get(labels[source.producer.variable]).or(source.ops.first());
             choice[value] = op.map(|op| (op.clone(), chosen));
         }
         let results: Vec<LayoutId> = self.results.iter().map(|r| strategy(r).output).collect();
-        Placement { layouts: self.menus.layouts, home, hub, choice, results }
+        Solution { layouts: self.sets.layouts, layout, hub, choice, results }
     }
 
     fn hints(&self) -> impl Fn(&Axis) -> u8 + use<> {
@@ -129,17 +129,17 @@ impl<'f> Search<'f> {
     }
 
     fn choose(&mut self, rule: &Rule, runs: f64) -> Choice {
-        let menu = self.menus.of(rule);
-        self.choose_from(menu, rule.output.dtype.bytes(), runs)
+        let set = self.sets.of(rule);
+        self.choose_from(set, rule.output.dtype.bytes(), runs)
     }
 
-    fn choose_from(&mut self, menu: Rc<Menu>, bytes: usize, runs: f64) -> Choice {
-        let least = LEAST_MEMORY_WEIGHT * self.menus.layouts.target.byte_seconds;
-        let holding = (self.thrift.weight + least) * bytes as f64;
-        let costs = menu.strategies.iter().map(|strategy| {
-            runs * strategy.seconds + holding * self.menus.layouts.elements(strategy.output)
+    fn choose_from(&mut self, set: Rc<StrategySet>, bytes: usize, runs: f64) -> Choice {
+        let least = LEAST_MEMORY_WEIGHT * self.sets.layouts.target.byte_seconds;
+        let holding = (self.policy.weight + least) * bytes as f64;
+        let costs = set.strategies.iter().map(|strategy| {
+            runs * strategy.seconds + holding * self.sets.layouts.elements(strategy.output)
         });
-        let choice = Choice { variable: self.problem.variable(costs.collect()), menu };
+        let choice = Choice { variable: self.problem.variable(costs.collect()), set };
         if let Some(seed) = self.random_plan {
             self.add_random_costs(&choice, seed);
         }
@@ -148,41 +148,42 @@ impl<'f> Search<'f> {
 
     /// Gives two variables in three costs that outweigh the real ones. Strategies that take halos or
     /// parts are few, and so are favoured.
-    fn add_random_costs(&mut self, Choice { variable, menu }: &Choice, seed: u64) {
+    fn add_random_costs(&mut self, Choice { variable, set }: &Choice, seed: u64) {
         let draw = |label: usize| {
             let mixed = FxBuildHasher.hash_one(FxBuildHasher.hash_one((seed, variable, label)));
             (mixed % 1024) as f64 / 1024.0
         };
         let is_rare = |&input: &LayoutId| {
-            let layout = self.menus.layouts.get(input);
-            layout.partial.is_some() || layout.cuts.iter().any(|cut| cut.halo.is_some())
+            let layout = self.sets.layouts.get(input);
+            layout.partial.is_some()
+                || layout.shardings.iter().any(|sharding| sharding.halo.is_some())
         };
         if draw(usize::MAX) < 2.0 / 3.0 {
             self.problem.add_costs(*variable, |label| {
                 draw(label)
-                    * if menu.strategies[label].inputs.iter().any(is_rare) { 0.1 } else { 1.0 }
+                    * if set.strategies[label].inputs.iter().any(is_rare) { 0.1 } else { 1.0 }
             });
         }
     }
 
     fn define(&mut self, value: Value, producer: Choice, ops: Rc<[Op]>, rule: &Rule, runs: f64) {
-        let hub = (self.uses[value] > 1 && !self.thrift.refetch).then(|| {
-            let plain = self.menus.of(&self.identity(value));
-            let own = self.menus.states(&producer.menu.output);
-            let mut states = [own, self.menus.states(&plain.output)].concat();
+        let hub = (self.uses[value] > 1 && !self.policy.refetch).then(|| {
+            let plain = self.sets.of(&self.identity(value));
+            let own = self.sets.states(&producer.set.output);
+            let mut states = [own, self.sets.states(&plain.output)].concat();
             states.sort();
             states.dedup();
             let variable = self.problem.variable(vec![0.0; states.len()]);
-            let side = self.menus.side(states);
-            self.link(value, (producer.variable, &producer.menu.output), (variable, &side), runs);
+            let side = self.sets.side(states);
+            self.link(value, (producer.variable, &producer.set.output), (variable, &side), runs);
             (variable, side)
         });
-        let (frame, may_be_partial) = (rule.frame(), rule.may_give_parts());
+        let (frame, may_be_partial) = (rule.frame(), rule.may_be_partial());
         self.sources[value] = Some(Source { producer, ops, hub, runs, frame, may_be_partial });
     }
 
     fn link(&mut self, value: Value, from: (usize, &Side), to: (usize, &Side), runs: f64) {
-        let table = self.menus.table(from.1, to.1, self.function.ty(value).dtype.bytes());
+        let table = self.sets.table(from.1, to.1, self.function.ty(value).dtype.bytes());
         let end =
             |(variable, side): (usize, &Side)| End { variable, states: side.of_label.clone() };
         self.problem.edge(end(from), end(to), table, runs);
@@ -194,8 +195,8 @@ impl<'f> Search<'f> {
         let Some(Source { producer, hub, runs, .. }) = self.sources[value].clone() else { return };
         let (variable, side) = hub
             .filter(|_| each_time.is_none())
-            .unwrap_or((producer.variable, producer.menu.output.clone()));
-        let to = (consumer.variable, &consumer.menu.inputs[k]);
+            .unwrap_or((producer.variable, producer.set.output.clone()));
+        let to = (consumer.variable, &consumer.set.inputs[k]);
         self.link(value, (variable, &side), to, each_time.unwrap_or(runs));
     }
 
@@ -231,17 +232,17 @@ impl<'f> Search<'f> {
 
     fn node(&mut self, node: &Node, runs: f64) {
         let (output, rule) = (node.outputs[0], self.rule(&node.op, node));
-        let (menu, ops) = match self.orders.variants(output) {
-            Some(variants) => self.menu_of_variants(node, variants),
-            None => (self.menus.of(&rule), Rc::from([node.op.clone()])),
+        let (set, ops) = match self.orders.variants(output) {
+            Some(variants) => self.set_of_variants(node, variants),
+            None => (self.sets.of(&rule), Rc::from([node.op.clone()])),
         };
-        let choice = self.choose_from(menu, rule.output.dtype.bytes(), runs);
+        let choice = self.choose_from(set, rule.output.dtype.bytes(), runs);
         // A loop that takes a stack slice by slice should not fetch the whole stack before it.
         let slices = matches!(node.op, Op::Gather(_))
             && node.inputs[1..].iter().all(|&index| self.function.ty(index).shape.rank() == 0);
         for (k, &input) in node.inputs.iter().enumerate() {
             let is_outside = self.sources[input].as_ref().is_some_and(|source| source.runs < runs);
-            let each_time = self.thrift.refetch || (slices && k == 0 && is_outside);
+            let each_time = self.policy.refetch || (slices && k == 0 && is_outside);
             self.consume(input, &choice, k, each_time.then_some(runs));
         }
         // The outputs of an op have one shape, and lie alike.
@@ -250,17 +251,21 @@ impl<'f> Search<'f> {
         }
     }
 
-    fn menu_of_variants(&mut self, node: &Node, variants: &[Variant]) -> (Rc<Menu>, Rc<[Op]>) {
+    fn set_of_variants(
+        &mut self,
+        node: &Node,
+        variants: &[Variant],
+    ) -> (Rc<StrategySet>, Rc<[Op]>) {
         let (mut all, mut ops) = (Vec::new(), Vec::new());
         for Variant { op, from, to } in variants {
-            for mut strategy in self.menus.of(&self.rule(op, node)).strategies.iter().cloned() {
+            for mut strategy in self.sets.of(&self.rule(op, node)).strategies.iter().cloned() {
                 // Among equals, keep the order as written.
                 strategy.seconds *= if *op == node.op { 1.0 } else { 1.001 };
                 all.push((*from, strategy, *to));
                 ops.push(op.clone());
             }
         }
-        (self.menus.tagged(all), ops.into())
+        (self.sets.tagged(all), ops.into())
     }
 
     fn repeat(&mut self, node: &Node, runs: f64) {
@@ -295,7 +300,7 @@ impl<'f> Search<'f> {
     }
 }
 
-/// Whether a loop adds to its carried value `k`, which may then stay in parts until the end.
+/// Whether a loop adds to its carried value `k`, which may then stay partial until the end.
 fn accumulates(body: &Block, k: usize) -> bool {
     use axloom_core::Elementwise::{Add, Sub};
     let node = body.nodes.iter().rev().find(|node| node.outputs[0] == body.results[k]);

@@ -4,13 +4,13 @@
 use crate::ranges::{Near, Range};
 use crate::{cost, walk, window};
 use axloom_core::plan::Work;
-use axloom_core::{Combine, DType, Edges, Elementwise, MeshAxes};
-use axloom_ir::library::Sharding;
+use axloom_core::{BlockBounds, DType, Elementwise, MeshAxes, ReduceOp};
+use axloom_ir::library::AxisRole;
 use axloom_ir::{Axis, Op, Reindex, Shape, TensorType};
 use smallvec::SmallVec;
 
 /// For each axis of a value, block edges other than the block rule's that it may come with.
-pub type Frame = SmallVec<[Option<Edges>; 4]>;
+pub type Frame = SmallVec<[Option<BlockBounds>; 4]>;
 
 /// What splitting a factor means.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -18,8 +18,8 @@ pub enum Kind {
     Free,
     /// It lies on exactly these mesh axes.
     Pinned(MeshAxes),
-    /// The result is left in parts.
-    Reduced(Combine),
+    /// The result is left partial.
+    Reduced(ReduceOp),
     /// Each device scans its block, and then adds the totals of the blocks before it.
     Scanned,
 }
@@ -29,7 +29,7 @@ pub struct Factor {
     pub size: u64,
     pub kind: Kind,
     /// The edges that it has if it stays where an input lies.
-    pub inherited: Option<Edges>,
+    pub inherited: Option<BlockBounds>,
     /// A bit for each mesh axis on which the program puts an axis of its name.
     pub hints: u8,
 }
@@ -48,7 +48,7 @@ pub enum Use {
         factor: usize,
         read: Reindex,
         size: u64,
-        inherited: Option<Edges>,
+        inherited: Option<BlockBounds>,
     },
     /// An indexed axis of a table. It may follow its index's factor, scaled and with a halo.
     Table {
@@ -65,7 +65,7 @@ pub struct Operand {
 
 /// What a device's time goes on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Effort {
+pub enum CostClass {
     Nothing,
     /// Operations on each point, likely fused with the neighbours.
     Pointwise(u32),
@@ -80,8 +80,8 @@ pub struct Rule {
     pub domain: usize,
     pub inputs: Vec<Operand>,
     pub output: Operand,
-    pub effort: Effort,
-    /// Whether it may work on parts of sums, and give parts.
+    pub cost_class: CostClass,
+    /// Whether it may work on partial sums, and give one.
     pub linear: bool,
     /// Whether the output is its first input, updated.
     pub scatters: bool,
@@ -119,7 +119,7 @@ impl Rule {
             domain: domain.rank(),
             inputs: inputs.iter().map(|ty| operand(ty)).collect(),
             output: operand(output),
-            effort: Effort::Nothing,
+            cost_class: CostClass::Nothing,
             linear: false,
             scatters: false,
         }
@@ -138,15 +138,15 @@ impl Rule {
         let first = &types[0].shape;
         let mut mark = |axis: &Axis, kind: Kind| rule.factors[at(&domain, axis)].kind = kind;
         match op {
-            Op::Reduce { combine, axes } => {
-                axes.iter().for_each(|x| mark(x, Kind::Reduced(*combine)))
+            Op::Reduce { reduce_op, axes } => {
+                axes.iter().for_each(|x| mark(x, Kind::Reduced(*reduce_op)))
             }
             Op::Scan { axis, .. } => mark(axis, Kind::Scanned),
             Op::Shard(pins) => {
                 pins.iter().for_each(|(x, mesh)| mark(x, Kind::Pinned(mesh.clone())))
             }
-            Op::Library(member) if member.sharding() == Sharding::Summed => {
-                member.axes().iter().for_each(|x| mark(x, Kind::Reduced(Combine::Sum)))
+            Op::Library(member) if member.axis_role() == AxisRole::Summed => {
+                member.axes().iter().for_each(|x| mark(x, Kind::Reduced(ReduceOp::Sum)))
             }
             Op::Library(member) => {
                 member.axes().iter().for_each(|x| mark(x, Kind::WHOLE));
@@ -183,17 +183,17 @@ impl Rule {
                     };
                     if read.size.is_some() {
                         rule.factors[factor].inherited =
-                            window::following_edges(read, size, inherited);
+                            window::following_bounds(read, size, inherited);
                     }
                     let read = read.clone();
                     rule.inputs[0].uses[position] = Use::Read { factor, read, size, inherited };
                 }
             }
             Op::Gather(axes) => {
-                rule.index(axes, Kind::Reduced(Combine::Or), inputs, &domain, hints)
+                rule.index(axes, Kind::Reduced(ReduceOp::Or), inputs, &domain, hints)
             }
             Op::Scatter { axes, add } => {
-                let repeats = if *add { Kind::Reduced(Combine::Sum) } else { Kind::WHOLE };
+                let repeats = if *add { Kind::Reduced(ReduceOp::Sum) } else { Kind::WHOLE };
                 let picking = domain.names().filter(|axis| !first.has(axis) || axes.contains(axis));
                 picking.for_each(|axis| mark(axis, repeats.clone()));
                 rule.index(axes, Kind::Free, inputs, &domain, hints);
@@ -207,17 +207,17 @@ impl Rule {
             op,
             Op::Map(Elementwise::Add | Elementwise::Sub | Elementwise::Neg)
                 | Op::Rename(_)
-                | Op::Reduce { combine: Combine::Sum, .. }
+                | Op::Reduce { reduce_op: ReduceOp::Sum, .. }
         );
         rule.linear = is_linear
             && inputs.iter().any(|input| input.may_be_partial)
             && !inputs.iter().any(|input| input.is_generated);
-        rule.effort = match op {
+        rule.cost_class = match op {
             _ if let Some(member) = walk::library_call(op, &types) => {
-                Effort::Pass(member.work(&types))
+                CostClass::Pass(member.work(&types))
             }
-            Op::Scan { .. } => Effort::Pass(Work::Operations(cost::work(op, output.dtype))),
-            _ => Effort::Pointwise(cost::work(op, output.dtype)),
+            Op::Scan { .. } => CostClass::Pass(Work::Operations(cost::work(op, output.dtype))),
+            _ => CostClass::Pointwise(cost::work(op, output.dtype)),
         };
         rule
     }
@@ -253,11 +253,11 @@ impl Rule {
 
     /// Lets factors keep the edges with which input `k` may come.
     pub fn inherit(&mut self, k: usize, frame: &Frame) {
-        for (used, edges) in self.inputs[k].uses.iter().zip(frame) {
+        for (used, bounds) in self.inputs[k].uses.iter().zip(frame) {
             if let Use::Factor(factor) = *used {
                 let factor = &mut self.factors[factor];
                 if !matches!(factor.kind, Kind::Pinned(_)) {
-                    factor.inherited = factor.inherited.or(*edges);
+                    factor.inherited = factor.inherited.or(*bounds);
                 }
             }
         }
@@ -265,21 +265,21 @@ impl Rule {
 
     /// The edges with which the output may come.
     pub fn frame(&self) -> Frame {
-        let edges = |used: &Use| match *used {
+        let bounds = |used: &Use| match *used {
             Use::Factor(factor) => self.factors[factor].inherited,
             Use::Joined { outer, inner } => {
                 let (of, mul) = (self.factors[outer].size, self.factors[inner].size);
-                Some(Edges { of, mul, add: 0, div: 1 })
+                Some(BlockBounds { of, mul, add: 0, div: 1 })
             }
             Use::Read { .. } | Use::Table { .. } => None,
         };
-        self.output.uses.iter().map(edges).collect()
+        self.output.uses.iter().map(bounds).collect()
     }
 
-    /// Whether some strategy leaves the output as parts of a sum.
-    pub fn may_give_parts(&self) -> bool {
+    /// Whether some strategy leaves the output as a partial sum.
+    pub fn may_be_partial(&self) -> bool {
         let sums =
-            |factor: &Factor| matches!(factor.kind, Kind::Reduced(Combine::Sum | Combine::Or));
+            |factor: &Factor| matches!(factor.kind, Kind::Reduced(ReduceOp::Sum | ReduceOp::Or));
         self.output.dtype != DType::Bool && (self.linear || self.factors.iter().any(sums))
     }
 }

@@ -2,18 +2,18 @@
 
 use super::assignments::{Assignment, assignments, real_axes};
 use super::layouts::{LayoutId, Layouts};
-use super::rule::{Effort, Kind, Operand, Rule, Use};
+use super::rule::{CostClass, Kind, Operand, Rule, Use};
 use crate::{cost, window};
-use axloom_core::{Combine, Cut, DType, Halo, Layout, MeshAxes, Partial};
+use axloom_core::{AxisSharding, DType, Halo, Layout, MeshAxes, Partial, ReduceOp};
 use smallvec::SmallVec;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Strategy {
-    pub domain: SmallVec<[Cut; 4]>,
+    pub domain: SmallVec<[AxisSharding; 4]>,
     pub inputs: SmallVec<[LayoutId; 3]>,
     pub output: LayoutId,
     pub seconds: f64,
-    /// The part of `seconds` in which the op itself waits for other devices' cells.
+    /// The part of `seconds` in which the op itself waits for other devices' elements.
     pub exchange_seconds: f64,
 }
 
@@ -25,8 +25,8 @@ struct Inherit {
 }
 
 pub fn strategies(rule: &Rule, layouts: &mut Layouts) -> Vec<Strategy> {
-    let reads_edges = |used: &Use| matches!(used, Use::Read { inherited: Some(_), .. });
-    let reads = rule.inputs.iter().flat_map(|input| &input.uses).any(reads_edges);
+    let reads_bounds = |used: &Use| matches!(used, Use::Read { inherited: Some(_), .. });
+    let reads = rule.inputs.iter().flat_map(|input| &input.uses).any(reads_bounds);
     let factors = rule.factors.iter().any(|factor| factor.inherited.is_some());
     let mut choices = vec![Inherit { reads: false, factors: false }];
     choices.extend(factors.then_some(Inherit { reads, factors }));
@@ -38,7 +38,7 @@ pub fn strategies(rule: &Rule, layouts: &mut Layouts) -> Vec<Strategy> {
         let is_idle = |axis: &u8| rule.linear && !assignment.iter().any(|axes| axes.contains(axis));
         let idle: MeshAxes = real_axes(&layouts.mesh).filter(is_idle).collect();
         for &inherit in &choices {
-            let draft = Draft::new(rule, &assignment, inherit, layouts);
+            let draft = Candidate::new(rule, &assignment, inherit, layouts);
             for subset in 0..1u32 << idle.len() {
                 let chosen = (0..idle.len()).filter(|bit| subset >> bit & 1 == 1).map(|b| idle[b]);
                 let strategy = draft.finish(chosen.collect(), layouts);
@@ -56,43 +56,51 @@ pub fn strategies(rule: &Rule, layouts: &mut Layouts) -> Vec<Strategy> {
 fn as_sum(rule: &Rule, strategy: &Strategy, layouts: &mut Layouts) -> Option<Strategy> {
     let mut layout = layouts.get(strategy.output).clone();
     let is_gather =
-        rule.factors[rule.domain..].iter().any(|f| f.kind == Kind::Reduced(Combine::Or));
-    layout.partial.as_mut().filter(|_| is_gather && rule.output.dtype != DType::Bool)?.combine =
-        Combine::Sum;
+        rule.factors[rule.domain..].iter().any(|f| f.kind == Kind::Reduced(ReduceOp::Or));
+    layout.partial.as_mut().filter(|_| is_gather && rule.output.dtype != DType::Bool)?.reduce_op =
+        ReduceOp::Sum;
     let seconds = 1.01 * strategy.seconds + layouts.target.launch_seconds;
     Some(Strategy { output: layouts.intern(layout), seconds, ..strategy.clone() })
 }
 
 /// A rule with its factors cut.
-struct Draft<'r> {
+struct Candidate<'r> {
     rule: &'r Rule,
-    cuts: Vec<Cut>,
+    shardings: Vec<AxisSharding>,
     inherit: Inherit,
 }
 
-impl<'r> Draft<'r> {
-    fn new(rule: &'r Rule, at: &Assignment, inherit: Inherit, layouts: &mut Layouts) -> Draft<'r> {
-        let cuts = rule.factors.iter().zip(at).map(|(factor, mesh)| {
-            let edges = factor.inherited.filter(|_| inherit.factors);
-            layouts.canonical(Cut { edges, ..Cut::over(factor.size, mesh.clone()) }).0
+impl<'r> Candidate<'r> {
+    fn new(
+        rule: &'r Rule,
+        at: &Assignment,
+        inherit: Inherit,
+        layouts: &mut Layouts,
+    ) -> Candidate<'r> {
+        let shardings = rule.factors.iter().zip(at).map(|(factor, mesh)| {
+            let bounds = factor.inherited.filter(|_| inherit.factors);
+            layouts
+                .canonical(AxisSharding { bounds, ..AxisSharding::over(factor.size, mesh.clone()) })
+                .0
         });
-        Draft { rule, cuts: cuts.collect(), inherit }
+        Candidate { rule, shardings: shardings.collect(), inherit }
     }
 
-    /// The strategy that takes its inputs in parts along `passed`, if these cuts are possible.
+    /// The strategy that takes its inputs partial along `passed`, if these cuts are possible.
     fn finish(&self, passed: MeshAxes, layouts: &mut Layouts) -> Option<Strategy> {
-        let sum = |mesh: &MeshAxes| Partial { combine: Combine::Sum, mesh: mesh.clone() };
+        let sum = |mesh: &MeshAxes| Partial { reduce_op: ReduceOp::Sum, mesh: mesh.clone() };
         let mut output = self.layout(&self.rule.output, layouts)?;
         let mut parts = sum(&passed);
-        for (factor, cut) in self.rule.factors.iter().zip(&self.cuts) {
-            let survives = |axis: &u8| output.cuts.iter().any(|cut| cut.mesh.contains(axis));
-            if let Kind::Reduced(combine) = factor.kind {
-                parts.combine = combine;
-                parts.mesh.extend(cut.mesh.iter().copied().filter(|axis| !survives(axis)));
+        for (factor, sharding) in self.rule.factors.iter().zip(&self.shardings) {
+            let survives =
+                |axis: &u8| output.shardings.iter().any(|sharding| sharding.mesh.contains(axis));
+            if let Kind::Reduced(reduce_op) = factor.kind {
+                parts.reduce_op = reduce_op;
+                parts.mesh.extend(sharding.mesh.iter().copied().filter(|axis| !survives(axis)));
             }
         }
         parts.mesh.sort();
-        let has_halo = output.cuts.iter().any(|cut| cut.halo.is_some());
+        let has_halo = output.shardings.iter().any(|sharding| sharding.halo.is_some());
         output.partial = (has_halo || !parts.mesh.is_empty()).then_some(parts);
         let output = layouts.intern(output);
 
@@ -107,73 +115,79 @@ impl<'r> Draft<'r> {
         let exchange_seconds =
             self.window_traffic(&inputs, output, layouts) + self.scan_traffic(output, layouts);
         let seconds = self.compute(&inputs, output, layouts) + exchange_seconds;
-        let domain = self.cuts[..self.rule.domain].into();
+        let domain = self.shardings[..self.rule.domain].into();
         Some(Strategy { domain, inputs, output, seconds, exchange_seconds })
     }
 
     fn layout(&self, operand: &Operand, layouts: &Layouts) -> Option<Layout> {
-        let cuts =
-            operand.uses.iter().map(|used| self.cut(used, layouts)).collect::<Option<_>>()?;
-        Some(Layout { cuts, partial: None })
+        let shardings =
+            operand.uses.iter().map(|used| self.sharding(used, layouts)).collect::<Option<_>>()?;
+        Some(Layout { shardings, partial: None })
     }
 
-    fn cut(&self, used: &Use, layouts: &Layouts) -> Option<Cut> {
+    fn sharding(&self, used: &Use, layouts: &Layouts) -> Option<AxisSharding> {
         match *used {
-            Use::Factor(factor) => Some(self.cuts[factor].clone()),
+            Use::Factor(factor) => Some(self.shardings[factor].clone()),
             Use::Joined { outer, inner } => {
-                let (outer, inner) = (&self.cuts[outer], &self.cuts[inner]);
+                let (outer, inner) = (&self.shardings[outer], &self.shardings[inner]);
                 if inner.is_whole() {
                     return outer.scaled(inner.size);
                 }
                 // With one outer position on each device, the inner blocks are contiguous too.
                 let is_per_device = outer.size == layouts.mesh.extent(&outer.mesh) as u64;
                 let mesh = outer.mesh.iter().chain(&inner.mesh).copied().collect();
-                (is_per_device && outer.edges.is_none() && inner.edges.is_none())
-                    .then(|| Cut::over(outer.size * inner.size, mesh))
+                (is_per_device && outer.bounds.is_none() && inner.bounds.is_none())
+                    .then(|| AxisSharding::over(outer.size * inner.size, mesh))
             }
             Use::Read { factor, size, inherited, .. } => {
-                let edges = inherited.filter(|_| self.inherit.reads);
-                Some(Cut { edges, ..Cut::over(size, self.cuts[factor].mesh.clone()) })
+                let bounds = inherited.filter(|_| self.inherit.reads);
+                Some(AxisSharding {
+                    bounds,
+                    ..AxisSharding::over(size, self.shardings[factor].mesh.clone())
+                })
             }
             Use::Table { own, near: Some((factor, near)) }
-                if !self.cuts[factor].is_whole()
-                    && let Some((cut, halo)) = near.table(&self.cuts[factor], &layouts.mesh) =>
+                if !self.shardings[factor].is_whole()
+                    && let Some((sharding, halo)) =
+                        near.table(&self.shardings[factor], &layouts.mesh) =>
             {
                 // A table that is written must hold its own block, to start from.
                 let widened = Halo { lo: halo.lo.min(0), hi: halo.hi.max(0), ..halo };
                 let halo = if self.rule.scatters { widened } else { halo };
                 let halo = (widened.lo != 0 || widened.hi != 0).then_some(halo);
-                self.cuts[own].is_whole().then_some(Cut { halo, ..cut })
+                self.shardings[own].is_whole().then_some(AxisSharding { halo, ..sharding })
             }
-            Use::Table { own, .. } => Some(self.cuts[own].clone()),
+            Use::Table { own, .. } => Some(self.shardings[own].clone()),
         }
     }
 
     fn compute(&self, inputs: &[LayoutId], output: LayoutId, layouts: &mut Layouts) -> f64 {
-        let domain = &self.cuts[..self.rule.domain];
-        let points: f64 =
-            domain.iter().map(|cut| layouts.canonical(cut.clone()).1.longest as f64).product();
+        let domain = &self.shardings[..self.rule.domain];
+        let points: f64 = domain
+            .iter()
+            .map(|sharding| layouts.canonical(sharding.clone()).1.longest as f64)
+            .product();
         let operands = inputs.iter().zip(&self.rule.inputs).chain([(&output, &self.rule.output)]);
         let bytes =
             operands.map(|(&id, operand)| layouts.elements(id) * operand.dtype.bytes() as f64);
         let pass = bytes.sum::<f64>() * layouts.target.byte_seconds;
-        let seconds = match self.rule.effort {
-            Effort::Nothing => 0.0,
+        let seconds = match self.rule.cost_class {
+            CostClass::Nothing => 0.0,
             // About one op in four of a fused chain touches memory.
-            Effort::Pointwise(work) => {
+            CostClass::Pointwise(work) => {
                 let touched = self.rule.output.dtype.bytes() as f64 / 4.0;
                 points
                     * (f64::from(work) * layouts.target.operation_seconds
                         + touched * layouts.target.byte_seconds)
             }
-            Effort::Pass(work) => points * layouts.target.seconds(work) + pass,
+            CostClass::Pass(work) => points * layouts.target.seconds(work) + pass,
         };
         // Among equals, leave short axes whole to be unrolled, and keep to the block rule.
-        let is_awkward = |cut: &&Cut| {
-            let is_short = !cut.is_whole() && cut.size <= cost::SHORT_AXIS;
-            is_short || cut.edges.is_some() || !cut.mesh.is_sorted()
+        let is_awkward = |sharding: &&AxisSharding| {
+            let is_short = !sharding.is_whole() && sharding.size <= cost::SHORT_AXIS;
+            is_short || sharding.bounds.is_some() || !sharding.mesh.is_sorted()
         };
-        seconds * (1.0 + 0.01 * self.cuts.iter().filter(is_awkward).count() as f64)
+        seconds * (1.0 + 0.01 * self.shardings.iter().filter(is_awkward).count() as f64)
     }
 
     fn window_traffic(&self, inputs: &[LayoutId], output: LayoutId, layouts: &mut Layouts) -> f64 {
@@ -187,7 +201,7 @@ impl<'r> Draft<'r> {
         for (position, used) in uses.iter().enumerate() {
             let source = layouts.spans(inputs[0])[position].clone();
             let result = match used {
-                Use::Read { factor, .. } => layouts.canonical(self.cuts[*factor].clone()).1,
+                Use::Read { factor, .. } => layouts.canonical(self.shardings[*factor].clone()).1,
                 _ => source.clone(),
             };
             let mut reaches = false;
@@ -195,8 +209,9 @@ impl<'r> Draft<'r> {
                 let block = source.blocks[sample].clone();
                 let (all, here) = match used {
                     Use::Read { read, size, .. } => {
-                        let cells = read.size.map_or(0..1, |_| result.blocks[sample].clone());
-                        let from = |source| window::cells_from(read, cells.clone(), source, *size);
+                        let elements = read.size.map_or(0..1, |_| result.blocks[sample].clone());
+                        let from =
+                            |source| window::elements_from(read, elements.clone(), source, *size);
                         (from(0..*size), from(block))
                     }
                     _ => (block.end - block.start, block.end - block.start),
@@ -206,21 +221,23 @@ impl<'r> Draft<'r> {
                 own[sample] *= here as f64;
             }
             if reaches {
-                crossed.extend_from_slice(&layouts.get(inputs[0]).cuts[position].mesh);
+                crossed.extend_from_slice(&layouts.get(inputs[0]).shardings[position].mesh);
             }
         }
-        let cells = present.iter().zip(&own).map(|(all, here)| all - here).fold(0.0, f64::max);
-        let cells = cells.min(layouts.elements(output));
-        layouts.transfer(&crossed, cells * self.rule.output.dtype.bytes() as f64)
+        let elements = present.iter().zip(&own).map(|(all, here)| all - here).fold(0.0, f64::max);
+        let elements = elements.min(layouts.elements(output));
+        layouts.transfer(&crossed, elements * self.rule.output.dtype.bytes() as f64)
     }
 
     fn scan_traffic(&self, output: LayoutId, layouts: &Layouts) -> f64 {
         let scanned = self.rule.factors.iter().position(|factor| factor.kind == Kind::Scanned);
-        let Some(axis) = scanned.filter(|&axis| !self.cuts[axis].is_whole()) else { return 0.0 };
+        let Some(axis) = scanned.filter(|&axis| !self.shardings[axis].is_whole()) else {
+            return 0.0;
+        };
         let block = layouts.elements(output) * self.rule.output.dtype.bytes() as f64;
         let totals = block / layouts.spans(output)[axis].longest.max(1) as f64;
-        let others = (layouts.mesh.extent(&self.cuts[axis].mesh) - 1) as f64;
-        layouts.transfer(&self.cuts[axis].mesh, others * totals)
+        let others = (layouts.mesh.extent(&self.shardings[axis].mesh) - 1) as f64;
+        layouts.transfer(&self.shardings[axis].mesh, others * totals)
             + block * layouts.target.byte_seconds
     }
 }

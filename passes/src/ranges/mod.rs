@@ -9,7 +9,7 @@ pub use near::Near;
 use crate::walk::{self, PerValue};
 use crate::window;
 use axloom_core::Elementwise;
-use axloom_ir::{Axis, Function, Node, Op, Reindex, TensorType, Trips, Value};
+use axloom_ir::{Axis, Function, Node, Op, Reindex, TensorType, TripCount, Value};
 use smallvec::SmallVec;
 
 /// What happens to a sum at the ends of an axis.
@@ -47,21 +47,21 @@ pub fn analyse(function: &Function) -> PerValue<Option<Range>> {
             let known: Vec<_> = node.inputs.iter().map(|&input| ranges[input].as_ref()).collect();
             let (types, output) = (walk::input_types(function, node), node.outputs[0]);
             ranges[output] = Range::of(&node.op, &known, &types, function.ty(output));
-        } else if let Op::Loop(Trips::Fixed(trips)) = node.op {
+        } else if let Op::Loop(TripCount::Fixed(trip_count)) = node.op {
             for (k, &param) in node.blocks[0].params.iter().enumerate() {
-                ranges[param] = counter(function, node, k, trips, &ranges);
+                ranges[param] = counter(function, node, k, trip_count, &ranges);
             }
         }
     }
     ranges
 }
 
-/// The range of a loop's carried value `k`, if each trip adds the same constant to it.
+/// The range of a loop's carried value `k`, if each iteration adds the same constant to it.
 fn counter(
     function: &Function,
     node: &Node,
     k: usize,
-    trips: u64,
+    trip_count: u64,
     ranges: &PerValue<Option<Range>>,
 ) -> Option<Range> {
     let body = &node.blocks[0];
@@ -79,7 +79,7 @@ fn counter(
         _ => ranges[next.inputs[1]].as_ref()?.constant()?,
     };
     let range =
-        start.plus(Range::between(0, trips.saturating_sub(1).into()).scaled(sign * step)?)?;
+        start.plus(Range::between(0, trip_count.saturating_sub(1).into()).scaled(sign * step)?)?;
     range.fitting(function.ty(body.params[k]))
 }
 
@@ -168,7 +168,7 @@ impl Range {
         }
     }
 
-    /// The same index as a static reading of an axis of `size` cells, which is named after the
+    /// The same index as a static reading of an axis of `size` elements, which is named after the
     /// index's own axis, if it is exactly one.
     pub fn as_reading(&self, size: u64) -> Option<Reindex> {
         let ([term], true) = (&self.terms[..], self.lo == self.hi && self.divisor == 1) else {

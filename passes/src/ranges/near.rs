@@ -1,7 +1,7 @@
 //! Indices that stay near a multiple of their own position, and what they need of a table.
 
 use super::{Ends, Range, Term};
-use axloom_core::{Cut, Edges, Halo, MeshShape};
+use axloom_core::{AxisSharding, BlockBounds, Halo, MeshShape};
 use axloom_ir::Axis;
 
 /// At position `i` the index is `⌊(scale · i + offset) / divisor⌋`, for an offset in `lo..=hi`.
@@ -20,7 +20,7 @@ pub struct Near {
 const MOST_REACH: i128 = 1 << 58;
 
 impl Range {
-    /// The axis, of those that `usable` admits, that this follows as an index into `size` cells.
+    /// The axis, of those that `usable` admits, that this follows as an index into `size` elements.
     pub fn near(&self, size: u64, usable: impl Fn(&Axis) -> bool) -> Option<(Axis, Near)> {
         let wrap = match self.ends {
             Ends::Open => false,
@@ -47,25 +47,30 @@ impl Range {
 
 impl Near {
     /// The table's blocks that lie with those of the index, and what each needs around it.
-    pub fn table(&self, index: &Cut, mesh: &MeshShape) -> Option<(Cut, Halo)> {
+    pub fn table(&self, index: &AxisSharding, mesh: &MeshShape) -> Option<(AxisSharding, Halo)> {
         let (scaled, scale, wrap) = (index.scaled(self.scale)?, self.scale as i64, self.wrap);
         if (scaled.size, self.divisor) == (self.size, 1) {
             return Some((scaled, Halo { lo: self.lo, hi: self.hi - scale + 1, wrap }));
         }
-        let edges = scaled.edges.unwrap_or(Edges { of: scaled.size, mul: 1, add: 0, div: 1 });
-        let edges = Some(Edges { div: edges.div.checked_mul(self.divisor)?, ..edges });
-        let table = Cut { size: self.size, edges, ..scaled };
+        let bounds =
+            scaled.bounds.unwrap_or(BlockBounds { of: scaled.size, mul: 1, add: 0, div: 1 });
+        let bounds = Some(BlockBounds { div: bounds.div.checked_mul(self.divisor)?, ..bounds });
+        let table = AxisSharding { size: self.size, bounds, ..scaled };
         let (blocks, mut halo) = (mesh.extent(&index.mesh), None::<Halo>);
         for block in 0..blocks {
-            let ends = |cut: &Cut| [block, block + 1].map(|edge| cut.edge(edge, blocks) as i64);
+            let ends = |sharding: &AxisSharding| {
+                [block, block + 1].map(|edge| sharding.edge(edge, blocks) as i64)
+            };
             let ([start, end], [first, past]) = (ends(index), ends(&table));
             if start == end {
                 continue;
             }
             // An empty block has no halo.
             (first < past).then_some(())?;
-            let cell = |at: i64, offset: i64| (scale * at + offset).div_euclid(self.divisor as i64);
-            let (lo, hi) = (cell(start, self.lo) - first, cell(end - 1, self.hi) - (past - 1));
+            let element =
+                |at: i64, offset: i64| (scale * at + offset).div_euclid(self.divisor as i64);
+            let (lo, hi) =
+                (element(start, self.lo) - first, element(end - 1, self.hi) - (past - 1));
             let wider = |old: Halo| Halo { lo: old.lo.min(lo), hi: old.hi.max(hi), wrap };
             halo = Some(halo.map_or(Halo { lo, hi, wrap }, wider));
         }

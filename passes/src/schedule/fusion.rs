@@ -3,7 +3,7 @@
 use crate::placed::{Block, Kind, Node, Placed};
 use crate::walk::{self, PerValue};
 use crate::{cost, window};
-use axloom_core::Cut;
+use axloom_core::AxisSharding;
 use axloom_ir::{Axis, Library, Op, Reindex, Value};
 use rustc_hash::FxBuildHasher;
 use smallvec::SmallVec;
@@ -50,26 +50,26 @@ struct Demand {
 
 /// What it takes to compute all of a value from stored ones.
 #[derive(Clone, Copy, Default)]
-struct Effort {
+struct Recomputation {
     operations: f64,
     bytes: f64,
 }
 
-pub fn is_short(cut: &Cut) -> bool {
-    cut.is_whole() && (1..=cost::SHORT_AXIS).contains(&cut.size)
+pub fn is_short(sharding: &AxisSharding) -> bool {
+    sharding.is_whole() && (1..=cost::SHORT_AXIS).contains(&sharding.size)
 }
 
 impl Placed {
-    /// The cells along an axis on the fullest device, near enough.
-    pub fn extent(&self, cut: &Cut) -> u64 {
-        cut.size.div_ceil(self.mesh.extent(&cut.mesh) as u64)
+    /// The elements along an axis on the fullest device, near enough.
+    pub fn extent(&self, sharding: &AxisSharding) -> u64 {
+        sharding.size.div_ceil(self.mesh.extent(&sharding.mesh) as u64)
     }
 
     /// The readings of a window that look into other devices' blocks.
     pub fn remote_reads<'r>(&self, node: &Node, reads: &'r [Reindex]) -> Vec<&'r Reindex> {
         let stays = |read: &Reindex| {
-            let to = read.size.map(|_| self.cut(node.outputs[0], &read.axis));
-            let from = self.cut(node.inputs[0], &read.axis);
+            let to = read.size.map(|_| self.sharding(node.outputs[0], &read.axis));
+            let from = self.sharding(node.inputs[0], &read.axis);
             window::stays_on_device(read, &from, to.as_ref(), &self.mesh)
         };
         reads.iter().filter(|read| !stays(read)).collect()
@@ -103,9 +103,11 @@ impl Placed {
             _ if self.library_call(node).is_some() => false,
             _ if let Some(axes) = op.reduced_axes() => {
                 let domain = self.domain_shape(node);
-                let cut = |axis: &Axis| &node.domain[domain.position(axis).unwrap_or_default()];
-                let terms = axes.iter().map(|axis| cut(axis).size).fold(1, u64::saturating_mul);
-                let all_short = axes.iter().all(|axis| is_short(cut(axis)));
+                let sharding =
+                    |axis: &Axis| &node.domain[domain.position(axis).unwrap_or_default()];
+                let terms =
+                    axes.iter().map(|axis| sharding(axis).size).fold(1, u64::saturating_mul);
+                let all_short = axes.iter().all(|axis| is_short(sharding(axis)));
                 all_short && terms <= MOST_UNROLLED
             }
             Op::Merge { .. } | Op::Scan { .. } | Op::Scatter { .. } => false,
@@ -114,13 +116,17 @@ impl Placed {
         }
     }
 
-    fn cells(&self, cuts: &[Cut]) -> f64 {
-        cuts.iter().map(|cut| self.extent(cut) as f64).product()
+    fn elements(&self, shardings: &[AxisSharding]) -> f64 {
+        shardings.iter().map(|sharding| self.extent(sharding) as f64).product()
     }
 
     /// The iterations of a kernel over some axes, once the short ones are unrolled.
-    fn points(&self, cuts: &[Cut]) -> f64 {
-        cuts.iter().filter(|cut| !is_short(cut)).map(|cut| self.extent(cut) as f64).product()
+    fn points(&self, shardings: &[AxisSharding]) -> f64 {
+        shardings
+            .iter()
+            .filter(|sharding| !is_short(sharding))
+            .map(|sharding| self.extent(sharding) as f64)
+            .product()
     }
 }
 
@@ -128,7 +134,7 @@ struct Planner<'p> {
     placed: &'p Placed,
     fusion: Fusion<'p>,
     demands: PerValue<Demand>,
-    efforts: PerValue<Effort>,
+    recomputations: PerValue<Recomputation>,
     is_scattered_into: PerValue<bool>,
     blocks: usize,
 }
@@ -142,7 +148,7 @@ impl<'p> Fusion<'p> {
             placed,
             fusion: Fusion { definitions, is_stored, is_computed_once, uses: placed.use_counts() },
             demands: PerValue::new(count, Demand::default()),
-            efforts: PerValue::new(count, Effort::default()),
+            recomputations: PerValue::new(count, Recomputation::default()),
             is_scattered_into: PerValue::new(count, false),
             blocks: 0,
         };
@@ -155,8 +161,11 @@ impl<'p> Fusion<'p> {
 impl<'p> Planner<'p> {
     fn stored_bytes(&self, value: Value) -> f64 {
         let tensor = self.placed.tensor(value);
-        let cells = tensor.home.as_ref().map_or(0.0, |home| self.placed.cells(&home.layout.cuts));
-        cells * tensor.ty.dtype.bytes() as f64
+        let elements = tensor
+            .placement
+            .as_ref()
+            .map_or(0.0, |placement| self.placed.elements(&placement.layout.shardings));
+        elements * tensor.ty.dtype.bytes() as f64
     }
 
     fn estimate(&mut self, node: &'p Node) {
@@ -169,25 +178,25 @@ impl<'p> Planner<'p> {
         if !placed.is_pointwise(node) {
             return;
         }
-        let cells = placed.cells(&node.domain);
+        let elements = placed.elements(&node.domain);
         let work = f64::from(cost::work(op, placed.ty(output).dtype));
-        let mut effort = Effort { operations: cells * work, bytes: 0.0 };
+        let mut cost = Recomputation { operations: elements * work, bytes: 0.0 };
         for (k, &input) in node.inputs.iter().enumerate() {
-            let (own, bytes) = (self.efforts[input], self.stored_bytes(input));
-            let per_cell = own.operations * placed.ty(input).dtype.bytes() as f64 / bytes;
+            let (own, bytes) = (self.recomputations[input], self.stored_bytes(input));
+            let per_element = own.operations * placed.ty(input).dtype.bytes() as f64 / bytes;
             let is_loaded = self.loads(node, k)
                 || self.fusion.definitions[input].is_none_or(|node| !placed.is_pointwise(node))
-                || (self.fusion.uses[input] > 1 && per_cell > CHEAP_WORK);
-            let own = if is_loaded { Effort { operations: 0.0, bytes } } else { own };
+                || (self.fusion.uses[input] > 1 && per_element > CHEAP_WORK);
+            let own = if is_loaded { Recomputation { operations: 0.0, bytes } } else { own };
             // A slice needs only its share of what lies before it.
             let is_slice = matches!(op, Op::Window(_) | Op::Gather(_)) && k == 0;
             let share = if is_slice { (self.stored_bytes(output) / bytes).min(1.0) } else { 1.0 };
             if !node.inputs[..k].contains(&input) {
-                effort.operations += share * own.operations;
-                effort.bytes += share * own.bytes;
+                cost.operations += share * own.operations;
+                cost.bytes += share * own.bytes;
             }
         }
-        self.efforts[output] = effort;
+        self.recomputations[output] = cost;
     }
 
     /// Whether input `k` has to be in memory.
@@ -204,7 +213,7 @@ impl<'p> Planner<'p> {
     }
 
     fn store(&mut self, value: Value) {
-        self.fusion.is_stored[value] = self.placed.tensor(value).home.is_some();
+        self.fusion.is_stored[value] = self.placed.tensor(value).placement.is_some();
     }
 
     fn block(&mut self, block: &'p Block) {
@@ -213,7 +222,7 @@ impl<'p> Planner<'p> {
         block.params.iter().chain(&block.results).for_each(|&value| self.store(value));
         for node in block.nodes.iter().rev() {
             node.blocks.iter().for_each(|inner| self.block(inner));
-            if self.placed.tensor(node.outputs[0]).home.is_some() {
+            if self.placed.tensor(node.outputs[0]).placement.is_some() {
                 self.node(node, id);
             }
         }
@@ -257,7 +266,7 @@ impl<'p> Planner<'p> {
         let (placed, output, readers) = (self.placed, node.outputs[0], &demand.readers);
         let Kind::Op(op) = &node.kind else { return true };
         // What is made of positions and constants has no memory to view.
-        let is_view = placed.is_view(node) && placed.tensor(node.inputs[0]).home.is_some();
+        let is_view = placed.is_view(node) && placed.tensor(node.inputs[0]).placement.is_some();
         if !placed.is_pointwise(node) || (demand.as_view && !is_view) {
             return true;
         }
@@ -275,8 +284,12 @@ impl<'p> Planner<'p> {
         let reads_target = matches!(op, Op::Gather(_))
             && self.is_scattered_into[node.inputs[0]]
             && self.stored_bytes(output) < self.stored_bytes(node.inputs[0]);
-        let cuts = &placed.home(output).layout.cuts;
-        let copies = cuts.iter().filter(|cut| is_short(cut)).map(|cut| cut.size).product::<u64>();
+        let shardings = &placed.placement(output).layout.shardings;
+        let copies = shardings
+            .iter()
+            .filter(|sharding| is_short(sharding))
+            .map(|sharding| sharding.size)
+            .product::<u64>();
         let is_bulky = op.reduced_axes().is_some() && copies > MOST_UNROLLED;
         if is_elsewhere || reads_target || is_bulky || readers.len() > MOST_READERS {
             return true;
@@ -285,8 +298,8 @@ impl<'p> Planner<'p> {
     }
 
     fn is_cheaper_stored(&self, value: Value, readers: &[Reader]) -> bool {
-        let cuts = &self.placed.home(value).layout.cuts;
-        let own_points = self.placed.points(cuts);
+        let shardings = &self.placed.placement(value).layout.shardings;
+        let own_points = self.placed.points(shardings);
         // A kernel computes what doesn't depend on its loops only once.
         let times =
             |reader: &Reader| if own_points <= 1.0 { 1.0 } else { reader.points / own_points };
@@ -294,13 +307,13 @@ impl<'p> Planner<'p> {
         let mut roots: SmallVec<[Value; 4]> = readers.iter().map(|reader| reader.root).collect();
         roots.sort();
         roots.dedup();
-        let (effort, kernels) = (self.efforts[value], roots.len() as f64);
-        let again = (evaluations - 1.0) * effort.operations * self.placed.target.operation_seconds
+        let (cost, kernels) = (self.recomputations[value], roots.len() as f64);
+        let again = (evaluations - 1.0) * cost.operations * self.placed.target.operation_seconds
             + (kernels.min(evaluations) - 1.0).max(0.0)
-                * effort.bytes
+                * cost.bytes
                 * self.placed.target.byte_seconds;
-        // Code that is repeated costs time to compile, however few cells it runs on.
-        let is_long = effort.operations > 4.0 * CHEAP_WORK * self.placed.cells(cuts);
+        // Code that is repeated costs time to compile, however few elements it runs on.
+        let is_long = cost.operations > 4.0 * CHEAP_WORK * self.placed.elements(shardings);
         let storing = self.placed.target.launch_seconds
             + (1.0 + kernels) * self.stored_bytes(value) * self.placed.target.byte_seconds;
         again > storing || (is_long && kernels > 1.0)

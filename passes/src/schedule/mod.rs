@@ -1,4 +1,4 @@
-//! Decides what shares a trip through memory, and what overlaps with an exchange.
+//! Decides what shares a pass over memory, and what overlaps with an exchange.
 //!
 //! The first two passes work on the placed program. The others work on its steps, whose accesses are
 //! affine in their loops, so that whether two steps can share a loop or a tile is a comparison.
@@ -80,7 +80,9 @@ fn used_by(step: &Step) -> Vec<BufferId> {
             Step::Share { from: buffer, .. }
             | Step::Own(buffer)
             | Step::Branch { condition: buffer, .. } => Some(buffer),
-            Step::Loop { trips: axloom_core::plan::Trips::While(condition), .. } => Some(condition),
+            Step::Loop { trip_count: axloom_core::plan::TripCount::While(condition), .. } => {
+                Some(condition)
+            }
             _ => None,
         };
         Vec::from_iter(reads.map(|access| access.buffer).chain(other))

@@ -1,12 +1,12 @@
 //! The predicted time of steps, on the last device, which has the longest blocks.
 
 use crate::Target;
-use axloom_core::Cut;
+use axloom_core::AxisSharding;
 use axloom_core::geometry::held_sides;
-use axloom_core::plan::{Access, BufferId, Coord, Phase, Plan, Step, Tiled, Trips, Work};
+use axloom_core::plan::{Access, BufferId, Coord, Phase, Plan, Step, Tiled, TripCount, Work};
 use std::collections::BTreeMap;
 
-pub fn points(plan: &Plan, domain: &[Cut]) -> f64 {
+pub fn points(plan: &Plan, domain: &[AxisSharding]) -> f64 {
     held_sides(domain, &plan.mesh, plan.mesh.devices() - 1)
         .iter()
         .map(|side| side.len as f64)
@@ -18,7 +18,7 @@ pub fn bytes(plan: &Plan, buffer: BufferId) -> f64 {
 }
 
 /// The bytes that an access touches, were it the step's only one to its buffer.
-pub fn footprint(plan: &Plan, access: &Access, domain: &[Cut]) -> f64 {
+pub fn footprint(plan: &Plan, access: &Access, domain: &[AxisSharding]) -> f64 {
     let moves = |&dim: &usize| access.coords.iter().any(|coord: &Coord| coord.depends_on(dim));
     let dims = Vec::from_iter((0..domain.len()).filter(moves).map(|dim| domain[dim].clone()));
     points(plan, &dims) * plan.buffers[access.buffer].dtype.bytes() as f64
@@ -64,14 +64,14 @@ pub fn seconds(plan: &Plan, target: &Target, steps: &[Step]) -> f64 {
             target.launch_seconds + moved * target.byte_seconds + arithmetic(plan, target, step)
         }
         Step::Tiled(tiled) => tiled_seconds(plan, target, tiled),
-        Step::Loop { trips, body } => iterations(*trips) * seconds(plan, target, body),
+        Step::Loop { trip_count, body } => iterations(*trip_count) * seconds(plan, target, body),
         _ => step.bodies().map(|side| seconds(plan, target, side)).fold(0.0, f64::max),
     };
     steps.iter().map(of).sum()
 }
 
-pub fn iterations(trips: Trips) -> f64 {
-    if let Trips::Fixed(count) = trips { count as f64 } else { 1.0 }
+pub fn iterations(trip_count: TripCount) -> f64 {
+    if let TripCount::Fixed(count) = trip_count { count as f64 } else { 1.0 }
 }
 
 pub fn tiled_seconds(plan: &Plan, target: &Target, tiled: &Tiled) -> f64 {
@@ -99,12 +99,15 @@ pub fn tiled_seconds(plan: &Plan, target: &Target, tiled: &Tiled) -> f64 {
     }
     let memory = moved.values().sum::<f64>() * target.byte_seconds;
     let Some(skew) = &tiled.skew else { return time + memory };
-    // The boundary layers grow with each pass, and make their own trips through memory.
+    // The boundary layers grow with each pass, and make their own passes over memory.
     let passes = (shape.depth * tiled.members().count() as u64) as f64;
     let widths = skew.lag.iter().zip(&extents).map(|(lag, extent)| *lag as f64 / *extent as f64);
     let seams = (skew.seams.len() as u64 * skew.lag[0]) as f64 / extents[0] as f64;
     let boundary = ((passes + 1.0) * (widths.sum::<f64>() + seams)).min(1.0);
-    let depth =
-        if let Trips::Fixed(count) = skew.trips { shape.depth.min(count) } else { shape.depth };
-    iterations(skew.trips) * (time + memory * (boundary + (1.0 - boundary) / depth as f64))
+    let depth = if let TripCount::Fixed(count) = skew.trip_count {
+        shape.depth.min(count)
+    } else {
+        shape.depth
+    };
+    iterations(skew.trip_count) * (time + memory * (boundary + (1.0 - boundary) / depth as f64))
 }

@@ -4,7 +4,7 @@ use super::{each_list, price};
 use crate::Target;
 use crate::lower::{Draft, Lowered};
 use axloom_core::kernel::Role;
-use axloom_core::plan::{BufferId, Domain, Launch, Mode, Plan, Step, Trips};
+use axloom_core::plan::{BufferId, Domain, Launch, Mode, Plan, Step, TripCount};
 
 /// A launch should end within about this time, so that a call can still be stopped between steps.
 const LAUNCH_SECONDS: f64 = 0.05;
@@ -19,10 +19,10 @@ pub fn move_loops_into_kernels(Lowered { plan, drafts }: &mut Lowered, target: &
     let mut steps = std::mem::take(&mut plan.steps);
     each_list(&mut steps, &mut |list| {
         for step in list {
-            if let Step::Loop { trips, body } = step
-                && let Some(moved) = moved(plan, target, drafts, *trips, body)
+            if let Step::Loop { trip_count, body } = step
+                && let Some(moved) = moved(plan, target, drafts, *trip_count, body)
             {
-                (*trips, *body) = moved;
+                (*trip_count, *body) = moved;
             }
         }
     });
@@ -34,9 +34,9 @@ fn moved(
     plan: &Plan,
     target: &Target,
     drafts: &mut Vec<Draft>,
-    trips: Trips,
+    trip_count: TripCount,
     body: &[Step],
-) -> Option<(Trips, Vec<Step>)> {
+) -> Option<(TripCount, Vec<Step>)> {
     let (mut launches, mut carried) = (Vec::<&Launch>::new(), Vec::<(BufferId, BufferId)>::new());
     for step in body {
         match step {
@@ -54,15 +54,15 @@ fn moved(
     };
     let seconds = launches.iter().map(cost).sum::<f64>() * target.operation_seconds;
     let most = ((LAUNCH_SECONDS / seconds) as u64).clamp(LEAST_ITERATIONS, u32::MAX.into());
-    let (outer, iterations, condition) = match trips {
-        Trips::Fixed(..2) => return None,
-        Trips::Fixed(count) => {
+    let (outer, iterations, condition) = match trip_count {
+        TripCount::Fixed(..2) => return None,
+        TripCount::Fixed(count) => {
             let mut tried =
                 (LEAST_ITERATIONS / 4..=most.min(count)).rev().take(DIVISORS_TRIED as usize);
             let inner = tried.find(|&inner| count.is_multiple_of(inner)).unwrap_or(count);
-            (Trips::Fixed(count / inner), inner, None)
+            (TripCount::Fixed(count / inner), inner, None)
         }
-        Trips::While(condition) => (trips, most, Some(condition)),
+        TripCount::While(condition) => (trip_count, most, Some(condition)),
     };
 
     // Each domain gets one kernel, which also works out the scalars that it needs.
@@ -77,7 +77,7 @@ fn moved(
     };
     let looped = domains.into_iter().map(|domain| {
         let own = launches.iter().filter(|it| it.domain == *domain || it.domain.is_empty());
-        let loops = domain.iter().map(|cut| (cut.clone(), Role::Parallel)).collect();
+        let loops = domain.iter().map(|sharding| (sharding.clone(), Role::Parallel)).collect();
         let joined =
             Draft::joined(&Vec::from_iter(own.map(|it| &drafts[it.kernel])), loops, false)?;
         let is_output =

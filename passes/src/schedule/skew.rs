@@ -5,7 +5,7 @@ use crate::Target;
 use axloom_core::kernel::{Kernel, Role};
 use axloom_core::plan::{
     BufferId, Domain, Extents, Launch, Mode, Phase, Plan, Skew, Step, Tiled, TilingDecision,
-    TilingGain, Trips,
+    TilingGain, TripCount,
 };
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -18,18 +18,18 @@ pub fn tile_loops(plan: &mut Plan, target: &Target, kernels: &[Kernel]) {
     let (mut steps, mut decisions) = (std::mem::take(&mut plan.steps), Vec::new());
     each_list(&mut steps, &mut |list| {
         for step in list {
-            let Step::Loop { trips, body } = step else { continue };
+            let Step::Loop { trip_count, body } = step else { continue };
             let Some(largest) = largest_kernel(plan, target, body) else { continue };
-            let steps = match trips {
-                Trips::Fixed(count) => format!("loop of {count} iterations"),
-                Trips::While(_) => "loop with a run-time bound".to_owned(),
+            let steps = match trip_count {
+                TripCount::Fixed(count) => format!("loop of {count} iterations"),
+                TripCount::While(_) => "loop with a run-time bound".to_owned(),
             };
             if kernels[largest.kernel].recurrence.is_some() {
                 let reason = "its points are independent, so it runs inside a kernel, in registers";
                 decisions.push(declined("loop".to_owned(), &largest.site, reason));
                 continue;
             }
-            match skewed(plan, target, *trips, body, largest) {
+            match skewed(plan, target, *trip_count, body, largest) {
                 Ok((tiled, gain)) => {
                     decisions.push(TilingDecision {
                         steps,
@@ -59,7 +59,7 @@ fn largest_kernel<'s>(plan: &Plan, target: &Target, body: &'s [Step]) -> Option<
 fn skewed(
     plan: &Plan,
     target: &Target,
-    trips: Trips,
+    trip_count: TripCount,
     body: &[Step],
     largest: &Launch,
 ) -> Result<(Tiled, TilingGain), String> {
@@ -74,7 +74,7 @@ fn skewed(
     let fields =
         with_sharers(body, body.iter().filter(|it| is_pass(it)).flat_map(Step::written).collect());
     let late = late_buffers(plan, target, body, &fields, is_pass);
-    if matches!(trips, Trips::While(condition) if late.contains(&condition)) {
+    if matches!(trip_count, TripCount::While(condition) if late.contains(&condition)) {
         return Err("its condition depends on the fields, or on other devices".to_owned());
     }
     let mut tiled = Tiled {
@@ -90,7 +90,7 @@ fn skewed(
     };
     let fields = classes(plan, &fields);
     let mut skew =
-        Skew { trips, lag: Extents::from_elem(0, domain.len()), seams: Vec::new(), fields };
+        Skew { trip_count, lag: Extents::from_elem(0, domain.len()), seams: Vec::new(), fields };
     let mut axes = BTreeMap::new();
     for step in body.iter().filter(|step| is_pass(step)) {
         add_pass(plan, &tiled, &mut skew, &mut axes, step, &late)?;
@@ -131,7 +131,7 @@ fn skewed(
         depth: shape.depth,
         scratch_bytes: 0,
         seconds: price::tiled_seconds(plan, target, &tiled),
-        untiled_seconds: price::iterations(trips) * price::seconds(plan, target, body),
+        untiled_seconds: price::iterations(trip_count) * price::seconds(plan, target, body),
     };
     match shape.depth {
         1 => Err("its stencils reach so far, for the size of a block, that the boundaries would be all of it".to_owned()),
@@ -190,8 +190,9 @@ fn late_buffers(
 
 /// Numbers the fields, equally where one could take another's storage.
 fn classes(plan: &Plan, fields: &Buffers) -> Vec<(BufferId, usize)> {
-    let form =
-        |buffer: BufferId| (plan.buffers[buffer].dtype.bytes(), &plan.buffers[buffer].layout.cuts);
+    let form = |buffer: BufferId| {
+        (plan.buffers[buffer].dtype.bytes(), &plan.buffers[buffer].layout.shardings)
+    };
     let class = |buffer| fields.iter().take_while(|&&other| form(other) != form(buffer)).count();
     fields.iter().map(|&buffer| (buffer, class(buffer))).collect()
 }

@@ -1,7 +1,7 @@
 //! Joins 1-D transforms into steps that each make one pass over memory.
 
 use crate::order::Order;
-use crate::placed::{Block, Home, Kind, Node, Placed, Tensor};
+use crate::placed::{Block, Kind, Node, Placed, Placement, Tensor};
 use crate::walk::PerValue;
 use axloom_core::plan::FftKind;
 use axloom_ir::library::Fft;
@@ -59,7 +59,7 @@ fn passes(run: &[Node], placed: &mut Placed) -> Vec<Node> {
     let ends_real = stages[stages.len() - 1].kind == FftKind::RealInverse;
     let complex =
         placed.tensor(if ends_real { run[run.len() - 1].inputs[0] } else { output }).clone();
-    let order: Order = placed.home(output).order.clone();
+    let order: Order = placed.placement(output).order.clone();
     let depth = |axis: &Axis| order.iter().rev().position(|other| other == axis);
     let is_complex = |kind: &FftKind| matches!(kind, FftKind::Forward | FftKind::Inverse);
     stages.sort_by_key(|Fft { axis, kind, .. }| (is_complex(kind), depth(axis)));
@@ -83,7 +83,10 @@ fn passes(run: &[Node], placed: &mut Placed) -> Vec<Node> {
         groups.iter_mut().for_each(|group| group.reverse());
     }
 
-    let between = Tensor { home: complex.home.map(|home| Home { order, ..home }), ..complex };
+    let between = Tensor {
+        placement: complex.placement.map(|placement| Placement { order, ..placement }),
+        ..complex
+    };
     let (count, mut from) = (groups.len(), input);
     let steps = groups.into_iter().enumerate().map(|(position, group)| {
         let to = if position + 1 == count { output } else { placed.add(between.clone()) };

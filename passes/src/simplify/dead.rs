@@ -1,7 +1,7 @@
 //! Removes what no result needs, carried values included.
 
 use crate::walk::{self, PerValue};
-use axloom_ir::{Block, Function, Op, Trips, Value};
+use axloom_ir::{Block, Function, Op, TripCount, Value};
 
 pub fn remove_dead(function: &mut Function) {
     let live = live_values(function);
@@ -13,12 +13,12 @@ fn live_values(function: &Function) -> PerValue<bool> {
     for (node, _) in walk::nodes(function) {
         for (k, &output) in node.outputs.iter().enumerate() {
             needs[output].extend(node.blocks.iter().map(|block| block.results[k]));
-            if let Op::Loop(trips) = node.op {
+            if let Op::Loop(trip_count) = node.op {
                 // A carried value lives or dies as one, inside the loop and after it.
                 let param = node.blocks[0].params[k];
                 needs[param].push(output);
                 needs[output].extend([param, node.inputs[k]]);
-                needs[output].extend((trips == Trips::While).then_some(node.outputs[0]));
+                needs[output].extend((trip_count == TripCount::While).then_some(node.outputs[0]));
             } else {
                 needs[output].extend(&node.inputs);
             }

@@ -1,12 +1,12 @@
 //! Rules for maps and checks.
 
-use super::Builder;
+use super::Simplifier;
 use crate::fold::{fold, passed_operand};
 use axloom_core::plan::CheckKind;
 use axloom_core::{Elementwise, Scalar};
 use axloom_ir::{Op, Value};
 
-impl Builder<'_> {
+impl Simplifier<'_> {
     pub(super) fn map(
         &mut self,
         op: Elementwise,

@@ -1,10 +1,10 @@
 //! Rules for gathers and scatters.
 
-use super::{Builder, Inputs, LOOKBACK, Simpler};
+use super::{Inputs, LOOKBACK, Simpler, Simplifier};
 use axloom_core::{Elementwise, Scalar};
 use axloom_ir::{Axes, Axis, Op, Reindex, Value};
 
-impl Builder<'_> {
+impl Simplifier<'_> {
     pub(super) fn gather(&mut self, axes: &Axes, inputs: &[Value]) -> Simpler {
         if axes.is_empty() {
             return Ok(Some(inputs[0]));
@@ -28,7 +28,7 @@ impl Builder<'_> {
         self.gather_as_window(axes, inputs)
     }
 
-    /// A gather by multiples of positions is a slice, a roll or a flip, whose cells are known.
+    /// A gather by multiples of positions is a slice, a roll or a flip, whose elements are known.
     fn gather_as_window(&mut self, axes: &Axes, inputs: &[Value]) -> Simpler {
         let table = self.shape(inputs[0]);
         let (mut reads, mut names) = (Vec::new(), Vec::<(Axis, Axis)>::new());

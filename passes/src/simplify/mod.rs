@@ -16,7 +16,7 @@ use crate::ranges::Range;
 use crate::walk::PerValue;
 use axloom_core::Scalar;
 use axloom_core::plan::Site;
-use axloom_ir::{Block, Function, Library, Node, Op, Shape, TensorType, Trips, Value};
+use axloom_ir::{Block, Function, Library, Node, Op, Shape, TensorType, TripCount, Value};
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
@@ -29,7 +29,7 @@ type Inputs = SmallVec<[Value; 3]>;
 type Simpler = Result<Option<Value>, String>;
 
 pub fn simplify(function: &Function) -> Result<Function, String> {
-    let mut builder = Builder {
+    let mut builder = Simplifier {
         source: function,
         mapped: PerValue::new(function.values.len(), Value(u32::MAX)),
         out: Function {
@@ -65,7 +65,7 @@ struct Scope {
     known: FxHashMap<(Op, Inputs), Value>,
 }
 
-struct Builder<'f> {
+struct Simplifier<'f> {
     source: &'f Function,
     mapped: PerValue<Value>,
     out: Function,
@@ -75,7 +75,7 @@ struct Builder<'f> {
     depth: usize,
 }
 
-impl Builder<'_> {
+impl Simplifier<'_> {
     fn block(&mut self, block: &Block) -> Result<Block, String> {
         self.scopes.push(Scope::default());
         let params = block.params.iter().map(|&param| self.redefine(param)).collect();
@@ -89,7 +89,7 @@ impl Builder<'_> {
             let inputs: Inputs = node.inputs.iter().map(|&input| self.mapped[input]).collect();
             self.site = node.site.clone();
             let outputs = match &node.op {
-                Op::Loop(Trips::Fixed(0)) => inputs.to_vec(),
+                Op::Loop(TripCount::Fixed(0)) => inputs.to_vec(),
                 Op::Branch if let Some(condition) = self.constant(inputs[0]) => {
                     self.inline(&node.blocks[usize::from(condition.is_zero())])?
                 }
@@ -190,7 +190,7 @@ impl Builder<'_> {
             Op::Library(Library::Fft(fft)) => self.fft(fft, inputs[0]),
             Op::Gather(axes) => self.gather(axes, inputs),
             Op::Scatter { .. } => self.scatter(op, inputs),
-            Op::Reduce { combine, axes } => self.reduce(*combine, axes, inputs[0]),
+            Op::Reduce { reduce_op, axes } => self.reduce(*reduce_op, axes, inputs[0]),
             Op::Library(Library::Product(product)) => {
                 self.contract(&product.summed, inputs[0], inputs[1])
             }

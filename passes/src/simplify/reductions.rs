@@ -1,14 +1,14 @@
 //! Rules for reductions and contractions.
 
-use super::{Builder, LOOKBACK};
+use super::{LOOKBACK, Simplifier};
 use crate::walk;
-use axloom_core::{Combine, Elementwise, Scalar};
+use axloom_core::{Elementwise, ReduceOp, Scalar};
 use axloom_ir::{Axes, Axis, Library, Op, Value};
 
-impl Builder<'_> {
+impl Simplifier<'_> {
     pub(super) fn reduce(
         &mut self,
-        combine: Combine,
+        reduce_op: ReduceOp,
         axes: &Axes,
         input: Value,
     ) -> Result<Option<Value>, String> {
@@ -17,37 +17,37 @@ impl Builder<'_> {
         }
         let bare = self.unbroadcast(input);
         if bare != input && axes.iter().all(|axis| self.shape(bare).has(axis)) {
-            return self.emit(Op::Reduce { combine, axes: axes.clone() }, &[bare]).map(Some);
+            return self.emit(Op::Reduce { reduce_op, axes: axes.clone() }, &[bare]).map(Some);
         }
         match self.definition(input) {
             Some((Op::Map(Elementwise::Mul), factors))
-                if combine == Combine::Sum
+                if reduce_op == ReduceOp::Sum
                     && self.out.ty(factors[0]).dtype == self.out.ty(factors[1]).dtype =>
             {
                 self.emit(Op::product(axes.clone()), &factors).map(Some)
             }
             // As for a factor, so that a scaled matrix product is still one.
             Some((Op::Map(Elementwise::Div), parts))
-                if combine == Combine::Sum
+                if reduce_op == ReduceOp::Sum
                     && self.out.ty(input).dtype.is_inexact()
                     && self.gains_by_summing_first(parts[0], axes)
                     && axes.iter().all(|axis| !self.shape(parts[1]).has(axis))
                     && self.shape(input).elements() > 0 =>
             {
-                let sum = self.emit(Op::Reduce { combine, axes: axes.clone() }, &parts[..1])?;
+                let sum = self.emit(Op::Reduce { reduce_op, axes: axes.clone() }, &parts[..1])?;
                 self.emit(Op::Map(Elementwise::Div), &[sum, parts[1]]).map(Some)
             }
             _ => Ok(None),
         }
     }
 
-    /// Whether a value's sum over `axes` is a matrix product, or the value may be in parts on several
+    /// Whether a value's sum over `axes` is a matrix product, or the value may be partial on several
     /// devices, of which that sum leaves less to send.
     fn gains_by_summing_first(&self, mut value: Value, axes: &Axes) -> bool {
         for _ in 0..LOOKBACK {
             value = match self.definition(value) {
                 Some((Op::Library(Library::Product(_)) | Op::Gather(_), _)) => return true,
-                Some((Op::Reduce { combine, .. }, _)) => return combine == Combine::Sum,
+                Some((Op::Reduce { reduce_op, .. }, _)) => return reduce_op == ReduceOp::Sum,
                 Some((Op::Rename(_), inputs)) => inputs[0],
                 Some((Op::Map(op @ (Elementwise::Mul | Elementwise::Div)), factors)) => {
                     match factors.iter().find(|&&it| self.shape(it) == self.shape(value)) {
@@ -105,7 +105,7 @@ impl Builder<'_> {
             return Ok(None);
         }
         for (operand, axes) in operands.iter_mut().zip(own) {
-            *operand = self.emit(Op::Reduce { combine: Combine::Sum, axes }, &[*operand])?;
+            *operand = self.emit(Op::Reduce { reduce_op: ReduceOp::Sum, axes }, &[*operand])?;
         }
         let op = if shared.is_empty() { Op::Map(Elementwise::Mul) } else { Op::product(shared) };
         let sum = self.emit(op, &operands)?;

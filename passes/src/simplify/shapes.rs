@@ -1,12 +1,12 @@
 //! Rules for the ops that move elements about.
 
-use super::{Builder, Inputs, Simpler};
+use super::{Inputs, Simpler, Simplifier};
 use crate::window;
 use axloom_core::Scalar;
 use axloom_ir::library::Fft;
 use axloom_ir::{Axis, Op, Reindex, Shape, Value};
 
-impl Builder<'_> {
+impl Simplifier<'_> {
     pub(super) fn broadcast(&mut self, axes: &Shape, input: Value) -> Simpler {
         match self.definition(input) {
             _ if axes.rank() == 0 => Ok(Some(input)),

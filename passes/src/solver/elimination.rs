@@ -138,9 +138,9 @@ impl Elimination {
         }
         let mut costs = Vec::with_capacity(size);
         let mut sums = vec![0.0; self.choices[variable]];
-        for cell in 0..size {
+        for element in 0..size {
             for &(other, stride) in &strides {
-                picks[other] = cell / stride % self.choices[other];
+                picks[other] = element / stride % self.choices[other];
             }
             for (pick, sum) in sums.iter_mut().enumerate() {
                 picks[variable] = pick;

@@ -9,7 +9,7 @@ const PATIENCE: usize = 15;
 
 /// The best labels found, and how good each label of each variable looks.
 pub fn pass(problem: &Problem) -> (Vec<usize>, Vec<Vec<f64>>) {
-    let mut state = State::new(problem);
+    let mut state = Messages::new(problem);
     let variables = problem.unary.len();
     let (mut best, mut best_cost, mut stale) = (Vec::new(), f64::INFINITY, 0);
     for _ in 0..MOST_ROUNDS {
@@ -42,12 +42,12 @@ struct Port<'p> {
     weight: f64,
     /// The states of its own labels, and of the other's.
     states: [&'p [u32]; 2],
-    /// Where in [`State::costs`] it was last told, and the other end was.
+    /// Where in [`Messages::costs`] it was last told, and the other end was.
     told: [usize; 2],
 }
 
 /// All lies in the order of the variables, so that a round on a large program streams through memory.
-struct State<'p> {
+struct Messages<'p> {
     /// For each variable, the costs of its labels, and then each of the messages to it.
     costs: Vec<f64>,
     ports: Vec<Port<'p>>,
@@ -56,8 +56,8 @@ struct State<'p> {
     scratch: [Vec<f64>; 3],
 }
 
-impl<'p> State<'p> {
-    fn new(problem: &'p Problem) -> State<'p> {
+impl<'p> Messages<'p> {
+    fn new(problem: &'p Problem) -> Messages<'p> {
         let incident = problem.incidence();
         let (mut costs, mut variables) = (Vec::new(), Vec::new());
         let (mut told, mut ports) = (vec![[0; 2]; problem.edges.len()], 0);
@@ -82,7 +82,7 @@ impl<'p> State<'p> {
             }
         };
         let ports = incident.iter().flatten().map(port).collect();
-        State { costs, ports, variables, scratch: Default::default() }
+        Messages { costs, ports, variables, scratch: Default::default() }
     }
 
     fn believe(&self, variable: usize, belief: &mut Vec<f64>) {

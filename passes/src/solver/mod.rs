@@ -18,7 +18,8 @@ pub struct Table {
 
 impl Table {
     pub fn new(rows: usize, columns: usize, mut cost: impl FnMut(usize, usize) -> f64) -> Table {
-        let costs = (0..rows * columns).map(|cell| cost(cell / columns, cell % columns)).collect();
+        let costs =
+            (0..rows * columns).map(|element| cost(element / columns, element % columns)).collect();
         Table { columns, costs }
     }
 

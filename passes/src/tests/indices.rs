@@ -1,4 +1,4 @@
-//! Indices that follow their own position move only the cells across a block's edge.
+//! Indices that follow their own position move only the elements across a block's edge.
 
 use super::*;
 

@@ -4,6 +4,7 @@ mod collectives;
 mod fusion;
 mod indices;
 mod memory;
+mod schedule;
 mod search;
 mod windows;
 

@@ -1,7 +1,7 @@
 //! The solver, against trying everything.
 
 use super::*;
-use crate::placement::{Search, Thrift};
+use crate::placement::{MemoryPolicy, Search};
 use crate::{algebra, generated};
 
 /// A seeded program of a few ops on `[x, y]` and `[y, z]`, in which values are used again.
@@ -47,7 +47,7 @@ fn the_search_comes_within_three_percent_of_an_exhaustive_one() {
         let forms = algebra::transform_orders(&function, &[]);
         let generated = generated::generated_work(&function);
         let problem =
-            Search::new(&function, &forms, &generated, &options, Thrift::default()).problem;
+            Search::new(&function, &forms, &generated, &options, MemoryPolicy::default()).problem;
         let (found, least) = (problem.cost(&problem.solve()), problem.exhaustive_cost());
         assert!(least * 0.999 <= found && found <= 1.03 * least, "{found} for {least}: {source}");
     }

@@ -1,4 +1,4 @@
-//! The arithmetic of windows, against following each cell.
+//! The arithmetic of windows, against following each element.
 
 use crate::window;
 use axloom_ir::{Axis, Reindex};
@@ -17,27 +17,31 @@ fn readings() -> impl Iterator<Item = Reindex> {
     })
 }
 
-fn apply(read: &Reindex, cells: &[Option<usize>]) -> Vec<Option<usize>> {
-    let cell = |i: u64| {
+fn apply(read: &Reindex, elements: &[Option<usize>]) -> Vec<Option<usize>> {
+    let element = |i: u64| {
         let position = read.start + read.step * i as i64;
         let position =
-            if read.wrap { position.checked_rem_euclid(cells.len() as i64)? } else { position };
-        *cells.get(usize::try_from(position).ok()?)?
+            if read.wrap { position.checked_rem_euclid(elements.len() as i64)? } else { position };
+        *elements.get(usize::try_from(position).ok()?)?
     };
-    (0..read.size.unwrap()).map(cell).collect()
+    (0..read.size.unwrap()).map(element).collect()
 }
 
 #[test]
 fn simplified_and_composed_readings_read_the_same_cells() {
-    let cells: Vec<_> = (0..5).map(Some).collect();
+    let elements: Vec<_> = (0..5).map(Some).collect();
     let mut composed = 0;
     for first in readings() {
-        let once = apply(&first, &cells);
+        let once = apply(&first, &elements);
         let normal = window::normalised(first.clone(), 5);
-        assert_eq!(normal.map_or(cells.clone(), |read| apply(&read, &cells)), once, "{first:?}");
+        assert_eq!(
+            normal.map_or(elements.clone(), |read| apply(&read, &elements)),
+            once,
+            "{first:?}"
+        );
         for second in readings() {
             if let Some(both) = window::composed(&first, &second, 5) {
-                assert_eq!(apply(&both, &cells), apply(&second, &once), "{first:?} {second:?}");
+                assert_eq!(apply(&both, &elements), apply(&second, &once), "{first:?} {second:?}");
                 composed += 1;
             }
         }
@@ -47,10 +51,13 @@ fn simplified_and_composed_readings_read_the_same_cells() {
 
 #[test]
 fn cells_are_counted_by_where_they_come_from() {
-    let cells: Vec<_> = (0..5).map(Some).collect();
+    let elements: Vec<_> = (0..5).map(Some).collect();
     for read in readings().filter(|read| !read.wrap) {
         let from_middle =
-            apply(&read, &cells).iter().flatten().filter(|at| (1..4).contains(*at)).count();
-        assert_eq!(window::cells_from(&read, 0..read.size.unwrap(), 1..4, 5), from_middle as u64);
+            apply(&read, &elements).iter().flatten().filter(|at| (1..4).contains(*at)).count();
+        assert_eq!(
+            window::elements_from(&read, 0..read.size.unwrap(), 1..4, 5),
+            from_middle as u64
+        );
     }
 }

@@ -2,7 +2,7 @@
 
 use super::canvas::{Canvas, Point, clip};
 use axloom_core::plan::{Buffer, Plan};
-use axloom_core::{Cut, MeshAxes, MeshShape};
+use axloom_core::{AxisSharding, MeshAxes, MeshShape};
 use std::collections::BTreeSet;
 
 /// Along an axis with more blocks, each one that is drawn stands for several.
@@ -48,10 +48,11 @@ impl<'a> Painter<'a> {
 
     /// Up to three axes of a tensor that has these forms, the split ones first.
     pub fn axes_to_show(&self, forms: &[&Buffer]) -> Vec<String> {
-        let all =
-            forms.iter().flat_map(|it| it.axes.iter().zip(it.written_axes()).zip(&it.layout.cuts));
+        let all = forms
+            .iter()
+            .flat_map(|it| it.axes.iter().zip(it.written_axes()).zip(&it.layout.shardings));
         let mut all: Vec<_> = all.collect();
-        all.sort_by_key(|(_, cut)| (cut.is_whole(), std::cmp::Reverse(cut.size)));
+        all.sort_by_key(|(_, sharding)| (sharding.is_whole(), std::cmp::Reverse(sharding.size)));
         let mut seen = BTreeSet::new();
         all.retain(|((axis, _), _)| seen.len() < 3 && seen.insert(*axis));
         all.sort_by_key(|((_, name), _)| self.directions.iter().position(|known| known == name));
@@ -67,11 +68,11 @@ impl<'a> Painter<'a> {
         centre: Point,
         side: f64,
     ) {
-        let (names, cuts) = (buffer.written_axes(), &buffer.layout.cuts);
+        let (names, shardings) = (buffer.written_axes(), &buffer.layout.shardings);
         let positions =
             shown.iter().filter_map(|axis| buffer.axes.iter().position(|own| own == axis));
-        let axes: Vec<(String, &Cut)> =
-            positions.map(|at| (names[at].clone(), &cuts[at])).collect();
+        let axes: Vec<(String, &AxisSharding)> =
+            positions.map(|at| (names[at].clone(), &shardings[at])).collect();
         let rank = axes.len();
         let extent = |direction| if direction < rank { side } else { side / 4.0 };
         let (width, height, depth) = (extent(0), extent(1), if rank == 3 { side } else { 0.0 });
@@ -85,7 +86,7 @@ impl<'a> Painter<'a> {
         };
 
         let stretches = [0, 1, 2].map(|direction| match axes.get(direction) {
-            Some((_, cut)) => self.stretches(cut),
+            Some((_, sharding)) => self.stretches(sharding),
             None => vec![(0, [0.0, 1.0])],
         });
         // The front, the top and the right: the two directions along each, the third, and its end.
@@ -103,9 +104,10 @@ impl<'a> Painter<'a> {
                 for &(rank_v, ends_v) in &stretches[v] {
                     let mut ranks = [outermost; 3];
                     (ranks[u], ranks[v]) = (rank_u, rank_v);
-                    let place = |device, ((_, cut), rank): (&(String, &Cut), usize)| {
-                        self.mesh.moved(device, &cut.mesh, rank)
-                    };
+                    let place =
+                        |device, ((_, sharding), rank): (&(String, &AxisSharding), usize)| {
+                            self.mesh.moved(device, &sharding.mesh, rank)
+                        };
                     let first_holder = axes.iter().zip(ranks).fold(0, place);
                     let fill = self.fill(buffer, first_holder);
                     canvas
@@ -130,10 +132,10 @@ impl<'a> Painter<'a> {
     }
 
     /// The blocks that aren't empty; an empty axis is drawn as one.
-    fn stretches(&self, cut: &Cut) -> Vec<Stretch> {
-        let blocks = self.mesh.extent(&cut.mesh);
+    fn stretches(&self, sharding: &AxisSharding) -> Vec<Stretch> {
+        let blocks = self.mesh.extent(&sharding.mesh);
         let drawn = blocks.min(MOST_BLOCKS);
-        let edge = |rank| cut.edge(rank, blocks) as f64 / cut.size as f64;
+        let edge = |rank| sharding.edge(rank, blocks) as f64 / sharding.size as f64;
         let all = (0..drawn).map(|nth| [nth, nth + 1].map(|nth| nth * blocks / drawn));
         let filled: Vec<Stretch> =
             all.map(|ranks| (ranks[0], ranks.map(edge))).filter(|(_, [a, b])| a < b).collect();
@@ -142,7 +144,8 @@ impl<'a> Painter<'a> {
 
     /// One device's colour, or stripes for all that hold a copy or a part of its block.
     fn fill(&mut self, buffer: &Buffer, first_holder: usize) -> String {
-        let splits = |axis: &u8| buffer.layout.cuts.iter().any(|cut| cut.mesh.contains(axis));
+        let splits =
+            |axis: &u8| buffer.layout.shardings.iter().any(|sharding| sharding.mesh.contains(axis));
         let others: MeshAxes = (0..self.mesh.axes().len() as u8).filter(|it| !splits(it)).collect();
         let ranks = 0..self.mesh.extent(&others).min(MOST_STRIPES);
         let holders: Vec<usize> =

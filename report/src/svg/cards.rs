@@ -3,7 +3,7 @@
 use super::canvas::wrap;
 use crate::Report;
 use crate::text::{Bytes, Seconds};
-use axloom_core::plan::{BufferId, ExchangeId, Port, Site, Step, Summary, Trips, is_name};
+use axloom_core::plan::{BufferId, ExchangeId, Port, Site, Step, Summary, TripCount, is_name};
 
 /// The characters in a line of a card, and the lines below its picture.
 pub const COLUMNS: usize = 30;
@@ -40,11 +40,13 @@ fn add_steps(report: &Report, steps: &[Step], within: &[String], all: &mut Vec<C
             add_steps(report, body, &[within, &[heading]].concat(), all);
         };
         let card = match step {
-            _ if let Some((trips, body)) = step.as_loop() => {
+            _ if let Some((trip_count, body)) = step.as_loop() => {
                 let tiled = if let Step::Tiled(_) = step { ", tiled" } else { "" };
-                match trips {
-                    Trips::Fixed(trips) => nested(format!("{trips} times{tiled}"), body),
-                    Trips::While(_) => nested(format!("while{tiled}"), body),
+                match trip_count {
+                    TripCount::Fixed(trip_count) => {
+                        nested(format!("{trip_count} times{tiled}"), body)
+                    }
+                    TripCount::While(_) => nested(format!("while{tiled}"), body),
                 }
                 None
             }

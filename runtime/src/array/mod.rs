@@ -7,7 +7,7 @@ pub use types::{ArrayType, Block};
 
 use crate::memory::{Storage, check_fits};
 use crate::{Error, Mesh, Result};
-use axloom_core::{Cut, DType, HostTensor, Layout};
+use axloom_core::{AxisSharding, DType, HostTensor, Layout};
 use smallvec::SmallVec;
 use std::borrow::Cow;
 use std::fmt;
@@ -162,7 +162,7 @@ impl Array {
         check_length(&self.ty, whole.len())?;
         let shape = self.ty.shape();
         // By the layout, as all ranks must agree on whether to gather.
-        let is_whole = self.layout().cuts.iter().all(Cut::is_whole);
+        let is_whole = self.layout().shardings.iter().all(AxisSharding::is_whole);
         if self.mesh.is_on_gpus() {
             let copy = self.on_host();
             let copy = if is_whole { copy } else { self.mesh.ranks().agree("gathering", copy) };

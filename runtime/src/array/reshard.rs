@@ -1,8 +1,7 @@
 //! Moves an array to another order or placement, by a plan of one copy.
 
-use super::{Array, ArrayType};
 use crate::kernels::Kernels;
-use crate::{Error, Loaded, Result};
+use crate::{Array, ArrayType, Error, Loaded, Result};
 use axloom_core::geometry::Slicing;
 use axloom_core::plan::{
     Access, Buffer, Coord, Exchange, Overlap, Pattern, Plan, Port, Site, Step,
@@ -14,31 +13,31 @@ const SLICES: u64 = 64;
 impl Array {
     /// The same values in another order or placement. Axes are matched by name.
     pub fn reshard(&self, to: ArrayType) -> Result<Array> {
-        let to = to.checked(self.mesh.shape())?;
-        if *self.ty == to {
+        let to = to.checked(self.mesh().shape())?;
+        if *self.ty() == to {
             return Ok(self.clone());
         }
-        if let Some(why) = self.ty.mismatch(&to) {
-            let (from, to) = (self.ty.spell(), to.spell());
+        if let Some(why) = self.ty().mismatch(&to) {
+            let (from, to) = (self.ty().spell(), to.spell());
             return Err(Error::argument(format!("{from} can't be resharded to {to}: {why}")));
         }
-        if self.mesh.is_on_gpus() {
+        if self.mesh().is_on_gpus() {
             // A GPU copies by kernels, and there may be no compiler.
-            let ranks = self.mesh.ranks();
+            let ranks = self.mesh().ranks();
             let moved = ranks.agree("resharding", self.on_host())?.reshard(to)?;
-            return ranks.agree("resharding", moved.moved_to(&self.mesh));
+            return ranks.agree("resharding", moved.moved_to(&self.mesh()));
         }
         self.copied(&to, Kernels::default())
     }
 
     /// On GPUs, the kernels must have copies for its dtype.
     pub(crate) fn copied(&self, to: &ArrayType, kernels: Kernels) -> Result<Array> {
-        let loaded = Loaded::with_kernels(&self.mesh, self.copy_plan(to), kernels)?;
+        let loaded = Loaded::with_kernels(&self.mesh(), self.copy_plan(to), kernels)?;
         Ok(loaded.call(vec![self.clone()])?.results.remove(0))
     }
 
     fn copy_plan(&self, to: &ArrayType) -> Plan {
-        let mesh = self.mesh.shape();
+        let mesh = self.mesh().shape();
         let buffer = |ty: &ArrayType| {
             let ArrayType { dtype, axes, layout } = ty.clone();
             Buffer { label: "array".to_owned(), dtype, axes, layout }
@@ -51,7 +50,7 @@ impl Array {
             mesh: mesh.clone(),
             params: port(0),
             results: port(1),
-            buffers: vec![buffer(&self.ty), buffer(to)],
+            buffers: vec![buffer(&self.ty()), buffer(to)],
             exchanges: vec![Exchange {
                 buffer: 0,
                 pattern: Pattern::AllToAll,
@@ -82,13 +81,13 @@ impl ArrayType {
         if self.dtype != wanted.dtype {
             return Some(format!("its dtype is {}, not {}", self.dtype, wanted.dtype));
         }
-        for (axis, cut) in wanted.axes.iter().zip(&wanted.layout.cuts) {
+        for (axis, sharding) in wanted.axes.iter().zip(&wanted.layout.shardings) {
             let Some(position) = self.position(axis) else {
                 return Some(format!("it has no axis `{axis}`"));
             };
-            let size = self.layout.cuts[position].size;
-            if size != cut.size {
-                return Some(format!("its axis `{axis}` has size {size}, not {}", cut.size));
+            let size = self.layout.shardings[position].size;
+            if size != sharding.size {
+                return Some(format!("its axis `{axis}` has size {size}, not {}", sharding.size));
             }
         }
         let extra = self.axes.iter().find(|axis| wanted.position(axis).is_none())?;

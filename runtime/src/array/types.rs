@@ -2,7 +2,7 @@
 
 use crate::{Error, Result};
 use axloom_core::plan::Buffer;
-use axloom_core::{Cut, DType, Layout, MeshShape};
+use axloom_core::{AxisSharding, DType, Layout, MeshShape};
 use smallvec::SmallVec;
 use std::ops::Range;
 
@@ -18,8 +18,9 @@ pub struct ArrayType {
 impl ArrayType {
     /// Whole on every device.
     pub fn replicated(dtype: DType, axes: impl IntoIterator<Item = (String, u64)>) -> ArrayType {
-        let (axes, cuts) = axes.into_iter().map(|(name, size)| (name, Cut::whole(size))).unzip();
-        ArrayType { dtype, axes, layout: Layout { cuts, partial: None } }
+        let (axes, shardings) =
+            axes.into_iter().map(|(name, size)| (name, AxisSharding::whole(size))).unzip();
+        ArrayType { dtype, axes, layout: Layout { shardings, partial: None } }
     }
 
     /// That of a port's buffer.
@@ -28,12 +29,12 @@ impl ArrayType {
     }
 
     pub fn shape(&self) -> Vec<u64> {
-        self.layout.cuts.iter().map(|cut| cut.size).collect()
+        self.layout.shardings.iter().map(|sharding| sharding.size).collect()
     }
 
     /// Of the whole array.
     pub fn elements(&self) -> u64 {
-        self.layout.cuts.iter().fold(1, |count, cut| count.saturating_mul(cut.size))
+        self.layout.shardings.iter().fold(1, |count, sharding| count.saturating_mul(sharding.size))
     }
 
     pub fn position(&self, axis: &str) -> Option<usize> {
@@ -42,30 +43,31 @@ impl ArrayType {
 
     /// As messages show it: `f32[x = 4, y = 8]`.
     pub fn spell(&self) -> String {
-        let axes = self.axes.iter().zip(&self.layout.cuts);
-        let axes: Vec<String> = axes.map(|(name, cut)| format!("{name} = {}", cut.size)).collect();
+        let axes = self.axes.iter().zip(&self.layout.shardings);
+        let axes: Vec<String> =
+            axes.map(|(name, sharding)| format!("{name} = {}", sharding.size)).collect();
         format!("{}[{}]", self.dtype, axes.join(", "))
     }
 
-    /// The cells that `device` holds.
+    /// The elements that `device` holds.
     pub fn block(&self, mesh: &MeshShape, device: usize) -> Block {
-        let cuts = &self.layout.cuts;
-        let named = |axis: u8| cuts.iter().any(|cut| cut.mesh.contains(&axis));
+        let shardings = &self.layout.shardings;
+        let named = |axis: u8| shardings.iter().any(|sharding| sharding.mesh.contains(&axis));
         let mut mesh_axes = 0..mesh.axes().len() as u8;
         Block {
             device,
-            ranges: cuts.iter().map(|cut| cut.block(mesh, device)).collect(),
+            ranges: shardings.iter().map(|sharding| sharding.block(mesh, device)).collect(),
             is_first_copy: mesh_axes.all(|axis| named(axis) || mesh.coordinate(device, axis) == 0),
-            shape: cuts.iter().map(|cut| cut.size).collect(),
+            shape: shardings.iter().map(|sharding| sharding.size).collect(),
         }
     }
 
     /// Refuses what no array on `mesh` can be, and leaves out the mesh axes of size 1.
     pub(crate) fn checked(mut self, mesh: &MeshShape) -> Result<ArrayType> {
         let refuse = |why: String| Err(Error::argument(format!("{}: {why}", self.spell())));
-        let (rank, cuts) = (self.axes.len(), &self.layout.cuts);
-        if rank != cuts.len() {
-            return refuse(format!("there are {rank} axis names for {} axes", cuts.len()));
+        let (rank, shardings) = (self.axes.len(), &self.layout.shardings);
+        if rank != shardings.len() {
+            return refuse(format!("there are {rank} axis names for {} axes", shardings.len()));
         }
         if let Some(twice) = (0..rank).find(|&axis| self.axes[..axis].contains(&self.axes[axis])) {
             return refuse(format!("axis `{}` is named twice", self.axes[twice]));
@@ -76,8 +78,8 @@ impl ArrayType {
         if !self.layout.is_plain() {
             return refuse("an array has plain blocks, with no halo and no parts".to_owned());
         }
-        for cut in &mut self.layout.cuts {
-            cut.mesh.retain(|axis| mesh.size(*axis) > 1);
+        for sharding in &mut self.layout.shardings {
+            sharding.mesh.retain(|axis| mesh.size(*axis) > 1);
         }
         Ok(self)
     }
@@ -89,7 +91,7 @@ pub struct Block {
     pub device: usize,
     /// The global positions along each axis.
     pub ranges: SmallVec<[Range<u64>; 4]>,
-    /// Set on one of the devices that hold the same cells.
+    /// Set on one of the devices that hold the same elements.
     pub is_first_copy: bool,
     shape: SmallVec<[u64; 4]>,
 }

@@ -1,10 +1,10 @@
 //! Contractions, as loops around a matrix product.
 
-use super::{Clear, Job, Shared};
+use super::{Clear, Job, SharedPointer};
 use crate::Result;
-use crate::cells::{Point, Tiling, each_point, strided_operands};
-use crate::device::{Bases, Map, Piece};
-use crate::threads::Team;
+use crate::device::{Bases, Map, StridedView};
+use crate::partition::{Point, Tiling, each_point, strided_operands};
+use crate::threads::ThreadPool;
 use axloom_core::DType;
 use axloom_core::Encoding::*;
 use axloom_core::Precision::{Double, Single};
@@ -61,7 +61,7 @@ fn take_longest(loops: &mut Vec<Loop>, still: usize) -> Loop {
 
 struct Contract {
     dtype: DType,
-    operands: [Piece; 3],
+    operands: [StridedView; 3],
     /// The loops that the target depends on. The last two are the matrix's rows and columns.
     kept: Vec<Loop>,
     /// Shares out the batch, and leaves the matrices whole.
@@ -81,7 +81,7 @@ pub(super) fn prepare(map: &Map, call: &LibraryCall, threads: usize) -> Result<B
     };
     let along = |dim: usize| Loop {
         len: extents[dim],
-        strides: operands.each_ref().map(|piece| piece.strides[dim]),
+        strides: operands.each_ref().map(|view| view.strides[dim]),
     };
     let mut loops = merged((0..extents.len()).map(along).collect());
     let [columns, rows, depth] = [0, 1, 2].map(|still| take_longest(&mut loops, still));
@@ -138,7 +138,7 @@ impl Contract {
             (edge(nth), edge(nth + 1) - edge(nth));
         let batch = self.kept.len() - 2;
         let first = advance(
-            self.operands.each_ref().map(|piece| piece.address(bases, &[])),
+            self.operands.each_ref().map(|view| view.address(bases, &[])),
             &self.kept,
             &tile.start,
         );
@@ -172,9 +172,9 @@ impl Contract {
 }
 
 impl Job for Contract {
-    unsafe fn run(&self, bases: &Bases, team: &mut Team, _: Shared) -> Result<()> {
+    unsafe fn run(&self, bases: &Bases, workers: &mut ThreadPool, _: SharedPointer) -> Result<()> {
         // SAFETY: the caller vouches for the bases, and each type is that of the dtype.
-        team.share(self.tiling.len() * self.pieces as usize, &|_, index| unsafe {
+        workers.share(self.tiling.len() * self.pieces as usize, &|_, index| unsafe {
             match self.dtype.encoding() {
                 Float(Single) => self.multiply(index, bases, 1f32),
                 Float(Double) => self.multiply(index, bases, 1f64),

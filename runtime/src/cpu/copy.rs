@@ -1,14 +1,14 @@
-//! Fills a block from one of any other order and layout, and folds parts on the way.
+//! Fills a block from one of any other order and layout, and reduces parts on the way.
 
-use super::{Clear, Job, Shared};
+use super::{Clear, Job, SharedPointer};
 use crate::Result;
-use crate::cells::{Copied, Tiling};
 use crate::device::{Bases, Map};
+use crate::partition::{Copied, Tiling};
 use crate::strided::{Move, fill};
-use crate::threads::Team;
+use crate::threads::ThreadPool;
 use axloom_core::plan::{Access, BufferId, Coord};
 
-/// A tile stays in the cache while all its parts are folded into it.
+/// A tile stays in the cache while all its parts are reduced into it.
 const TILE_BYTES: u64 = 128 << 10;
 /// A tile is at least this long where either side is contiguous.
 const RUN: u64 = 64;
@@ -35,15 +35,20 @@ impl Copy {
 }
 
 impl Job for Copy {
-    unsafe fn run(&self, bases: &Bases, team: &mut Team, scratch: Shared) -> Result<()> {
+    unsafe fn run(
+        &self,
+        bases: &Bases,
+        workers: &mut ThreadPool,
+        scratch: SharedPointer,
+    ) -> Result<()> {
         if let Some(clear) = &self.clear {
             // SAFETY: it clears the same target.
-            unsafe { clear.run(bases, team, scratch) }?;
+            unsafe { clear.run(bases, workers, scratch) }?;
         }
-        let Copied { dtype, combine, ref grid, ref cells, .. } = self.copied;
-        team.share(self.tiling.len(), &|_, index| {
-            grid.overlaps(&self.tiling.tile(index), |cell, part, skipped| {
-                let (target, parts) = &cells[cell];
+        let Copied { dtype, reduce_op, ref grid, ref sub_boxes, .. } = self.copied;
+        workers.share(self.tiling.len(), &|_, index| {
+            grid.overlaps(&self.tiling.tile(index), |sub_box, part, skipped| {
+                let (target, parts) = &sub_boxes[sub_box];
                 let to = (target.address(bases, skipped), &target.strides[..]);
                 let mut moves = (parts.iter()).map(|from| {
                     Move::new((from.address(bases, skipped), &from.strides), to, &part.extents)
@@ -52,9 +57,9 @@ impl Job for Copy {
                 unsafe {
                     match moves.next() {
                         Some(first) => first.copy(dtype.bytes()),
-                        None => fill(combine.identity(dtype), to, &part.extents),
+                        None => fill(reduce_op.identity(dtype), to, &part.extents),
                     }
-                    moves.for_each(|next| next.fold(dtype, combine));
+                    moves.for_each(|next| next.fold(dtype, reduce_op));
                 }
             });
         })

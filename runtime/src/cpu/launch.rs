@@ -1,10 +1,12 @@
-//! Calls a kernel on each cell of a device's box, tile by tile.
+//! Calls a kernel on each sub-box of a device's box, tile by tile.
 
-use super::{Job, Shared};
-use crate::cells::{Cells, Grid, Output, Patch, Point, Tiling, extents_of, failed_check, outputs};
+use super::{Job, SharedPointer};
 use crate::device::{Bases, Map};
+use crate::partition::{
+    Grid, LaunchBoxes, Output, Point, SubBox, Tiling, extents_of, failed_check, outputs,
+};
 use crate::strided::{Move, fill};
-use crate::threads::Team;
+use crate::threads::ThreadPool;
 use crate::{Error, Result, lock};
 use axloom_core::abi::{Fault, KernelFn, Slots};
 use axloom_core::geometry::held_sides;
@@ -15,7 +17,7 @@ use std::sync::Mutex;
 
 /// The operations in a tile: enough to pay for handing it to another thread.
 const TILE_WORK: u64 = 1 << 18;
-/// The points in a tile whose rows are cut, so that its thin cells find their lines in the cache.
+/// The points in a tile whose rows are cut, so that its thin sub-boxes find their lines in the cache.
 const CACHED_POINTS: u64 = 1 << 14;
 /// A row is cut only at multiples of this.
 const ROW: u64 = 256;
@@ -23,16 +25,16 @@ const ROW: u64 = 256;
 const MOST_CHUNKS: u64 = 64;
 const CHUNK_BYTES: u64 = 1 << 20;
 
-/// A launch with nothing to fold.
+/// A launch with nothing to reduce.
 struct Identities(Vec<Output>);
 
 impl Job for Identities {
-    unsafe fn run(&self, bases: &Bases, _: &mut Team, _: Shared) -> Result<()> {
+    unsafe fn run(&self, bases: &Bases, _: &mut ThreadPool, _: SharedPointer) -> Result<()> {
         for output in &self.0 {
-            for (piece, extents) in &output.pieces {
-                let to = (piece.address(bases, &[]), &piece.strides[..]);
+            for (view, extents) in &output.pieces {
+                let to = (view.address(bases, &[]), &view.strides[..]);
                 // SAFETY: the geometry keeps the piece in its block.
-                unsafe { fill(output.combine.identity(output.dtype), to, extents) };
+                unsafe { fill(output.reduce_op.identity(output.dtype), to, extents) };
             }
         }
         Ok(())
@@ -48,9 +50,9 @@ pub(super) struct Calls {
     widths: Vec<i64>,
     grid: Grid,
     tiling: Tiling,
-    /// For each cell, the kernel's arguments, with an offset in the place of each address.
+    /// For each sub-box, the kernel's arguments, with an offset in the place of each address.
     words: Vec<i64>,
-    /// For each cell, each operand's position in [`Bases`].
+    /// For each sub-box, each operand's position in [`Bases`].
     bases: Vec<usize>,
     outputs: Vec<Output>,
     output_bytes: usize,
@@ -58,19 +60,19 @@ pub(super) struct Calls {
 }
 
 pub(super) fn prepare(map: &Map, launch: &Launch) -> Result<Box<dyn Job>> {
-    let sides = map.portion.of(held_sides(&launch.domain, &map.plan.mesh, map.device));
+    let sides = map.subdomain.of(held_sides(&launch.domain, &map.plan.mesh, map.device));
     if extents_of(&sides).contains(&0) {
         return Ok(Box::new(Identities(outputs(map, launch, &sides)?.0)));
     }
     Ok(Box::new(Calls::new(map, launch)?))
 }
 
-/// The tiles of a portion of a device's `whole` box. The chunks of a reduction depend on that box
+/// The tiles of a subdomain of a device's `whole` box. The chunks of a reduction depend on that box
 /// alone, so that neither the threads nor the slices of an exchange can change a result.
 fn tiling(
     launch: &Launch,
     grid: &Grid,
-    [whole, portion]: [&[u64]; 2],
+    [whole, subdomain]: [&[u64]; 2],
     output_bytes: u64,
 ) -> Tiling {
     let dims = whole.len();
@@ -87,8 +89,8 @@ fn tiling(
     let mut points = TILE_WORK / u64::from(launch.work.max(1));
     let outer_cells = points_of(&|dim| dim + 1 < dims && grain(Role::Parallel)(dim).is_some());
     if output_bytes > 0 && outer_cells < MOST_CHUNKS && !launch.roles.contains(&Role::Serial) {
-        let folded = points_of(&|dim| launch.roles[dim] == Role::Reduced);
-        let chunks = MOST_CHUNKS.min(CHUNK_BYTES / output_bytes).min(folded / 64).max(1);
+        let reduced = points_of(&|dim| launch.roles[dim] == Role::Reduced);
+        let chunks = MOST_CHUNKS.min(CHUNK_BYTES / output_bytes).min(reduced / 64).max(1);
         let chunk = points.saturating_mul(outer_cells).max(tiling.points().div_ceil(chunks));
         tiling = tiling.shrunk(chunk, grain(Role::Reduced));
         if tiling.len() >= 8 {
@@ -99,7 +101,7 @@ fn tiling(
     if (1..dims).any(|dim| grid.is_cut(dim)) {
         points = points.min(CACHED_POINTS);
     }
-    tiling.within(portion).shrunk(points.max(1), grain(Role::Parallel))
+    tiling.within(subdomain).shrunk(points.max(1), grain(Role::Parallel))
 }
 
 impl Calls {
@@ -110,10 +112,10 @@ impl Calls {
             || Error::executable(format!("the executable has no kernel {}", launch.kernel));
         let kernel = *map.kernels.functions.get(launch.kernel).ok_or_else(lacking)?;
         let held = held_sides(&launch.domain, &plan.mesh, map.device);
-        let (whole, sides) = (extents_of(&held), map.portion.of(held));
+        let (whole, sides) = (extents_of(&held), map.subdomain.of(held));
         let (dims, extents) = (sides.len(), extents_of(&sides));
         let (outputs, output_bytes) = outputs(map, launch, &sides)?;
-        let Cells { grid, slots, words, bases } = Cells::new(map, launch, &sides)?;
+        let LaunchBoxes { grid, slots, words, bases } = LaunchBoxes::new(map, launch, &sides)?;
         Ok(Calls {
             kernel,
             slots,
@@ -137,12 +139,12 @@ impl Calls {
         self.reduced.iter().map(|&dim| self.tiling.count(dim) as usize).product()
     }
 
-    /// The block into which a chunk other than the first folds an output.
-    fn chunk_block(&self, scratch: Shared, chunk: usize, output: &Output) -> *mut u8 {
+    /// The block into which a chunk other than the first reduces an output.
+    fn chunk_block(&self, scratch: SharedPointer, chunk: usize, output: &Output) -> *mut u8 {
         scratch.at((chunk - 1) * self.output_bytes + output.scratch_offset)
     }
 
-    unsafe fn run_tile(&self, index: usize, bases: &Bases, scratch: Shared) -> Fault {
+    unsafe fn run_tile(&self, index: usize, bases: &Bases, scratch: SharedPointer) -> Fault {
         let tile = self.tiling.tile(index);
         let position = |dim: usize| tile.start[dim] / self.tiling.sizes[dim];
         let chunk = self
@@ -154,17 +156,23 @@ impl Calls {
     }
 
     /// For a kernel that neither reduces nor checks.
-    pub unsafe fn run_box(&self, tile: &Patch, bases: &Bases) {
+    pub unsafe fn run_box(&self, tile: &SubBox, bases: &Bases) {
         // SAFETY: the caller vouches for the bases, and the first chunk needs no scratch.
-        unsafe { self.run_chunk(tile, 0, bases, Shared(std::ptr::null_mut())) };
+        unsafe { self.run_chunk(tile, 0, bases, SharedPointer(std::ptr::null_mut())) };
     }
 
-    unsafe fn run_chunk(&self, tile: &Patch, chunk: u64, bases: &Bases, scratch: Shared) -> Fault {
+    unsafe fn run_chunk(
+        &self,
+        tile: &SubBox,
+        chunk: u64,
+        bases: &Bases,
+        scratch: SharedPointer,
+    ) -> Fault {
         let (slots, mut fault) = (&self.slots, Fault::default());
         let mut words = SmallVec::<[i64; 256]>::new();
-        self.grid.overlaps(tile, |cell, part, skipped| {
+        self.grid.overlaps(tile, |sub_box, part, skipped| {
             words.clear();
-            words.extend_from_slice(&self.words[cell * slots.words()..][..slots.words()]);
+            words.extend_from_slice(&self.words[sub_box * slots.words()..][..slots.words()]);
             let words = &mut words[..];
             words[Slots::FIRST] =
                 self.reduced.iter().all(|&dim| part.start[dim] == tile.start[dim]).into();
@@ -175,7 +183,7 @@ impl Calls {
             for (operand, width) in self.widths.iter().enumerate() {
                 let strides = words[slots.pointer(operand) + 1..].iter().zip(skipped);
                 let steps: i64 = strides.map(|(stride, &skipped)| stride * skipped as i64).sum();
-                let base = self.bases[cell * self.widths.len() + operand];
+                let base = self.bases[sub_box * self.widths.len() + operand];
                 let is_diverted = |output: &&Output| {
                     chunk > 0 && output.operand == operand && base != Bases::NULL
                 };
@@ -185,7 +193,7 @@ impl Calls {
                 };
                 words[slots.pointer(operand)] += block.expose_provenance() as i64 + steps * width;
             }
-            // SAFETY: the geometry keeps each piece in its block, and tiles write different cells.
+            // SAFETY: the geometry keeps each piece in its block, and tiles write different elements.
             unsafe { (self.kernel)(words.as_ptr(), &mut fault) };
         });
         fault
@@ -197,9 +205,14 @@ impl Job for Calls {
         (self.chunks() - 1) * self.output_bytes
     }
 
-    unsafe fn run(&self, bases: &Bases, team: &mut Team, scratch: Shared) -> Result<()> {
+    unsafe fn run(
+        &self,
+        bases: &Bases,
+        workers: &mut ThreadPool,
+        scratch: SharedPointer,
+    ) -> Result<()> {
         let earliest = Mutex::new(None);
-        team.share(self.tiling.len(), &|_, index| {
+        workers.share(self.tiling.len(), &|_, index| {
             // SAFETY: the caller vouches for the bases and the scratch.
             let fault = unsafe { self.run_tile(index, bases, scratch) };
             if fault.check != 0 {
@@ -218,20 +231,20 @@ impl Job for Calls {
                 .step_by(2 * gap)
                 .flat_map(|into| self.outputs.iter().map(move |o| (into, o)))
             {
-                for (piece, extents) in &output.pieces {
-                    let cells = |chunk| match chunk {
-                        0 => piece.address(bases, &[]),
+                for (view, extents) in &output.pieces {
+                    let sub_boxes = |chunk| match chunk {
+                        0 => view.address(bases, &[]),
                         _ => self
                             .chunk_block(scratch, chunk, output)
-                            .wrapping_offset(piece.offset as isize),
+                            .wrapping_offset(view.offset as isize),
                     };
                     let fold = Move::new(
-                        (cells(into + gap), &piece.strides),
-                        (cells(into), &piece.strides),
+                        (sub_boxes(into + gap), &view.strides),
+                        (sub_boxes(into), &view.strides),
                         extents,
                     );
-                    // SAFETY: each chunk has written these cells of a block of its own.
-                    unsafe { fold.fold(output.dtype, output.combine) };
+                    // SAFETY: each chunk has written these elements of a block of its own.
+                    unsafe { fold.fold(output.dtype, output.reduce_op) };
                 }
             }
         }

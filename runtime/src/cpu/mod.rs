@@ -10,7 +10,7 @@ mod wavefront;
 
 use crate::device::{Bases, Device, Map, Task, Wavefront};
 use crate::memory::{Pages, Pool, Storage};
-use crate::threads::Team;
+use crate::threads::ThreadPool;
 use crate::transport::Halt;
 use crate::{Error, Result, lock};
 use axloom_core::plan::{LibraryCall, Routine, Step, Tiled};
@@ -26,7 +26,7 @@ pub(crate) struct Cpu {
 
 /// A device's threads, and memory of their own that lasts from step to step.
 struct Cores {
-    team: Team,
+    workers: ThreadPool,
     scratch: Option<Pages>,
 }
 
@@ -39,29 +39,34 @@ trait Job: Send + Sync {
 
     /// # Safety
     /// As for [`Task::run`]. `scratch` must be as long as it asked for, and aligned to 64.
-    unsafe fn run(&self, bases: &Bases, team: &mut Team, scratch: Shared) -> Result<()>;
+    unsafe fn run(
+        &self,
+        bases: &Bases,
+        workers: &mut ThreadPool,
+        scratch: SharedPointer,
+    ) -> Result<()>;
 }
 
 /// An address that several threads use, each for bytes of its own.
 #[derive(Clone, Copy)]
-struct Shared(*mut u8);
+struct SharedPointer(*mut u8);
 
 // SAFETY: it is a number, and whoever follows it answers for that.
-unsafe impl Sync for Shared {}
+unsafe impl Sync for SharedPointer {}
 
-impl Shared {
+impl SharedPointer {
     fn at(self, offset: usize) -> *mut u8 {
         self.0.wrapping_add(offset)
     }
 }
 
 impl Cpu {
-    pub fn new(pool: Pool, team: Team) -> Cpu {
-        Cpu { pool, cores: Arc::new(Mutex::new(Cores { team, scratch: None })) }
+    pub fn new(pool: Pool, workers: ThreadPool) -> Cpu {
+        Cpu { pool, cores: Arc::new(Mutex::new(Cores { workers, scratch: None })) }
     }
 
     fn threads(&self) -> usize {
-        lock(&self.cores).team.members()
+        lock(&self.cores).workers.members()
     }
 
     fn task(&self, job: Box<dyn Job>) -> Result<Box<dyn Task>> {
@@ -99,8 +104,8 @@ impl Device for Cpu {
 
     fn duplicate(&self, storage: &Storage) -> Result<Storage> {
         let (from, copy) = (storage.bytes(), self.allocate(storage.len())?);
-        let to = Shared(copy.pointer());
-        lock(&self.cores).team.share(from.len().div_ceil(STRETCH), &|_, index| {
+        let to = SharedPointer(copy.pointer());
+        lock(&self.cores).workers.share(from.len().div_ceil(STRETCH), &|_, index| {
             let stretch = &from[index * STRETCH..from.len().min((index + 1) * STRETCH)];
             // SAFETY: the new storage is as long, and each task has a stretch of its own.
             unsafe { to.at(index * STRETCH).copy_from(stretch.as_ptr(), stretch.len()) }
@@ -128,10 +133,10 @@ struct Prepared {
 
 impl Task for Prepared {
     unsafe fn run(&self, bases: &Bases) -> Result<()> {
-        let Cores { team, scratch } = &mut *lock(&self.cores);
-        let scratch = Shared(scratch.as_ref().map_or(std::ptr::null_mut(), Pages::pointer));
+        let Cores { workers, scratch } = &mut *lock(&self.cores);
+        let scratch = SharedPointer(scratch.as_ref().map_or(std::ptr::null_mut(), Pages::pointer));
         // SAFETY: the caller vouches for the bases, and the scratch only grows once it is prepared.
-        unsafe { self.job.run(bases, team, scratch) }
+        unsafe { self.job.run(bases, workers, scratch) }
     }
 }
 
@@ -149,8 +154,8 @@ impl Clear {
 }
 
 impl Job for Clear {
-    unsafe fn run(&self, bases: &Bases, team: &mut Team, _: Shared) -> Result<()> {
-        team.share(self.bytes.div_ceil(STRETCH), &|_, index| {
+    unsafe fn run(&self, bases: &Bases, workers: &mut ThreadPool, _: SharedPointer) -> Result<()> {
+        workers.share(self.bytes.div_ceil(STRETCH), &|_, index| {
             let start = index * STRETCH;
             // SAFETY: the stretch lies in the block, and is this task's own.
             unsafe {

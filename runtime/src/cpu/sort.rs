@@ -1,10 +1,10 @@
 //! Sorts each line by integers that hold an element's key above its position, which keeps ties in order.
 
-use super::{Clear, Job, Shared};
+use super::{Clear, Job, SharedPointer};
 use crate::Result;
-use crate::cells::{Point, strided_operands};
-use crate::device::{Bases, Map, Piece};
-use crate::threads::Team;
+use crate::device::{Bases, Map, StridedView};
+use crate::partition::{Point, strided_operands};
+use crate::threads::ThreadPool;
 use axloom_core::Encoding::{self, *};
 use axloom_core::Precision::{Double, Single};
 use axloom_core::plan::LibraryCall;
@@ -16,7 +16,7 @@ const TASK_ELEMENTS: u64 = 1 << 12;
 struct Sort {
     encoding: Encoding,
     /// The source, the sorted elements and their positions.
-    operands: [Piece; 3],
+    operands: [StridedView; 3],
     /// The device's box, with 1 along the sorted dimension.
     lines: Point,
     dim: usize,
@@ -60,7 +60,7 @@ impl Sort {
         &self,
         task: usize,
         bases: &Bases,
-        scratch: Shared,
+        scratch: SharedPointer,
         key: fn(T) -> Key,
     ) where
         Entry: Copy
@@ -81,9 +81,9 @@ impl Sort {
                 *along = rest % extent;
                 rest / extent
             });
-            let [source, sorted, positions] = self.operands.each_ref().map(|piece| {
+            let [source, sorted, positions] = self.operands.each_ref().map(|view| {
                 let (first, stride) =
-                    (piece.address(bases, &point), piece.strides[self.dim] as isize);
+                    (view.address(bases, &point), view.strides[self.dim] as isize);
                 move |position: usize| first.wrapping_offset(position as isize * stride)
             });
             // SAFETY: the geometry keeps each line in its block, and no other task has this one.
@@ -109,9 +109,14 @@ impl Job for Sort {
         self.tasks * (self.len * if is_wide { 16 } else { 8 }).next_multiple_of(64)
     }
 
-    unsafe fn run(&self, bases: &Bases, team: &mut Team, scratch: Shared) -> Result<()> {
+    unsafe fn run(
+        &self,
+        bases: &Bases,
+        workers: &mut ThreadPool,
+        scratch: SharedPointer,
+    ) -> Result<()> {
         // SAFETY: the caller vouches for the bases and the scratch, and each type is the encoding's.
-        team.share(self.tasks, &|_, task| unsafe {
+        workers.share(self.tasks, &|_, task| unsafe {
             match self.encoding {
                 Truth => self.lines::<u8, u8, u64>(task, bases, scratch, |it| it),
                 Signed(4) => self.lines::<u32, u32, u64>(task, bases, scratch, |it| it ^ 1 << 31),

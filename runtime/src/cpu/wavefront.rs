@@ -6,8 +6,8 @@
 
 use super::Cores;
 use super::launch::Calls;
-use crate::cells::{Patch, Point, Tiling, each_point, extents_of};
 use crate::device::{Map, Pass, Wavefront};
+use crate::partition::{Point, SubBox, Tiling, each_point, extents_of};
 use crate::{Result, lock};
 use axloom_core::geometry::held_sides;
 use axloom_core::plan::{CALL_POINTS, Step, TileShape, Tiled};
@@ -35,7 +35,7 @@ pub(super) fn prepare(
     let sides = held_sides(&tiled.domain, &map.plan.mesh, map.device);
     let extents = extents_of(&sides);
     let Some(skew) = tiled.skew.as_ref().filter(|_| !extents.contains(&0)) else { return Ok(None) };
-    let threads = (lock(cores).team.members() as u64).min(extents[0]);
+    let threads = (lock(cores).workers.members() as u64).min(extents[0]);
     let TileShape { extents: tile, depth: depth @ 2.. } = tiled.shape(&extents, threads) else {
         return Ok(None);
     };
@@ -59,10 +59,10 @@ pub(super) fn prepare(
 
 type Spans = smallvec::SmallVec<[Range<u64>; 4]>;
 
-fn patch(spans: &[Range<u64>]) -> Option<Patch> {
+fn sub_box(spans: &[Range<u64>]) -> Option<SubBox> {
     let start = spans.iter().map(|span| span.start).collect();
     let extents = spans.iter().map(|span| span.end.saturating_sub(span.start)).collect();
-    spans.iter().all(|span| !span.is_empty()).then_some(Patch { start, extents })
+    spans.iter().all(|span| !span.is_empty()).then_some(SubBox { start, extents })
 }
 
 impl Skewed {
@@ -81,7 +81,7 @@ impl Skewed {
     }
 
     /// Some layers of the rest of a slab, as boxes.
-    fn rim(&self, slab: usize, layers: &Range<usize>) -> Vec<Patch> {
+    fn boundary(&self, slab: usize, layers: &Range<usize>) -> Vec<SubBox> {
         let outer = layers.start.checked_sub(1);
         let mut rest = outer.map_or_else(|| self.whole(slab), |nth| self.inside(slab, nth));
         let mut boxes = Vec::new();
@@ -91,7 +91,7 @@ impl Skewed {
             for end in [rest[dim].start..inside.start, inside.end..rest[dim].end] {
                 let mut spans = rest.clone();
                 spans[dim] = end;
-                boxes.extend(patch(&spans));
+                boxes.extend(sub_box(&spans));
             }
             rest[dim] = inside;
         }
@@ -116,9 +116,9 @@ impl Skewed {
                     edge(index).max(inside[dim].start)..edge(index + 1).min(inside[dim].end)
                 };
                 if let Some(tile) =
-                    patch(&place.iter().rev().enumerate().map(span).collect::<Spans>())
+                    sub_box(&place.iter().rev().enumerate().map(span).collect::<Spans>())
                 {
-                    // SAFETY: inside its slab a pass reads no window, and no other thread's cells.
+                    // SAFETY: inside its slab a pass reads no window, and no other thread's elements.
                     unsafe { self.calls[&pass.step].run_box(&tile, &pass.bases) };
                 }
             }
@@ -134,20 +134,20 @@ impl Wavefront for Skewed {
     unsafe fn run_inside(&self, passes: &[Pass]) -> Result<()> {
         // SAFETY: the caller vouches for the bases.
         let run = |_, slab| unsafe { self.run_slab(slab, passes) };
-        lock(&self.cores).team.share(self.slabs.len(), &run)
+        lock(&self.cores).workers.share(self.slabs.len(), &run)
     }
 
     unsafe fn run_boundary(&self, layers: Range<usize>, pass: &Pass) -> Result<()> {
-        lock(&self.cores).team.share(self.slabs.len(), &|_, slab| {
-            for rim in self.rim(slab, &layers) {
-                let rows = |dim: usize| (dim + 1 < rim.extents.len()).then_some(1);
-                let tiling = Tiling::whole(&rim.extents).shrunk(4 * CALL_POINTS, rows);
+        lock(&self.cores).workers.share(self.slabs.len(), &|_, slab| {
+            for boundary in self.boundary(slab, &layers) {
+                let rows = |dim: usize| (dim + 1 < boundary.extents.len()).then_some(1);
+                let tiling = Tiling::whole(&boundary.extents).shrunk(4 * CALL_POINTS, rows);
                 for mut tile in (0..tiling.len()).map(|index| tiling.tile(index)) {
                     tile.start
                         .iter_mut()
-                        .zip(&rim.start)
+                        .zip(&boundary.start)
                         .for_each(|(start, first)| *start += first);
-                    // SAFETY: the caller vouches for the bases, and the slabs' rims are disjoint.
+                    // SAFETY: the caller vouches for the bases, and the slabs' boundaries are disjoint.
                     unsafe { self.calls[&pass.step].run_box(&tile, &pass.bases) };
                 }
             }

@@ -1,17 +1,17 @@
 //! One device's end of an exchange. It reads the blocks on its own GPU where they lie, and gets all
-//! other cells by NCCL, which works beside the kernels until one of them needs those cells.
+//! other elements by NCCL, which works beside the kernels until one of them needs those elements.
 //!
-//! As under MPI, parts are folded by their reader, in the order of their devices.
+//! As under MPI, parts are reduced by their reader, in the order of their devices.
 
 use super::api::{Action, Circle, Message};
 use super::commands::{Commands, Place, SCRATCH};
-use super::crew::Crew;
+use super::group::GpuGroup;
 use super::route::{Inbound, Route, Routes, routes};
 use crate::Result;
-use crate::device::Piece;
+use crate::device::StridedView;
 use crate::kernels::Kernels;
 use crate::memory::Storage;
-use crate::transport::parcel::{Frame, Parcel};
+use crate::transport::message::{Frame, PackedMessage};
 use crate::transport::{Arrival, Channel, Clock, Halt, Spot};
 use axloom_core::DType;
 use axloom_core::geometry::Source;
@@ -22,7 +22,7 @@ use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 /// The base that stands for the device's own block.
 const OWN: usize = 0;
 
-/// Where the cells of a peer appear.
+/// Where the elements of a peer appear.
 enum Window {
     Block,
     /// At this offset in the staging memory.
@@ -30,10 +30,10 @@ enum Window {
 }
 
 struct End {
-    crew: Arc<Crew>,
+    gpus: Arc<GpuGroup>,
     device: usize,
     dtype: DType,
-    /// Where each local device offers its block. A meeting orders the stores and the loads.
+    /// Where each local device offers its block. A rendezvous orders the stores and the loads.
     offers: Arc<[AtomicPtr<u8>]>,
     /// Whether any device reads another's block where it lies.
     lends: bool,
@@ -50,31 +50,31 @@ struct End {
 }
 
 pub(super) fn connect(
-    crew: &Arc<Crew>,
+    gpus: &Arc<GpuGroup>,
     plan: &Plan,
     kernels: &Kernels,
 ) -> Result<Vec<Vec<Box<dyn Channel>>>> {
-    let mut channels: Vec<Vec<Box<dyn Channel>>> = crew.local.clone().map(|_| Vec::new()).collect();
-    for (exchange, Routes { of_devices, circle }) in plan.exchanges.iter().zip(routes(crew, plan)?)
+    let mut channels: Vec<Vec<Box<dyn Channel>>> = gpus.local.clone().map(|_| Vec::new()).collect();
+    for (exchange, Routes { of_devices, circle }) in plan.exchanges.iter().zip(routes(gpus, plan)?)
     {
-        let offers: Arc<[_]> = crew.local.clone().map(|_| AtomicPtr::default()).collect();
-        let lends = crew.local.clone().zip(&of_devices).any(|(device, route)| {
-            route.inbound.iter().any(|inbound| crew.share_memory(device, inbound.peer))
+        let offers: Arc<[_]> = gpus.local.clone().map(|_| AtomicPtr::default()).collect();
+        let lends = gpus.local.clone().zip(&of_devices).any(|(device, route)| {
+            route.inbound.iter().any(|inbound| gpus.share_memory(device, inbound.peer))
         });
-        for ((device, route), channels) in crew.local.clone().zip(of_devices).zip(&mut channels) {
+        for ((device, route), channels) in gpus.local.clone().zip(of_devices).zip(&mut channels) {
             let mut end = End {
-                crew: Arc::clone(crew),
+                gpus: Arc::clone(gpus),
                 device,
                 dtype: plan.buffers[exchange.buffer].dtype,
                 offers: Arc::clone(&offers),
                 lends,
                 windows: Vec::new(),
                 messages: Vec::new(),
-                pack: Commands::new(crew.station(device), kernels),
-                unpack: Commands::new(crew.station(device), kernels),
+                pack: Commands::new(gpus.context(device), kernels),
+                unpack: Commands::new(gpus.context(device), kernels),
                 staging: None,
                 is_under_way: false,
-                bytes_received: route.inbound.iter().map(|it| it.parcel.bytes as u64).sum(),
+                bytes_received: route.inbound.iter().map(|it| it.packed.bytes as u64).sum(),
             };
             match circle {
                 Some(circle) => {
@@ -88,70 +88,72 @@ pub(super) fn connect(
     Ok(channels)
 }
 
-/// Each region of a parcel: its extents, and where it is in its frame and in its message.
+/// Each region of a message: its extents, and where it is in its frame and in its message.
 fn regions_of(
-    parcel: &Parcel,
+    packed: &PackedMessage,
     (base, frame): Place,
     message: i64,
-) -> impl Iterator<Item = (&[u64], Piece, Piece)> {
-    parcel.items.iter().map(move |item| {
-        let framed = Piece { base, offset: frame + item.offset, strides: item.strides.clone() };
+) -> impl Iterator<Item = (&[u64], StridedView, StridedView)> {
+    packed.items.iter().map(move |item| {
+        let framed =
+            StridedView { base, offset: frame + item.offset, strides: item.strides.clone() };
         let (offset, strides) = (message + item.packed_offset, item.packed_strides.clone());
-        (&item.extents[..], framed, Piece { base: SCRATCH, offset, strides })
+        (&item.extents[..], framed, StridedView { base: SCRATCH, offset, strides })
     })
 }
 
 impl End {
     fn post(&mut self, devices: (usize, usize), action: Action<Place>, at: Place, bytes: usize) {
-        let own = self.crew.rank_of(self.device);
+        let own = self.gpus.rank_of(self.device);
         self.messages.push(Message { devices, own, action, at, bytes });
     }
 
     fn send_and_receive(&mut self, route: Route) -> Result<()> {
         for inbound in route.inbound {
-            let (peer, bytes) = (inbound.peer, inbound.parcel.bytes);
-            if self.crew.share_memory(self.device, peer) {
+            let (peer, bytes) = (inbound.peer, inbound.packed.bytes);
+            if self.gpus.share_memory(self.device, peer) {
                 self.windows.push((peer, Window::Block));
                 continue;
             }
             let message = self.pack.reserve(bytes);
             self.add_window(inbound, message)?;
-            let action = Action::ReceiveFrom(self.crew.rank_of(peer));
+            let action = Action::ReceiveFrom(self.gpus.rank_of(peer));
             self.post((peer, self.device), action, (SCRATCH, message), bytes);
         }
-        for (peer, parcel) in route.outbound {
-            let (action, place) = (Action::SendTo(self.crew.rank_of(peer)), self.packed(&parcel)?);
-            self.post((self.device, peer), action, place, parcel.bytes);
+        for (peer, packed) in route.outbound {
+            let (action, place) =
+                (Action::SendTo(self.gpus.rank_of(peer)), self.pack_message(&packed)?);
+            self.post((self.device, peer), action, place, packed.bytes);
         }
         Ok(())
     }
 
-    /// `seat` gives a device's rank in the circle.
+    /// `worker` gives a device's rank in the circle.
     fn gather(
         &mut self,
         route: Route,
         circle: Circle,
-        seat: impl Fn(usize) -> usize,
+        worker: impl Fn(usize) -> usize,
     ) -> Result<()> {
         let (_, sent) = &route.outbound[0];
         let (place, all) =
-            (self.packed(sent)?, self.pack.reserve(sent.bytes * (route.inbound.len() + 1)));
+            (self.pack_message(sent)?, self.pack.reserve(sent.bytes * (route.inbound.len() + 1)));
         let action = Action::Gather { circle, to: (SCRATCH, all) };
         self.post((self.device, self.device), action, place, sent.bytes);
         route.inbound.into_iter().try_for_each(|inbound| {
-            let message = all + (seat(inbound.peer) * sent.bytes) as i64;
+            let message = all + (worker(inbound.peer) * sent.bytes) as i64;
             self.add_window(inbound, message)
         })
     }
 
-    /// Makes readable the cells that arrive at this offset in the staging memory.
-    fn add_window(&mut self, Inbound { peer, frame, parcel }: Inbound, message: i64) -> Result<()> {
-        let window = match parcel.in_place() {
+    /// Makes readable the elements that arrive at this offset in the staging memory.
+    fn add_window(&mut self, Inbound { peer, frame, packed }: Inbound, message: i64) -> Result<()> {
+        let window = match packed.in_place() {
             Some(start) => message - start as i64,
             None => {
-                let window = self.pack.reserve(frame.elements() * parcel.width);
-                for (extents, framed, packed) in regions_of(&parcel, (SCRATCH, window), message) {
-                    self.unpack.copy(self.dtype, extents, &packed, &framed)?;
+                let window = self.pack.reserve(frame.elements() * packed.width);
+                for (extents, framed, dense) in regions_of(&packed, (SCRATCH, window), message) {
+                    self.unpack.copy(self.dtype, extents, &dense, &framed)?;
                 }
                 window
             }
@@ -160,14 +162,14 @@ impl End {
         Ok(())
     }
 
-    /// Where some cells of its own block lie as they travel.
-    fn packed(&mut self, parcel: &Parcel) -> Result<Place> {
-        if let Some(start) = parcel.in_place() {
+    /// Where some elements of its own block lie as they travel.
+    fn pack_message(&mut self, packed: &PackedMessage) -> Result<Place> {
+        if let Some(start) = packed.in_place() {
             return Ok((OWN, start as i64));
         }
-        let message = self.pack.reserve(parcel.bytes);
-        for (extents, framed, packed) in regions_of(parcel, (OWN, 0), message) {
-            self.pack.copy(self.dtype, extents, &framed, &packed)?;
+        let message = self.pack.reserve(packed.bytes);
+        for (extents, framed, dense) in regions_of(packed, (OWN, 0), message) {
+            self.pack.copy(self.dtype, extents, &framed, &dense)?;
         }
         Ok((SCRATCH, message))
     }
@@ -181,7 +183,7 @@ impl End {
         if !std::mem::take(&mut self.is_under_way) {
             return Ok(());
         }
-        self.pack.station.gpu.join()?;
+        self.pack.context.gpu.join()?;
         // SAFETY: each message and each window has its own part of the staging memory.
         unsafe { self.unpack.queue(&|_| self.staging()) }
     }
@@ -218,13 +220,13 @@ impl Channel for End {
 
     fn fetch(&mut self, own: *mut u8, windows: &mut [*mut u8], _: Clock) -> Result<u64, Halt> {
         self.staging = self.pack.allocate_scratch()?;
-        let (first, staging) = (self.crew.local.start, self.staging());
+        let (first, staging) = (self.gpus.local.start, self.staging());
         let base = |base| if base == OWN { own } else { staging };
         let address = |(from, offset): Place| base(from).wrapping_offset(offset as isize) as usize;
         self.offers[self.device - first].store(own, Relaxed);
-        // SAFETY: each parcel lies in the block, or in its own part of the staging memory.
+        // SAFETY: each message lies in the block, or in its own part of the staging memory.
         unsafe { self.pack.queue(&base) }?;
-        self.crew.assemble(self.messages.iter().map(|it| it.placed(address)).collect())?;
+        self.gpus.assemble(self.messages.iter().map(|it| it.placed(address)).collect())?;
         self.is_under_way = !self.messages.is_empty();
         for (address, (peer, window)) in windows.iter_mut().zip(&self.windows) {
             *address = match window {
@@ -243,7 +245,7 @@ impl Channel for End {
     fn release(&mut self, _: Clock) -> Result<(), Halt> {
         self.arrive()?;
         self.staging = None;
-        if self.lends { self.crew.assemble(Vec::new()) } else { Ok(()) }
+        if self.lends { self.gpus.assemble(Vec::new()) } else { Ok(()) }
     }
 
     fn reset(&mut self) {

@@ -1,9 +1,9 @@
 //! Records what a step queues on a GPU, with offsets in the place of addresses.
 
-use super::Station;
+use super::DeviceContext;
 use super::api::{Fft, Function, Gemm, Gpu, Module};
 use super::strided::{Axis, Strided};
-use crate::device::{Bases, Piece, Task};
+use crate::device::{Bases, StridedView, Task};
 use crate::kernels::Kernels;
 use crate::memory::Storage;
 use crate::{Error, Result};
@@ -51,7 +51,7 @@ pub(super) enum Command {
 }
 
 pub(super) struct Commands {
-    pub station: Arc<Station>,
+    pub context: Arc<DeviceContext>,
     code: Arc<Code>,
     pub list: Vec<Command>,
     pub checks: Option<Arc<[Check]>>,
@@ -59,9 +59,9 @@ pub(super) struct Commands {
 }
 
 impl Commands {
-    pub fn new(station: &Arc<Station>, kernels: &Kernels) -> Commands {
+    pub fn new(context: &Arc<DeviceContext>, kernels: &Kernels) -> Commands {
         Commands {
-            station: Arc::clone(station),
+            context: Arc::clone(context),
             code: kernels
                 .gpu
                 .clone()
@@ -81,9 +81,9 @@ impl Commands {
     }
 
     /// New room in the scratch for a box whose dimensions lie in this order.
-    pub fn reserve_box(&mut self, dtype: DType, extents: &[u64], order: &[usize]) -> Piece {
+    pub fn reserve_box(&mut self, dtype: DType, extents: &[u64], order: &[usize]) -> StridedView {
         let offset = self.reserve(extents.iter().product::<u64>() as usize * dtype.bytes());
-        Piece { base: SCRATCH, offset, strides: dense_strides(dtype, extents, order) }
+        StridedView { base: SCRATCH, offset, strides: dense_strides(dtype, extents, order) }
     }
 
     /// Calls a kernel on a box. `words` have an offset from each operand's base.
@@ -92,7 +92,7 @@ impl Commands {
         let kernel = code.kernels.get(index).filter(|it| it.slots().words() == words.len());
         let lacking = || Error::executable(format!("the executable has no kernel {index}"));
         let kernel = kernel.ok_or_else(lacking)?;
-        let module = code.modules[self.station.position].get(kernel.module).ok_or_else(lacking)?;
+        let module = code.modules[self.context.position].get(kernel.module).ok_or_else(lacking)?;
         let (slots, calls) = (kernel.slots(), kernel.calls(words));
         let mut addresses: Vec<_> = (0..)
             .map(|it| slots.pointer(it))
@@ -121,7 +121,12 @@ impl Commands {
     }
 
     /// Runs a helper over a box of any rank.
-    pub fn help(&mut self, helper: Helper, extents: &[u64], operands: &[&Piece]) -> Result<()> {
+    pub fn help(
+        &mut self,
+        helper: Helper,
+        extents: &[u64],
+        operands: &[&StridedView],
+    ) -> Result<()> {
         if extents.contains(&0) {
             return Ok(());
         }
@@ -131,7 +136,7 @@ impl Commands {
             self.code.kernels.len() - self.code.helpers.len() + found.ok_or_else(lacking)?;
         let (slots, width) = (self.code.kernels[index].slots(), helper.dtype().bytes() as i64);
         let bases = Vec::from_iter(operands.iter().map(|it| it.base));
-        Strided::new(extents, operands).cut(HELPER_DIMS, i32::MAX.into(), &mut |part| {
+        Strided::new(extents, operands).split(HELPER_DIMS, i32::MAX.into(), &mut |part| {
             let (mut words, unused) = (vec![0; slots.words()], HELPER_DIMS - part.axes.len());
             (0..unused).for_each(|dim| words[slots.extent(dim)] = 1);
             for (dim, (extent, strides)) in (unused..).zip(&part.axes) {
@@ -143,21 +148,27 @@ impl Commands {
         })
     }
 
-    pub fn copy(&mut self, dtype: DType, extents: &[u64], from: &Piece, to: &Piece) -> Result<()> {
+    pub fn copy(
+        &mut self,
+        dtype: DType,
+        extents: &[u64],
+        from: &StridedView,
+        to: &StridedView,
+    ) -> Result<()> {
         let is_dense = |axis: &Axis| axis.1.iter().all(|&stride| stride == dtype.bytes() as i64);
         let dense = Strided::new(extents, &[to, from]).axes.last().is_some_and(is_dense);
         self.help(Helper::copy(dtype, dense), extents, &[to, from])
     }
 
     pub fn allocate_scratch(&self) -> Result<Option<Storage>> {
-        (self.scratch_bytes > 0).then(|| self.station.pool.allocate(self.scratch_bytes)).transpose()
+        (self.scratch_bytes > 0).then(|| self.context.pool.allocate(self.scratch_bytes)).transpose()
     }
 
     /// # Safety
     /// `base` must give the addresses for which the commands were recorded.
     pub unsafe fn queue(&self, base: &dyn Fn(usize) -> *mut u8) -> Result<()> {
-        let Station { gpu, fault, .. } = &*self.station;
-        let number = self.checks.as_ref().map_or(0, |checks| self.station.tag(checks));
+        let DeviceContext { gpu, fault, .. } = &*self.context;
+        let number = self.checks.as_ref().map_or(0, |checks| self.context.tag(checks));
         let at = |(from, offset): Place| base(from).wrapping_offset(offset as isize);
         // SAFETY: as the caller says.
         self.list.iter().try_for_each(|command| unsafe {
@@ -176,7 +187,7 @@ impl Commands {
     }
 }
 
-/// In bytes. Dimensions that aren't in `order` must have one cell.
+/// In bytes. Dimensions that aren't in `order` must have one element.
 pub(super) fn dense_strides(dtype: DType, extents: &[u64], order: &[usize]) -> SmallVec<[i64; 4]> {
     let (mut strides, mut stride) = (smallvec![0; extents.len()], dtype.bytes() as i64);
     for &dim in order.iter().rev() {

@@ -5,8 +5,8 @@ use super::api::{Factor, Gemm};
 use super::commands::{Command, Commands};
 use super::steps::clear;
 use crate::Result;
-use crate::cells::{Point, strided_operands};
-use crate::device::{Map, Piece};
+use crate::device::{Map, StridedView};
+use crate::partition::{Point, strided_operands};
 use axloom_core::DType;
 use axloom_core::plan::LibraryCall;
 use std::cmp::Reverse;
@@ -15,10 +15,10 @@ use std::cmp::Reverse;
 type Roles<'a> = [&'a [usize]; 3];
 
 /// The extent and the stride, in elements, of some dimensions as one, if they are that regular.
-fn joined(piece: &Piece, dtype: DType, extents: &[u64], dims: &[usize]) -> Option<(i64, i64)> {
+fn joined(view: &StridedView, dtype: DType, extents: &[u64], dims: &[usize]) -> Option<(i64, i64)> {
     let nests =
-        |pair: &[usize]| piece.strides[pair[0]] == piece.strides[pair[1]] * extents[pair[1]] as i64;
-    let stride = dims.last().map_or(0, |&dim| piece.strides[dim] / dtype.bytes() as i64);
+        |pair: &[usize]| view.strides[pair[0]] == view.strides[pair[1]] * extents[pair[1]] as i64;
+    let stride = dims.last().map_or(0, |&dim| view.strides[dim] / dtype.bytes() as i64);
     dims.windows(2).all(nests).then(|| (length(extents, dims), stride))
 }
 
@@ -26,8 +26,8 @@ fn length(extents: &[u64], dims: &[usize]) -> i64 {
     dims.iter().map(|&dim| extents[dim] as i64).product()
 }
 
-fn factor(piece: &Piece, dtype: DType, extents: &[u64], roles: Roles) -> Option<Factor> {
-    let [rows, columns, batch] = roles.map(|dims| joined(piece, dtype, extents, dims));
+fn factor(view: &StridedView, dtype: DType, extents: &[u64], roles: Roles) -> Option<Factor> {
+    let [rows, columns, batch] = roles.map(|dims| joined(view, dtype, extents, dims));
     let (rows, columns, batch) = (rows?, columns?, batch?);
     // cuBLAS forbids a stride of 0, even in a batch of one.
     let batch_stride = if batch.0 == 1 { rows.0 * columns.0 } else { batch.1 };
@@ -45,7 +45,7 @@ pub(super) fn record(commands: &mut Commands, map: &Map, call: &LibraryCall) -> 
         clear(commands, map, accesses[2].buffer);
         return Ok(());
     };
-    commands.station.gpu.prepare_blas()?;
+    commands.context.gpu.prepare_blas()?;
     let dtype = map.plan.buffers[accesses[2].buffer].dtype;
     let mut dims: Vec<usize> = (0..extents.len()).filter(|&dim| extents[dim] > 1).collect();
     dims.sort_by_key(|&dim| Reverse((pieces[2].strides[dim], pieces[0].strides[dim])));
@@ -54,16 +54,16 @@ pub(super) fn record(commands: &mut Commands, map: &Map, call: &LibraryCall) -> 
     if kept.next_back().is_some_and(|&last| pieces[0].strides[last] == 0) {
         pieces.swap(0, 1);
     }
-    let still = |dim: usize| pieces.iter().position(|piece| piece.strides[dim] == 0);
+    let still = |dim: usize| pieces.iter().position(|view| view.strides[dim] == 0);
     let [n, m, k, batch] = [Some(0), Some(1), Some(2), None]
         .map(|operand| Vec::from_iter(dims.iter().copied().filter(|&dim| still(dim) == operand)));
 
     let roles: [Roles; 3] = [[&m, &k, &batch], [&k, &n, &batch], [&m, &n, &batch]];
     let (mut laid, mut copy_back) = (Vec::new(), None);
-    for (nth, (piece, roles)) in pieces.iter().zip(roles).enumerate() {
-        let usable = factor(piece, dtype, &extents, roles).filter(|it| nth < 2 || !it.transposed);
+    for (nth, (view, roles)) in pieces.iter().zip(roles).enumerate() {
+        let usable = factor(view, dtype, &extents, roles).filter(|it| nth < 2 || !it.transposed);
         if let Some(factor) = usable {
-            laid.push((factor, (piece.base, piece.offset)));
+            laid.push((factor, (view.base, view.offset)));
             continue;
         }
         let order = [roles[2], roles[1], roles[0]].concat();
@@ -74,7 +74,7 @@ pub(super) fn record(commands: &mut Commands, map: &Map, call: &LibraryCall) -> 
         laid.push((factor, (packed.base, packed.offset)));
         match nth {
             2 => copy_back = Some((own, packed)),
-            _ => commands.copy(dtype, &own, piece, &packed)?,
+            _ => commands.copy(dtype, &own, view, &packed)?,
         }
     }
     let sizes = [&m, &n, &k, &batch].map(|dims| length(&extents, dims));

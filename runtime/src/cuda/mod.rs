@@ -8,7 +8,7 @@ mod api;
 mod channel;
 mod commands;
 mod contract;
-mod crew;
+mod group;
 mod network;
 mod route;
 mod steps;
@@ -17,11 +17,11 @@ mod transform;
 
 pub use api::missing_gpu_libraries;
 pub(crate) use commands::Code;
-pub(crate) use crew::Crew;
+pub(crate) use group::GpuGroup;
 
-use crate::cells::failed_check;
 use crate::device::{Device, Map, Task};
 use crate::memory::{Pool, Storage};
+use crate::partition::failed_check;
 use crate::transport::Halt;
 use crate::{Error, Result, lock};
 use api::Gpu;
@@ -31,13 +31,13 @@ use commands::Commands;
 use network::Network;
 use std::sync::{Arc, Mutex};
 
-/// A fault's number has a launch's position in [`Station::checked`] above these bits.
+/// A fault's number has a launch's position in [`DeviceContext::checked`] above these bits.
 const CHECK_BITS: u32 = 32;
 /// A loop looks for a failed check once so many launches could have had one.
 const MOST_UNCHECKED: usize = 1024;
 
 /// One device's place on a GPU, which others may share.
-struct Station {
+struct DeviceContext {
     gpu: &'static Gpu,
     /// The GPU's position among those that the mesh has in this process.
     position: usize,
@@ -48,12 +48,12 @@ struct Station {
     checked: Mutex<Vec<Arc<[Check]>>>,
 }
 
-impl Station {
-    fn new(gpu: &'static Gpu, position: usize, pool: &Pool) -> Result<Station> {
+impl DeviceContext {
+    fn new(gpu: &'static Gpu, position: usize, pool: &Pool) -> Result<DeviceContext> {
         let fault = pool.allocate(size_of::<Fault>())?;
-        let station =
-            Station { gpu, position, pool: pool.clone(), fault, checked: Mutex::default() };
-        station.forget_faults().map(|()| station)
+        let context =
+            DeviceContext { gpu, position, pool: pool.clone(), fault, checked: Mutex::default() };
+        context.forget_faults().map(|()| context)
     }
 
     fn forget_faults(&self) -> Result<()> {
@@ -94,8 +94,8 @@ impl Station {
 }
 
 struct Cuda {
-    station: Arc<Station>,
-    crew: Arc<Crew>,
+    context: Arc<DeviceContext>,
+    gpus: Arc<GpuGroup>,
     is_first: bool,
 }
 
@@ -104,11 +104,11 @@ impl Cuda {
     /// call. Otherwise it gives whether any has a `condition` that holds.
     fn settle(&self, condition: Option<&Storage>) -> Result<bool, Halt> {
         let mut vote = [0];
-        self.crew.wait(&self.station)?;
-        condition.map_or(Ok(()), |storage| self.station.read(storage, &mut vote))?;
-        let fault = self.station.first_fault()?;
+        self.gpus.wait(&self.context)?;
+        condition.map_or(Ok(()), |storage| self.context.read(storage, &mut vote))?;
+        let fault = self.context.first_fault()?;
         let earliness = fault.as_ref().map_or(0, |(launch, _)| !launch);
-        let [earliest, vote] = self.crew.meet([earliness, vote[0].into()], Vec::new())?;
+        let [earliest, vote] = self.gpus.rendezvous([earliness, vote[0].into()], Vec::new())?;
         match fault.filter(|_| earliness == earliest) {
             Some((_, error)) => Err(error.into()),
             None if earliest > 0 => Err(Halt::Interrupted),
@@ -119,14 +119,14 @@ impl Cuda {
 
 impl Device for Cuda {
     fn allocate(&self, bytes: usize) -> Result<Storage> {
-        self.station.pool.allocate(bytes)
+        self.context.pool.allocate(bytes)
     }
 
     fn duplicate(&self, storage: &Storage) -> Result<Storage> {
         let copy = self.allocate(storage.len())?;
         if storage.len() > 0 {
             // SAFETY: both are on this GPU, and as long.
-            unsafe { self.station.gpu.copy(storage.pointer(), copy.pointer(), storage.len()) }?;
+            unsafe { self.context.gpu.copy(storage.pointer(), copy.pointer(), storage.len()) }?;
         }
         Ok(copy)
     }
@@ -137,11 +137,11 @@ impl Device for Cuda {
     }
 
     fn catch_up(&self, is_end: bool) -> Result<(), Halt> {
-        if is_end || lock(&self.station.checked).len() >= MOST_UNCHECKED {
+        if is_end || lock(&self.context.checked).len() >= MOST_UNCHECKED {
             self.settle(None)?;
         }
         if is_end {
-            self.crew.network.iter().for_each(Network::rest);
+            self.gpus.network.iter().for_each(Network::rest);
         }
         Ok(())
     }
@@ -152,7 +152,7 @@ impl Device for Cuda {
     }
 
     fn prepare(&self, step: &Step, map: &Map) -> Result<Box<dyn Task>> {
-        let mut commands = Commands::new(&self.station, map.kernels);
+        let mut commands = Commands::new(&self.context, map.kernels);
         steps::record(&mut commands, step, map)?;
         Ok(Box::new(commands))
     }
@@ -162,8 +162,8 @@ impl crate::Mesh {
     /// A rank's one device is on one GPU. A lone process's are spread over all that it sees.
     pub fn on_gpus(ranks: &crate::Ranks, shape: axloom_core::MeshShape) -> Result<Self> {
         Self::beside(Self::on_ranks(ranks, shape)?, |host| {
-            let crew = Crew::new(host)?;
-            Ok((crew.devices(), Arc::new(Arc::clone(&crew)), crew))
+            let gpus = GpuGroup::new(host)?;
+            Ok((gpus.devices(), Arc::new(Arc::clone(&gpus)), gpus))
         })
     }
 }

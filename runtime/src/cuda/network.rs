@@ -108,8 +108,8 @@ impl Network {
         if let Some(&circle) = circles.get(axes) {
             return Ok(circle);
         }
-        let seat = |device| [mesh.moved(device, axes, 0), mesh.rank_along(device, axes)];
-        let circle = self.watched.nccl.split(seat).inspect_err(|why| self.watched.fail(why))?;
+        let worker = |device| [mesh.moved(device, axes, 0), mesh.rank_along(device, axes)];
+        let circle = self.watched.nccl.split(worker).inspect_err(|why| self.watched.fail(why))?;
         Ok(*circles.entry(axes.clone()).or_insert(circle))
     }
 

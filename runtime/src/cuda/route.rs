@@ -1,11 +1,11 @@
-//! Works out which cells each local device reads and sends in an exchange, and how they travel.
+//! Works out which elements each local device reads and sends in an exchange, and how they travel.
 
 use super::api::Circle;
-use super::crew::Crew;
+use super::group::GpuGroup;
 use crate::mesh::Gpus;
-use crate::transport::parcel::{Frame, Parcel};
+use crate::transport::message::{Frame, PackedMessage};
 use crate::{Error, Result};
-use axloom_core::geometry::{Portion, Readers, Region, disjoint};
+use axloom_core::geometry::{Readers, Region, Subdomain, disjoint};
 use axloom_core::plan::{Exchange, ExchangeId, Plan};
 use std::collections::BTreeSet;
 
@@ -16,7 +16,7 @@ const FEWEST_TO_GATHER: usize = 3;
 pub(super) struct Inbound {
     pub peer: usize,
     pub frame: Frame,
-    pub parcel: Parcel,
+    pub packed: PackedMessage,
 }
 
 /// One device's part in one exchange. Both lists are in the order of the peers.
@@ -24,7 +24,7 @@ pub(super) struct Inbound {
 pub(super) struct Route {
     pub inbound: Vec<Inbound>,
     /// For each peer that can't read the block where it lies.
-    pub outbound: Vec<(usize, Parcel)>,
+    pub outbound: Vec<(usize, PackedMessage)>,
 }
 
 /// The local devices' parts in one exchange.
@@ -35,38 +35,39 @@ pub(super) struct Routes {
 }
 
 /// For each of the plan's exchanges. Every process must call it at once.
-pub(super) fn routes(crew: &Crew, plan: &Plan) -> Result<Vec<Routes>> {
+pub(super) fn routes(gpus: &GpuGroup, plan: &Plan) -> Result<Vec<Routes>> {
     let readers = Readers::new(plan);
     let found: Vec<_> =
-        (0..plan.exchanges.len()).map(|id| find(crew, plan, &readers, id)).collect();
+        (0..plan.exchanges.len()).map(|id| find(gpus, plan, &readers, id)).collect();
     let objects = |(exchange, found): (&Exchange, &Result<Vec<Route>>)| {
         let members = plan.mesh.extent(&exchange.mesh);
         let differ = |routes: &Vec<Route>| routes.iter().any(|it| !it.is_all_gather(members));
         let is_odd = found.as_ref().map_or(true, differ);
-        u64::from(members < FEWEST_TO_GATHER || !crew.is_one_to_one() || is_odd)
+        u64::from(members < FEWEST_TO_GATHER || !gpus.is_one_to_one() || is_odd)
     };
     let mut objections: Vec<u64> = plan.exchanges.iter().zip(&found).map(objects).collect();
-    crew.host().ranks().most(&mut objections);
+    gpus.host().ranks().all_reduce_max(&mut objections);
     // All that the processes do together comes before any error of one's own.
     let mut circles = Vec::new();
     for (exchange, objections) in plan.exchanges.iter().zip(objections) {
-        let network = crew.network.as_ref().filter(|_| objections == 0);
+        let network = gpus.network.as_ref().filter(|_| objections == 0);
         circles.push(network.map(|it| it.circle(&plan.mesh, &exchange.mesh)).transpose()?);
     }
     let routes = found.into_iter().zip(circles);
     routes.map(|(found, circle)| Ok(Routes { of_devices: found?, circle })).collect()
 }
 
-fn find(crew: &Crew, plan: &Plan, readers: &Readers, id: ExchangeId) -> Result<Vec<Route>> {
+fn find(gpus: &GpuGroup, plan: &Plan, readers: &Readers, id: ExchangeId) -> Result<Vec<Route>> {
     let (mesh, axes) = (&plan.mesh, &plan.exchanges[id].mesh);
     let buffer = &plan.buffers[plan.exchanges[id].buffer];
-    let mut routes: Vec<Route> = crew.local.clone().map(|_| Route::default()).collect();
-    let nth = |device: usize| crew.local.contains(&device).then(|| device - crew.local.start);
+    let mut routes: Vec<Route> = gpus.local.clone().map(|_| Route::default()).collect();
+    let nth = |device: usize| gpus.local.contains(&device).then(|| device - gpus.local.start);
     let group = |device| (0..mesh.extent(axes)).map(move |it| mesh.moved(device, axes, it));
-    let parcel =
-        |frame: &Frame, regions: &[Region]| Parcel::new(frame, regions, buffer.dtype.bytes());
-    for reader in crew.local.clone().flat_map(group).collect::<BTreeSet<_>>() {
-        let touched = readers.touched(id, reader, &Portion::All);
+    let packed = |frame: &Frame, regions: &[Region]| {
+        PackedMessage::new(frame, regions, buffer.dtype.bytes())
+    };
+    for reader in gpus.local.clone().flat_map(group).collect::<BTreeSet<_>>() {
+        let touched = readers.touched(id, reader, &Subdomain::All);
         for touched in touched.chunk_by(|a, b| a.device == b.device) {
             let holder = touched[0].device;
             if mesh.moved(holder, axes, 0) != mesh.moved(reader, axes, 0) {
@@ -77,13 +78,14 @@ fn find(crew: &Crew, plan: &Plan, readers: &Readers, id: ExchangeId) -> Result<V
             if let Some(nth) = nth(reader) {
                 let regions = disjoint(touched);
                 let frame = Frame::around(buffer.axes.len(), touched.iter().chain(&regions));
-                let parcel = parcel(&frame, &regions);
-                routes[nth].inbound.push(Inbound { peer: holder, frame, parcel });
+                let packed = packed(&frame, &regions);
+                routes[nth].inbound.push(Inbound { peer: holder, frame, packed });
             }
-            if let Some(nth) = nth(holder).filter(|_| !crew.share_memory(reader, holder)) {
-                let held = buffer.layout.cuts.iter().map(|cut| cut.held(mesh, holder).len);
-                let parcel = parcel(&Frame::of_block(held), &disjoint(touched));
-                routes[nth].outbound.push((reader, parcel));
+            if let Some(nth) = nth(holder).filter(|_| !gpus.share_memory(reader, holder)) {
+                let held =
+                    buffer.layout.shardings.iter().map(|sharding| sharding.held(mesh, holder).len);
+                let packed = packed(&Frame::of_block(held), &disjoint(touched));
+                routes[nth].outbound.push((reader, packed));
             }
         }
     }
@@ -91,11 +93,11 @@ fn find(crew: &Crew, plan: &Plan, readers: &Readers, id: ExchangeId) -> Result<V
 }
 
 impl Route {
-    /// Whether it sends the same cells to all the others of its group, and gets as many from each.
+    /// Whether it sends the same elements to all the others of its group, and gets as many from each.
     fn is_all_gather(&self, members: usize) -> bool {
         let Some((_, sent)) = self.outbound.first() else { return false };
         [self.inbound.len(), self.outbound.len()] == [members - 1; 2]
-            && self.outbound.iter().all(|(_, parcel)| parcel == sent)
-            && self.inbound.iter().all(|inbound| inbound.parcel.bytes == sent.bytes)
+            && self.outbound.iter().all(|(_, packed)| packed == sent)
+            && self.inbound.iter().all(|inbound| inbound.packed.bytes == sent.bytes)
     }
 }

@@ -1,7 +1,7 @@
 //! A box of some strided operands, cut into parts that a helper kernel can take.
 
 use crate::Result;
-use crate::device::Piece;
+use crate::device::StridedView;
 use smallvec::SmallVec;
 use std::cmp::Reverse;
 
@@ -13,14 +13,14 @@ pub(super) type Axis = (u64, SmallVec<[i64; 2]>);
 
 #[derive(Clone)]
 pub(super) struct Strided {
-    /// Of each operand's first cell.
+    /// Of each operand's first element.
     pub offsets: SmallVec<[i64; 2]>,
     pub axes: Vec<Axis>,
 }
 
 impl Strided {
     /// In as few dimensions as may be, ordered by the first operand's strides.
-    pub fn new(extents: &[u64], operands: &[&Piece]) -> Strided {
+    pub fn new(extents: &[u64], operands: &[&StridedView]) -> Strided {
         let axis = |dim: usize| (extents[dim], operands.iter().map(|it| it.strides[dim]).collect());
         let mut axes: Vec<Axis> =
             (0..extents.len()).filter(|&dim| extents[dim] > 1).map(axis).collect();
@@ -44,8 +44,8 @@ impl Strided {
         dims.max_by_key(reach).filter(|_| total >= limit)
     }
 
-    /// Halves it until no part has over `dims` dimensions, or cells `limit` bytes apart.
-    pub fn cut(
+    /// Halves it until no part has over `dims` dimensions, or elements `limit` bytes apart.
+    pub fn split(
         &self,
         dims: usize,
         limit: i64,
@@ -63,7 +63,7 @@ impl Strided {
             part.offsets.iter_mut().zip(strides).for_each(|(at, by)| *at += by * start as i64);
             part.axes[dim].0 = len;
             part.axes.retain(|axis| axis.0 > 1);
-            part.cut(dims, limit, visit)
+            part.split(dims, limit, visit)
         })
     }
 }
@@ -71,39 +71,44 @@ impl Strided {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::cells::each_point;
+    use crate::partition::each_point;
 
-    fn cells(strided: &Strided) -> Vec<[i64; 2]> {
-        let (mut cells, extents) = (Vec::new(), Vec::from_iter(strided.axes.iter().map(|it| it.0)));
+    fn elements(strided: &Strided) -> Vec<[i64; 2]> {
+        let (mut elements, extents) =
+            (Vec::new(), Vec::from_iter(strided.axes.iter().map(|it| it.0)));
         each_point(&extents, |point| {
-            cells.push([0, 1].map(|nth| {
+            elements.push([0, 1].map(|nth| {
                 let steps = strided.axes.iter().zip(point).map(|(it, &at)| it.1[nth] * at as i64);
                 strided.offsets[nth] + steps.sum::<i64>()
             }));
         });
-        cells
+        elements
     }
 
     #[test]
     fn the_parts_keep_to_the_limits_and_have_each_pair_of_cells_once() {
-        let piece =
-            |offset, strides: [i64; 3]| Piece { base: 0, offset, strides: strides[..].into() };
-        let whole = Strided::new(&[3, 5, 70], &[&piece(0, [350, 70, 1]), &piece(9, [-1, 3, 15])]);
+        let view = |offset, strides: [i64; 3]| StridedView {
+            base: 0,
+            offset,
+            strides: strides[..].into(),
+        };
+        let whole = Strided::new(&[3, 5, 70], &[&view(0, [350, 70, 1]), &view(9, [-1, 3, 15])]);
         for (dims, limit, parts) in
             [(3, 1050, 1..2), (2, 1050, 3..4), (3, 300, 4..64), (1, 1, 1050..1051)]
         {
             let (mut found, mut count) = (Vec::new(), 0);
             let visit = &mut |part: &Strided| {
-                let is_near =
-                    |cell: &[i64; 2]| (0..2).all(|it| (cell[it] - part.offsets[it]).abs() < limit);
-                assert!(part.axes.len() <= dims && cells(part).iter().all(is_near));
-                found.extend(cells(part));
+                let is_near = |element: &[i64; 2]| {
+                    (0..2).all(|it| (element[it] - part.offsets[it]).abs() < limit)
+                };
+                assert!(part.axes.len() <= dims && elements(part).iter().all(is_near));
+                found.extend(elements(part));
                 count += 1;
                 Ok(())
             };
-            whole.cut(dims, limit, visit).unwrap();
+            whole.split(dims, limit, visit).unwrap();
             found.sort_unstable();
-            assert!(found == cells(&whole) && parts.contains(&count), "{dims} {limit}: {count}");
+            assert!(found == elements(&whole) && parts.contains(&count), "{dims} {limit}: {count}");
         }
     }
 }

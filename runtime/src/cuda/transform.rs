@@ -5,12 +5,12 @@ use super::api::{Fft, FftLayout};
 use super::commands::{Command, Commands, SCRATCH, dense_strides};
 use super::steps::clear;
 use crate::Result;
-use crate::cells::{Grid, Point, extents_of, own_access};
-use crate::device::{Map, Piece};
+use crate::device::{Map, StridedView};
+use crate::partition::{Grid, Point, extents_of, own_access};
 use axloom_core::geometry::{Footprint, held_sides};
 use axloom_core::gpu::Helper;
 use axloom_core::plan::{FftKind, LibraryCall, Transform};
-use axloom_core::{Combine, DType};
+use axloom_core::{DType, ReduceOp};
 use std::cmp::Reverse;
 
 /// The most axes in one of cuFFT's plans.
@@ -45,27 +45,27 @@ fn groups(transform: &Transform, extents: &[u64]) -> Vec<Group> {
 struct Operand {
     dtype: DType,
     extents: Point,
-    pieces: Vec<(Point, Point, Piece)>,
+    pieces: Vec<(Point, Point, StridedView)>,
 }
 
 impl Operand {
-    fn whole(dtype: DType, extents: &[u64], piece: Piece) -> Operand {
-        let pieces = vec![(Point::from_elem(0, extents.len()), extents.into(), piece)];
+    fn whole(dtype: DType, extents: &[u64], view: StridedView) -> Operand {
+        let pieces = vec![(Point::from_elem(0, extents.len()), extents.into(), view)];
         Operand { dtype, extents: extents.into(), pieces }
     }
 
     /// Its memory, if that is dense in this order, and aligned as complex numbers are.
-    fn dense(&self, order: &[usize]) -> Option<&Piece> {
-        let [(_, _, piece)] = &self.pieces[..] else { return None };
+    fn dense(&self, order: &[usize]) -> Option<&StridedView> {
+        let [(_, _, view)] = &self.pieces[..] else { return None };
         let strides = dense_strides(self.dtype, &self.extents, order);
-        let agrees = |&dim: &usize| self.extents[dim] == 1 || piece.strides[dim] == strides[dim];
-        let is_aligned = piece.offset % self.dtype.complex().bytes() as i64 == 0;
-        (is_aligned && order.iter().all(agrees)).then_some(piece)
+        let agrees = |&dim: &usize| self.extents[dim] == 1 || view.strides[dim] == strides[dim];
+        let is_aligned = view.offset % self.dtype.complex().bytes() as i64 == 0;
+        (is_aligned && order.iter().all(agrees)).then_some(view)
     }
 
-    fn copy_to(&self, commands: &mut Commands, to: &Piece) -> Result<()> {
+    fn copy_to(&self, commands: &mut Commands, to: &StridedView) -> Result<()> {
         self.pieces.iter().try_for_each(|(start, extents, from)| {
-            let to = Piece { offset: to.offset_at(start), ..to.clone() };
+            let to = StridedView { offset: to.offset_at(start), ..to.clone() };
             let is_there = (from.base, from.offset) == (to.base, to.offset);
             if is_there { Ok(()) } else { commands.copy(self.dtype, extents, from, &to) }
         })
@@ -118,8 +118,8 @@ impl Group {
         let in_target =
             target.dense(&order).filter(|_| (dtype, &extents) == (target.dtype, &target.extents));
 
-        let from = match source.dense(&order).filter(|piece| !destroys || piece.base == SCRATCH) {
-            Some(piece) => piece.clone(),
+        let from = match source.dense(&order).filter(|view| !destroys || view.base == SCRATCH) {
+            Some(view) => view.clone(),
             None => {
                 let room = in_target.filter(|_| !self.is_real()).cloned();
                 let room = room
@@ -128,18 +128,19 @@ impl Group {
             }
         };
         let to = match in_target {
-            Some(piece) => piece.clone(),
+            Some(view) => view.clone(),
             None if from.base == SCRATCH && !self.is_real() => from.clone(),
             None => commands.reserve_box(dtype, &extents, &order),
         };
         if destroys {
             // cuFFT, unlike NumPy, doesn't ignore the imaginary parts that symmetry rules out.
-            let mut ends = Piece { offset: from.offset + real.bytes() as i64, ..from.clone() };
+            let mut ends =
+                StridedView { offset: from.offset + real.bytes() as i64, ..from.clone() };
             let mut counts = source.extents.clone();
             ends.strides[axis] *= lengths[axis] as i64 / 2;
             counts[axis] = 2 - lengths[axis] % 2;
             commands.help(
-                Helper::Fill { dtype: real, combine: Combine::Sum },
+                Helper::Fill { dtype: real, reduce_op: ReduceOp::Sum },
                 &counts,
                 &[&ends],
             )?;
@@ -153,7 +154,7 @@ impl Group {
             batch: others.iter().map(|&dim| lengths[dim] as i64).product(),
             interleaved: self.interleaving(&order) == Some(true),
         };
-        let fft = Fft::new(commands.station.gpu, layout)?;
+        let fft = Fft::new(commands.context.gpu, layout)?;
         let work = (SCRATCH, commands.reserve(fft.work_bytes));
         commands
             .list
@@ -167,19 +168,20 @@ pub(super) fn record(commands: &mut Commands, map: &Map, call: &LibraryCall) -> 
     let (plan, device, access) = (map.plan, map.device, &transform.source);
     let (sides, buffer) =
         (held_sides(&call.domain, &plan.mesh, device), &plan.buffers[transform.target]);
-    let (extents, held) = (extents_of(&sides), held_sides(&buffer.layout.cuts, &plan.mesh, device));
+    let (extents, held) =
+        (extents_of(&sides), held_sides(&buffer.layout.shardings, &plan.mesh, device));
     if extents.contains(&0) {
         clear(commands, map, transform.target);
         return Ok(());
     }
     let (read, mut pieces) = (Footprint::new(plan, access, &sides, device), Vec::new());
-    for cell in Grid::new(&[&read], &extents)?.cells() {
-        let piece = map.piece(access, &read, &cell.start, &cell.extents)?;
-        pieces.push((cell.start, cell.extents, piece));
+    for sub_box in Grid::new(&[&read], &extents)?.sub_boxes() {
+        let view = map.view(access, &read, &sub_box.start, &sub_box.extents)?;
+        pieces.push((sub_box.start, sub_box.extents, view));
     }
     let (own, origin) = (own_access(map, transform.target), Point::from_elem(0, held.len()));
     let written = Footprint::new(plan, &own, &held, device);
-    let block = map.piece(&own, &written, &origin, &extents_of(&held))?;
+    let block = map.view(&own, &written, &origin, &extents_of(&held))?;
     let target = Operand::whole(buffer.dtype, &extents_of(&held), block.clone());
 
     let mut value = Operand { dtype: plan.buffers[access.buffer].dtype, extents, pieces };
@@ -189,6 +191,6 @@ pub(super) fn record(commands: &mut Commands, map: &Map, call: &LibraryCall) -> 
     value.copy_to(commands, &block)?;
     let Some(scale) = Helper::scale(plan, transform) else { return Ok(()) };
     let width = scale.dtype().bytes() as u64;
-    let reals = Piece { strides: [width as i64].into_iter().collect(), ..block };
+    let reals = StridedView { strides: [width as i64].into_iter().collect(), ..block };
     commands.help(scale, &[buffer.bytes(&plan.mesh, device) / width], &[&reals])
 }

@@ -1,7 +1,7 @@
 //! Runs a plan on one device, whatever the device and the transport are.
 
-mod batches;
 mod overlap;
+mod temporal;
 #[cfg(test)]
 mod tests;
 mod watch;
@@ -16,12 +16,12 @@ use crate::memory::Storage;
 use crate::transport::{Channel, Clock, Halt, Transport};
 use crate::{Error, Result};
 use axloom_core::Collective;
-use axloom_core::geometry::Portion;
-use axloom_core::plan::{BufferId, ExchangeId, Plan, Step, Trips};
-use batches::Batches;
+use axloom_core::geometry::Subdomain;
+use axloom_core::plan::{BufferId, ExchangeId, Plan, Step, TripCount};
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use temporal::TemporalBlocking;
 
 /// A step, with all that doesn't change from call to call worked out.
 enum Op {
@@ -36,8 +36,8 @@ enum Op {
     Compute(Box<dyn Task>),
     // One step of the plan, so the clock stands still. Its length differs between devices.
     Sequence(Vec<Op>),
-    Loop { trips: Trips, body: Vec<Op> },
-    Batches(Batches),
+    Loop { trip_count: TripCount, body: Vec<Op> },
+    TemporalBlocking(TemporalBlocking),
     Branch { condition: BufferId, then: Vec<Op>, otherwise: Vec<Op> },
 }
 
@@ -61,11 +61,15 @@ fn prepare(steps: &[Step], device: &dyn Device, map: &Map) -> Result<Vec<Op>> {
             Step::Tiled(ref tiled) if let Some(skew) = &tiled.skew => {
                 let body = prepare(&tiled.body, device, map)?;
                 match device.wavefront(tiled, map)? {
-                    Some(wavefront) => Op::Batches(Batches::new(tiled, skew, body, wavefront)),
-                    None => Op::Loop { trips: skew.trips, body },
+                    Some(wavefront) => {
+                        Op::TemporalBlocking(TemporalBlocking::new(tiled, skew, body, wavefront))
+                    }
+                    None => Op::Loop { trip_count: skew.trip_count, body },
                 }
             }
-            Step::Loop { trips, ref body } => Op::Loop { trips, body: prepare(body, device, map)? },
+            Step::Loop { trip_count, ref body } => {
+                Op::Loop { trip_count, body: prepare(body, device, map)? }
+            }
             Step::Branch { condition, ref then, ref otherwise } => Op::Branch {
                 condition,
                 then: prepare(then, device, map)?,
@@ -80,11 +84,11 @@ fn prepare(steps: &[Step], device: &dyn Device, map: &Map) -> Result<Vec<Op>> {
 /// One device's share of a loaded plan.
 pub(crate) struct Executor {
     ops: Vec<Op>,
-    pub state: State,
+    pub state: CallState,
 }
 
 /// What changes during a call.
-pub(crate) struct State {
+pub(crate) struct CallState {
     device: Arc<dyn Device>,
     transport: Arc<dyn Transport>,
     channels: Vec<Box<dyn Channel>>,
@@ -118,14 +122,14 @@ impl Executor {
             plan,
             device: index,
             kernels,
-            portion: &Portion::All,
+            subdomain: &Subdomain::All,
             slice: 0,
             slab: None,
             channels: &channels,
             first_windows: &first_windows,
         };
         let ops = prepare(&plan.steps, &*device, &map)?;
-        let state = State {
+        let state = CallState {
             device,
             transport,
             slots: vec![None; plan.buffers.len()],
@@ -161,7 +165,7 @@ impl Executor {
     }
 }
 
-impl State {
+impl CallState {
     pub fn begin(&mut self) {
         (self.clock, self.live_bytes, self.peak_bytes) = (0, 0, 0);
         self.collectives.fill(Collective::default());
@@ -195,10 +199,10 @@ impl State {
     }
 
     /// Whether a loop has another iteration, after so many.
-    fn goes_on(&self, trips: Trips, done: u64) -> Result<bool, Halt> {
-        match trips {
-            Trips::Fixed(count) => Ok(done < count),
-            Trips::While(condition) => self.holds(condition),
+    fn goes_on(&self, trip_count: TripCount, done: u64) -> Result<bool, Halt> {
+        match trip_count {
+            TripCount::Fixed(count) => Ok(done < count),
+            TripCount::While(condition) => self.holds(condition),
         }
     }
 
@@ -229,8 +233,9 @@ impl State {
         windows: Range<usize>,
     ) -> Result<(), Halt> {
         let own = self.bases.slot(buffer);
-        let fetch =
-            |it: &mut State| it.channels[exchange].fetch(own, &mut it.bases.0[windows], it.clock);
+        let fetch = |it: &mut CallState| {
+            it.channels[exchange].fetch(own, &mut it.bases.0[windows], it.clock)
+        };
         let bytes = self.timed(|| Some(Work::Fetch(exchange)), fetch)?;
         self.collectives[exchange].runs += 1;
         self.collectives[exchange].bytes_received += bytes;
@@ -280,18 +285,18 @@ impl State {
             // SAFETY: the verifier saw its slots filled, its exchanges fetched, and all that it writes
             // in storage that is neither shared nor lent to a peer.
             Op::Compute(ref task) => unsafe { task.run(&self.bases) }?,
-            Op::Loop { trips: Trips::Fixed(trips), ref body } => {
-                for _ in 0..trips {
+            Op::Loop { trip_count: TripCount::Fixed(trip_count), ref body } => {
+                for _ in 0..trip_count {
                     self.device.catch_up(false)?;
                     self.run(body)?;
                 }
             }
-            Op::Loop { trips: Trips::While(condition), ref body } => {
+            Op::Loop { trip_count: TripCount::While(condition), ref body } => {
                 while self.holds(condition)? {
                     self.run(body)?;
                 }
             }
-            Op::Batches(ref batches) => self.run_batches(batches)?,
+            Op::TemporalBlocking(ref batches) => self.run_batches(batches)?,
             Op::Branch { condition, ref then, ref otherwise } => {
                 self.run(if self.holds(condition)? { then } else { otherwise })?;
             }

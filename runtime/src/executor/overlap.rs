@@ -4,19 +4,19 @@ use super::Op;
 use crate::Result;
 use crate::device::{Device, Map};
 use crate::transport::Arrival;
-use axloom_core::geometry::{Portion, held_sides, inside_and_rim, step_sides};
+use axloom_core::geometry::{Subdomain, held_sides, interior_and_boundary, step_sides};
 use axloom_core::plan::{ExchangeId, Step};
 use std::collections::BTreeSet;
 
 /// A step that computes: a clear, a copy, a kernel, a library call, or slabs of several.
 pub(super) fn prepare(step: &Step, device: &dyn Device, map: &Map) -> Result<Op> {
-    let compute = |portion, slice| {
-        Ok(Op::Compute(device.prepare(step, &Map { portion: &portion, slice, ..*map })?))
+    let compute = |subdomain, slice| {
+        Ok(Op::Compute(device.prepare(step, &Map { subdomain: &subdomain, slice, ..*map })?))
     };
     let accesses = step.parts().iter().flat_map(Step::accesses);
     let exchanges: BTreeSet<ExchangeId> = accesses.filter_map(|access| access.exchange).collect();
     if exchanges.is_empty() {
-        return compute(Portion::All, 0);
+        return compute(Subdomain::All, 0);
     }
     let (mut waits, mut sliced, mut slow) = (Vec::new(), None, None);
     for exchange in exchanges {
@@ -38,29 +38,30 @@ pub(super) fn prepare(step: &Step, device: &dyn Device, map: &Map) -> Result<Op>
         for slice in 0..slicing.count {
             // A device that reads nothing in a slice still sends its part of it.
             ops.push(Op::Wait { exchange, slice });
-            let portion = Portion::Slice(slicing, slice);
-            if sides.clone().is_some_and(|sides| portion.of(sides)[slicing.dim].len > 0) {
-                ops.push(compute(portion, slice)?);
+            let subdomain = Subdomain::Slice(slicing, slice);
+            if sides.clone().is_some_and(|sides| subdomain.of(sides)[slicing.dim].len > 0) {
+                ops.push(compute(subdomain, slice)?);
             }
         }
         if sides.is_none() {
-            ops.push(compute(Portion::All, 0)?);
+            ops.push(compute(Subdomain::All, 0)?);
         }
         return Ok(Op::Sequence(ops));
     }
-    let (mut ops, mut later) = (Vec::new(), vec![Portion::All]);
+    let (mut ops, mut later) = (Vec::new(), vec![Subdomain::All]);
     if let Some((exchange, pieces)) = slow
         && device.may_divide(step)
-        && let Some([interior, boundary]) = inside_and_rim(map.plan, step, map.device, pieces)
+        && let Some([interior, boundary]) =
+            interior_and_boundary(map.plan, step, map.device, pieces)
     {
-        for portion in interior {
-            ops.extend([compute(portion, 0)?, Op::Advance(exchange)]);
+        for subdomain in interior {
+            ops.extend([compute(subdomain, 0)?, Op::Advance(exchange)]);
         }
         later = boundary;
     }
     ops.extend(waits);
-    for portion in later {
-        ops.push(compute(portion, 0)?);
+    for subdomain in later {
+        ops.push(compute(subdomain, 0)?);
     }
     Ok(Op::Sequence(ops))
 }

@@ -9,7 +9,7 @@ use axloom_core::geometry::Source;
 use axloom_core::plan::Phase;
 use std::sync::Mutex;
 
-/// An exchange of no cells, which notes when it is reached.
+/// An exchange of no elements, which notes when it is reached.
 struct Reached(Arc<Mutex<Vec<Clock>>>);
 
 impl Channel for Reached {
@@ -69,12 +69,13 @@ fn reached(looped: Op, failure: Clock) -> Vec<Clock> {
 #[test]
 fn batches_reach_every_exchange_before_a_failure_and_then_stop() {
     let body = || vec![Op::Release(0)];
-    let plain = |failure| reached(Op::Loop { trips: Trips::Fixed(TRIPS), body: body() }, failure);
+    let plain =
+        |failure| reached(Op::Loop { trip_count: TripCount::Fixed(TRIPS), body: body() }, failure);
     let all = plain(Clock::MAX);
     assert_eq!(all.len() as u64, TRIPS);
     for failure in 0..=all[all.len() - 1] {
-        let batches = Op::Batches(Batches {
-            trips: Trips::Fixed(TRIPS),
+        let batches = Op::TemporalBlocking(TemporalBlocking {
+            trip_count: TripCount::Fixed(TRIPS),
             body: body(),
             phases: vec![Phase::After],
             noted: vec![Vec::new()],

@@ -1,8 +1,8 @@
 //! What can be seen of a call from outside: how far it has got, and when each step ran.
 
-use super::{Batches, Op, State};
+use super::{CallState, Op, TemporalBlocking};
 use crate::transport::Clock;
-use axloom_core::plan::{ExchangeId, Step, Trips};
+use axloom_core::plan::{ExchangeId, Step, TripCount};
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -25,8 +25,8 @@ impl Progress {
 pub(crate) fn ticks(steps: &[Step]) -> Option<Clock> {
     steps.iter().try_fold(1, |sum: Clock, step| {
         let inside = match step {
-            _ if let Some((trips, body)) = step.as_loop() => {
-                let Trips::Fixed(count) = trips else { return None };
+            _ if let Some((trip_count, body)) = step.as_loop() => {
+                let TripCount::Fixed(count) = trip_count else { return None };
                 ticks(body)?.saturating_mul(count)
             }
             Step::Branch { then, otherwise, .. } => ticks(then)?.max(ticks(otherwise)?),
@@ -41,7 +41,7 @@ pub(crate) fn ticks(steps: &[Step]) -> Option<Clock> {
 pub(crate) enum Work<S> {
     Step(S),
     /// A loop whose kernels run interleaved, so that they have no times of their own.
-    Batches(S),
+    TemporalBlocking(S),
     Fetch(ExchangeId),
     Wait(ExchangeId),
     Release(ExchangeId),
@@ -69,7 +69,7 @@ impl Recorder {
         ops.iter().zip(steps).for_each(|(op, step)| pair(op, step, &mut known));
         let name = |work| match work {
             Work::Step(op) => Work::Step(known[&op]),
-            Work::Batches(op) => Work::Batches(known[&op]),
+            Work::TemporalBlocking(op) => Work::TemporalBlocking(known[&op]),
             Work::Fetch(exchange) => Work::Fetch(exchange),
             Work::Wait(exchange) => Work::Wait(exchange),
             Work::Release(exchange) => Work::Release(exchange),
@@ -86,7 +86,7 @@ fn pair<'a>(op: &Op, step: &'a Step, known: &mut HashMap<usize, &'a Step>) {
     known.insert(address(op), step);
     let bodies: &[&Vec<Op>] = match op {
         Op::Sequence(portions) => return portions.iter().for_each(|op| pair(op, step, known)),
-        Op::Loop { body, .. } | Op::Batches(Batches { body, .. }) => &[body],
+        Op::Loop { body, .. } | Op::TemporalBlocking(TemporalBlocking { body, .. }) => &[body],
         Op::Branch { then, otherwise, .. } => &[then, otherwise],
         _ => &[],
     };
@@ -99,7 +99,7 @@ impl Op {
     pub(super) fn work(&self) -> Option<Work<usize>> {
         match *self {
             Op::Compute(_) | Op::Loop { .. } => Some(Work::Step(address(self))),
-            Op::Batches(_) => Some(Work::Batches(address(self))),
+            Op::TemporalBlocking(_) => Some(Work::TemporalBlocking(address(self))),
             Op::Wait { exchange, .. } => Some(Work::Wait(exchange)),
             Op::Release(exchange) => Some(Work::Release(exchange)),
             _ => None,
@@ -107,13 +107,13 @@ impl Op {
     }
 }
 
-impl State {
+impl CallState {
     /// Records a span around `run`, if the call is traced.
     #[inline]
     pub(super) fn timed<T>(
         &mut self,
         work: impl FnOnce() -> Option<Work<usize>>,
-        run: impl FnOnce(&mut State) -> T,
+        run: impl FnOnce(&mut CallState) -> T,
     ) -> T {
         let begun = self.recorder.as_ref().and_then(|it| Some((work()?, it.origin.elapsed())));
         let outcome = run(self);

@@ -50,20 +50,20 @@ impl End {
             let [receives, sends] = self.tickets[run.started % self.tickets.len()];
             wire.wait(sends, now)?;
             run.started += 1;
-            // SAFETY: the route keeps each parcel in the block and each message in its own part of
+            // SAFETY: the route keeps each message in the block and each message in its own part of
             // the staging memory, whose earlier slice has been read and sent. Both memories stay
             // until the release, or until the wire has recovered.
             unsafe {
-                let packed = |Outbound { parcel, message, .. }: &Outbound| match *message {
+                let source = |Outbound { packed, message, .. }: &Outbound| match *message {
                     Some(message) => {
-                        parcel.pack(own, staging.add(message));
+                        packed.pack(own, staging.add(message));
                         staging.add(message)
                     }
-                    None => own.add(parcel.in_place().expect("or it would be packed")),
+                    None => own.add(packed.in_place().expect("or it would be packed")),
                 };
                 if let Some((group, kind)) = self.route.native {
-                    let from = leg.outbound.iter().map(packed).fold(own, |_, last| last);
-                    let bytes = leg.inbound[0].parcel.bytes;
+                    let from = leg.outbound.iter().map(source).fold(own, |_, last| last);
+                    let bytes = leg.inbound[0].packed.bytes;
                     let from = match kind {
                         Native::AllGather => from,
                         Native::AllToAll => staging.add((leg.inbound.len() + 1) * bytes),
@@ -72,12 +72,12 @@ impl End {
                 }
                 for inbound in &leg.inbound {
                     let to = staging.add(inbound.message);
-                    wire.receive(receives, inbound.peer, to, inbound.parcel.bytes);
+                    wire.receive(receives, inbound.peer, to, inbound.packed.bytes);
                 }
                 // Each starts with its next neighbour, so that not all send to one at once.
                 let before = leg.outbound.partition_point(|it| it.peer < wire.comm.rank);
                 for outbound in leg.outbound[before..].iter().chain(&leg.outbound[..before]) {
-                    wire.send(sends, outbound.peer, packed(outbound), outbound.parcel.bytes);
+                    wire.send(sends, outbound.peer, source(outbound), outbound.packed.bytes);
                 }
             }
         }
@@ -131,7 +131,7 @@ impl Channel for End {
         let at = |offset| run.staging.pointer().wrapping_add(offset);
         for inbound in self.route.legs[slice].inbound.iter().filter(|it| it.window != it.message) {
             // SAFETY: the route gave the frame and the message parts of the staging memory.
-            unsafe { inbound.parcel.unpack(at(inbound.window), at(inbound.message)) };
+            unsafe { inbound.packed.unpack(at(inbound.window), at(inbound.message)) };
         }
         Ok(())
     }

@@ -221,7 +221,7 @@ impl Comm {
     }
 
     /// Replaces each value by its greatest over all members.
-    pub fn most(&self, values: &mut [u64]) {
+    pub fn all_reduce_max(&self, values: &mut [u64]) {
         // Some builds of MPI compare unsigned words as signed, so the words are made signed.
         let flip = |value: &u64| value ^ 1 << 63;
         let own: Vec<u64> = values.iter().map(flip).collect();
@@ -237,8 +237,8 @@ impl Comm {
 
     /// Gives every member the bytes of one.
     pub fn broadcast(&self, from: usize, mut bytes: Vec<u8>) -> Vec<u8> {
-        let spread = |piece: &mut [u8]| {
-            let (start, count, from) = (piece.as_mut_ptr().cast(), int(piece.len()), int(from));
+        let spread = |view: &mut [u8]| {
+            let (start, count, from) = (view.as_mut_ptr().cast(), int(view.len()), int(from));
             // SAFETY: the piece outlives the wait.
             let request = unsafe {
                 output(|it| ffi::MPI_Ibcast(start, count, ffi::RSMPI_UINT8_T, from, self.raw, it))

@@ -1,6 +1,6 @@
-//! Devices that are MPI ranks, which receive copies of each other's cells.
+//! Devices that are MPI ranks, which receive copies of each other's elements.
 //!
-//! Parts are always folded by their reader, in the order of their devices, and never by MPI, whose
+//! Parts are always reduced by their reader, in the order of their devices, and never by MPI, whose
 //! order of reduction may differ from run to run and from rank to rank.
 
 mod channel;
@@ -23,7 +23,7 @@ use wire::Wire;
 
 /// What a rank receives in one slice of a large exchange, for each of its threads.
 const SLICE_BYTES: u64 = 1 << 20;
-/// The slices under way at once. A long message takes three trips between its two ranks, and each
+/// The slices under way at once. A long message takes three messages between its two ranks, and each
 /// rank answers only between slices.
 const DEPTH: u64 = 4;
 

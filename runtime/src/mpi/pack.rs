@@ -1,11 +1,11 @@
-//! Packs and unpacks parcels in the host's memory.
+//! Packs and unpacks messages in the host's memory.
 
 use crate::strided::Move;
-use crate::transport::parcel::Parcel;
+use crate::transport::message::PackedMessage;
 
-impl Parcel {
+impl PackedMessage {
     /// # Safety
-    /// `frame` and `packed` must be valid for the frame and the parcel, and disjoint.
+    /// `frame` and `packed` must be valid for the frame and the message, and disjoint.
     pub unsafe fn pack(&self, frame: *mut u8, packed: *mut u8) {
         for (framed, packed, extents) in self.ends(frame, packed) {
             // SAFETY: as the caller says.
@@ -14,7 +14,7 @@ impl Parcel {
     }
 
     /// # Safety
-    /// As for [`Parcel::pack`].
+    /// As for [`PackedMessage::pack`].
     pub unsafe fn unpack(&self, frame: *mut u8, packed: *mut u8) {
         for (framed, packed, extents) in self.ends(frame, packed) {
             // SAFETY: as the caller says.

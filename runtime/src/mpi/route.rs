@@ -1,10 +1,10 @@
-//! Works out the messages of a plan's exchanges. Each rank finds the cells that it reads, and tells
+//! Works out the messages of a plan's exchanges. Each rank finds the elements that it reads, and tells
 //! their holders, so none does work for the whole mesh.
 
 use super::comm::{MOST_BYTES, Native};
 use super::wire::Wire;
-use crate::transport::parcel::{Frame, Parcel};
-use axloom_core::geometry::{Portion, Readers, Region, Slicing, Span, disjoint};
+use crate::transport::message::{Frame, PackedMessage};
+use axloom_core::geometry::{Readers, Region, Slicing, Span, Subdomain, disjoint};
 use axloom_core::plan::{ExchangeId, Pattern, Plan};
 
 /// Past this many slices, preparing them would cost more than they save.
@@ -18,7 +18,7 @@ const HALO_SLICES: u64 = 16;
 pub(super) struct Inbound {
     pub peer: usize,
     pub frame: Frame,
-    pub parcel: Parcel,
+    pub packed: PackedMessage,
     /// Where the message and the frame are in the staging memory. They may be the same.
     pub message: usize,
     pub window: usize,
@@ -27,7 +27,7 @@ pub(super) struct Inbound {
 /// What goes to one peer.
 pub(super) struct Outbound {
     pub peer: usize,
-    pub parcel: Parcel,
+    pub packed: PackedMessage,
     /// Where it is packed in the staging memory, unless it is sent from where it lies.
     pub message: Option<usize>,
 }
@@ -63,7 +63,7 @@ pub(super) fn routes(wire: &mut Wire, plan: &Plan, slice_bytes: u64, depth: usiz
         readers.bytes(id, rank).div_ceil(slice_bytes.saturating_mul(shares)).min(MOST_SLICES)
     };
     let mut wanted: Vec<u64> = plan.exchanges.iter().enumerate().map(slices).collect();
-    wire.comm.most(&mut wanted);
+    wire.comm.all_reduce_max(&mut wanted);
 
     let mut wishes = vec![Vec::new(); wire.comm.size];
     let slicings = plan.exchanges.iter().zip(wanted).map(|(exchange, wanted)| {
@@ -77,24 +77,26 @@ pub(super) fn routes(wire: &mut Wire, plan: &Plan, slice_bytes: u64, depth: usiz
     for (peer, words) in trade(wire, &wishes).iter().enumerate() {
         let mut words = &words[..];
         while let [id, slice, count, rest @ ..] = words {
-            let cuts = &plan.buffers[plan.exchanges[*id as usize].buffer].layout.cuts;
-            let (own, later) = rest.split_at(*count as usize * cuts.len() * 3);
+            let shardings = &plan.buffers[plan.exchanges[*id as usize].buffer].layout.shardings;
+            let (own, later) = rest.split_at(*count as usize * shardings.len() * 3);
             let mut spans =
                 own.as_chunks().0.iter().map(|&[first, step, count]| Span { first, step, count });
             let region =
-                |_| Region { device: rank, spans: spans.by_ref().take(cuts.len()).collect() };
+                |_| Region { device: rank, spans: spans.by_ref().take(shardings.len()).collect() };
             let regions: Vec<Region> = (0..*count).map(region).collect();
-            let block = Frame::of_block(cuts.iter().map(|cut| cut.held(&plan.mesh, rank).len));
+            let block = Frame::of_block(
+                shardings.iter().map(|sharding| sharding.held(&plan.mesh, rank).len),
+            );
             let route = &mut routes[*id as usize];
-            let parcel = Parcel::new(&block, &regions, route.width);
-            route.legs[*slice as usize].outbound.push(Outbound { peer, parcel, message: None });
+            let packed = PackedMessage::new(&block, &regions, route.width);
+            route.legs[*slice as usize].outbound.push(Outbound { peer, packed, message: None });
             words = later;
         }
     }
 
     let mut votes: Vec<[u64; 4]> =
         routes.iter().enumerate().map(|(id, route)| route.vote(plan, id)).collect();
-    wire.comm.most(votes.as_flattened_mut());
+    wire.comm.all_reduce_max(votes.as_flattened_mut());
     for ((route, exchange), [unfit, most, least, differ]) in
         routes.iter_mut().zip(&plan.exchanges).zip(votes)
     {
@@ -137,18 +139,20 @@ impl Route {
         let buffer = &plan.buffers[plan.exchanges[id].buffer];
         let (width, mut legs, mut bytes_received) = (buffer.dtype.bytes(), Vec::new(), 0);
         for slice in 0..slicing.map_or(1, |slicing| slicing.count) {
-            let portion = slicing.map_or(Portion::All, |slicing| Portion::Slice(slicing, slice));
+            let subdomain =
+                slicing.map_or(Subdomain::All, |slicing| Subdomain::Slice(slicing, slice));
             let mut leg = Leg::default();
-            for touched in readers.touched(id, rank, &portion).chunk_by(|a, b| a.device == b.device)
+            for touched in
+                readers.touched(id, rank, &subdomain).chunk_by(|a, b| a.device == b.device)
             {
                 let (peer, regions) = (touched[0].device, disjoint(touched));
                 wishes[peer].extend([id, slice, regions.len()].map(|word| word as u64));
                 let spans = regions.iter().flat_map(|region| &region.spans);
                 wishes[peer].extend(spans.flat_map(|span| [span.first, span.step, span.count]));
                 let frame = Frame::around(buffer.axes.len(), touched.iter().chain(&regions));
-                let parcel = Parcel::new(&frame, &regions, width);
-                bytes_received += parcel.bytes as u64;
-                leg.inbound.push(Inbound { peer, frame, parcel, message: 0, window: 0 });
+                let packed = PackedMessage::new(&frame, &regions, width);
+                bytes_received += packed.bytes as u64;
+                leg.inbound.push(Inbound { peer, frame, packed, message: 0, window: 0 });
             }
             legs.push(leg);
         }
@@ -156,17 +160,17 @@ impl Route {
     }
 
     /// A collective fits if everyone in a group sends every other as many bytes. This gives whether
-    /// none does, the most bytes, the complement of the least, and whether the parcels differ.
+    /// none does, the most bytes, the complement of the least, and whether the messages differ.
     fn vote(&self, plan: &Plan, id: ExchangeId) -> [u64; 4] {
         let (exchange, Leg { inbound, outbound }) = (&plan.exchanges[id], &self.legs[0]);
         let members = plan.mesh.extent(&exchange.mesh);
-        let sizes = || inbound.iter().map(|inbound| inbound.parcel.bytes);
+        let sizes = || inbound.iter().map(|inbound| inbound.packed.bytes);
         let (most, least) = (sizes().max().unwrap_or(0), sizes().min().unwrap_or(0));
         let fits = self.slicing.is_none()
             && !matches!(exchange.pattern, Pattern::Halo | Pattern::HaloReduce | Pattern::Permute)
             && inbound.len() + 1 == members
             && (1..=MOST_BYTES / members).contains(&most);
-        let differ = outbound.iter().any(|other| other.parcel != outbound[0].parcel);
+        let differ = outbound.iter().any(|other| other.packed != outbound[0].packed);
         [(!fits).into(), most as u64, !(least as u64), differ.into()]
     }
 
@@ -179,23 +183,23 @@ impl Route {
                 end += bytes.next_multiple_of(64);
                 end - bytes.next_multiple_of(64)
             };
-            let each = leg.inbound.first().map_or(0, |inbound| inbound.parcel.bytes);
+            let each = leg.inbound.first().map_or(0, |inbound| inbound.packed.bytes);
             let areas = kind.map_or(0, |kind| if kind == Native::AllToAll { 2 } else { 1 });
             claim(areas * members * each);
-            for Inbound { peer, frame, parcel, message, window } in &mut leg.inbound {
+            for Inbound { peer, frame, packed, message, window } in &mut leg.inbound {
                 *message =
-                    if kind.is_some() { position(*peer) * each } else { claim(parcel.bytes) };
+                    if kind.is_some() { position(*peer) * each } else { claim(packed.bytes) };
                 let bytes = frame.elements() * width;
-                let is_whole = bytes == parcel.bytes && parcel.in_place().is_some();
+                let is_whole = bytes == packed.bytes && packed.in_place().is_some();
                 *window = if is_whole { *message } else { claim(bytes) };
             }
             if kind == Some(Native::AllGather) {
                 leg.outbound.truncate(1);
             }
-            for Outbound { peer, parcel, message } in &mut leg.outbound {
+            for Outbound { peer, packed, message } in &mut leg.outbound {
                 *message = match kind {
                     Some(Native::AllToAll) => Some((members + position(*peer)) * each),
-                    _ => parcel.in_place().is_none().then(|| claim(parcel.bytes)),
+                    _ => packed.in_place().is_none().then(|| claim(packed.bytes)),
                 };
             }
             end - start

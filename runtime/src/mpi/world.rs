@@ -56,7 +56,7 @@ impl Ranks {
     }
 }
 
-/// Finalising waits for all ranks. So this first tells those that wait for it in a meeting, and
+/// Finalising waits for all ranks. So this first tells those that wait for it in a rendezvous, and
 /// after a failure it gives up soon, which makes the launcher end the job.
 extern "C" fn leave(status: c_int, _: *mut c_void) {
     if status != 0 {
@@ -95,8 +95,8 @@ impl Peers for Comm {
         unsafe { ffi::MPI_Abort(ffi::RSMPI_COMM_WORLD, 1) };
     }
 
-    fn most(&self, values: &mut [u64]) {
-        Comm::most(self, values);
+    fn all_reduce_max(&self, values: &mut [u64]) {
+        Comm::all_reduce_max(self, values);
     }
 
     fn broadcast(&self, from: usize, bytes: Vec<u8>) -> Vec<u8> {

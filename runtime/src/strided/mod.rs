@@ -1,6 +1,6 @@
 //! Copies boxes of strided memory.
 
-mod fold;
+mod reduce;
 pub(crate) mod simd;
 
 use axloom_core::Scalar;
@@ -74,7 +74,7 @@ impl Move {
         let width = size_of::<T>() as isize;
         let inner = self.legs[self.legs.len() - 1];
         let across = self.legs.iter().position(|leg| leg.from == width);
-        // SAFETY: every address below is that of a cell of the boxes.
+        // SAFETY: every address below is that of an element of the boxes.
         unsafe {
             match across.filter(|_| inner.to == width) {
                 Some(_) if inner.from == width && inner.len * size_of::<T>() >= 32 => {
@@ -144,7 +144,7 @@ unsafe fn transpose<T: Copy>(from: *const u8, to: *mut u8, across: Leg, inner: L
     }
 }
 
-/// Sets each cell of a box to `value`.
+/// Sets each element of a box to `value`.
 ///
 /// # Safety
 /// The box must be valid for the value's dtype.

@@ -6,12 +6,12 @@ use axloom_core::{Executable, MachineCode};
 
 /// `out = in - 1`, which must not be negative.
 unsafe extern "C" fn count_down(words: *const i64, fault: *mut Fault) {
-    // SAFETY: the runtime vouches for the words and for the cells that they describe.
+    // SAFETY: the runtime vouches for the words and for the elements that they describe.
     unsafe {
         let call = Call::new(words, 1, &[0, 0]);
         for point in call.points() {
-            let value = *call.cell(1, &point) - 1;
-            *call.cell(0, &point) = value;
+            let value = *call.element(1, &point) - 1;
+            *call.element(0, &point) = value;
             if value < 0 && (*fault).check == 0 {
                 *fault = Fault { check: 1, value };
             }
@@ -19,12 +19,12 @@ unsafe extern "C" fn count_down(words: *const i64, fault: *mut Fault) {
     }
 }
 
-/// Counts eight numbers down in a loop. With `rolls`, each trip also rolls them by one.
-fn countdown(mesh: &Mesh, values: [i32; 8], trips: Option<u64>, rolls: bool) -> Builder {
-    let (mut builder, cuts) = (Builder::new(mesh), [over(8, &[0, 1])]);
-    let carried = builder.param(DType::I64, &cuts, &values.map(f64::from));
+/// Counts eight numbers down in a loop. With `rolls`, each iteration also rolls them by one.
+fn countdown(mesh: &Mesh, values: [i32; 8], trip_count: Option<u64>, rolls: bool) -> Builder {
+    let (mut builder, shardings) = (Builder::new(mesh), [over(8, &[0, 1])]);
+    let carried = builder.param(DType::I64, &shardings, &values.map(f64::from));
     let flag = builder.param(DType::Bool, &[], &[1.0]);
-    let next = builder.buffer(DType::I64, &cuts);
+    let next = builder.buffer(DType::I64, &shardings);
     builder.plan.steps.push(Step::Allocate { buffer: next, reuse: (!rolls).then_some(carried) });
     let count = |exchange| {
         let coord =
@@ -32,7 +32,7 @@ fn countdown(mesh: &Mesh, values: [i32; 8], trips: Option<u64>, rolls: bool) -> 
         let read = Access { exchange, ..Access::read(carried, [coord]) };
         let site = Site { file: "f.axl".into(), line: 3 };
         let checks = vec![Check { kind: CheckKind::Exponent, dtype: DType::I64, site }];
-        Step::Kernel(Launch { checks, ..launch(0, &cuts, vec![along(next, &[0]), read]) })
+        Step::Kernel(Launch { checks, ..launch(0, &shardings, vec![along(next, &[0]), read]) })
     };
     // What is lent to an exchange may not be written over.
     match rolls {
@@ -41,10 +41,10 @@ fn countdown(mesh: &Mesh, values: [i32; 8], trips: Option<u64>, rolls: bool) -> 
     }
     let mut body = std::mem::take(&mut builder.plan.steps);
     body.extend([Step::Share { from: next, to: carried }, Step::Free(next)]);
-    let out = builder.buffer(DType::I64, &cuts);
-    let trips = trips.map_or(Trips::While(flag), Trips::Fixed);
+    let out = builder.buffer(DType::I64, &shardings);
+    let trip_count = trip_count.map_or(TripCount::While(flag), TripCount::Fixed);
     builder.plan.steps = vec![
-        Step::Loop { trips, body },
+        Step::Loop { trip_count, body },
         Step::Free(flag),
         Step::Share { from: carried, to: out },
         Step::Free(carried),
@@ -60,14 +60,14 @@ const AFTER_THREE_ROLLS: [f64; 8] = [57.0, 67.0, 77.0, 7.0, 17.0, 27.0, 37.0, 47
 fn a_loop_measures_what_was_forecast() {
     let outcome = countdown(&mesh([2, 2], 1), START, Some(3), true).run(&[count_down]);
     assert_eq!(numbers(&outcome.results[0]), AFTER_THREE_ROLLS);
-    // The argument, the flag, and from the second trip on two more blocks.
+    // The argument, the flag, and from the second iteration on two more blocks.
     assert_eq!((outcome.stats.bytes_received, outcome.stats.peak_bytes), (3 * 8, 3 * 16 + 1));
 }
 
 #[test]
 fn progress_runs_from_0_to_1_unless_there_is_a_while() {
-    let (mesh, trips) = (mesh([1, 1], 1), 20);
-    let builder = countdown(&mesh, [trips; 8], Some(trips as u64), true);
+    let (mesh, trip_count) = (mesh([1, 1], 1), 20);
+    let builder = countdown(&mesh, [trip_count; 8], Some(trip_count as u64), true);
     let loaded = builder.load(&[count_down]).unwrap();
     let progress = loaded.progress();
     assert_eq!(progress.fraction(), Some(0.0));
@@ -95,12 +95,12 @@ fn only_the_last_reference_to_a_donated_array_is_written() {
 #[test]
 fn owning_copies_shared_storage_in_the_branch_that_is_taken() {
     for taken in [false, true] {
-        let (mut builder, cuts) = (Builder::new(&mesh([2, 1], 2)), [over(3, &[0])]);
+        let (mut builder, shardings) = (Builder::new(&mesh([2, 1], 2)), [over(3, &[0])]);
         let (from, condition) = (
-            builder.param(DType::F32, &cuts, &[1.0; 3]),
+            builder.param(DType::F32, &shardings, &[1.0; 3]),
             builder.param(DType::Bool, &[], &[taken.into()]),
         );
-        let (to, kept) = (builder.buffer(DType::F32, &cuts), builder.arguments[0].clone());
+        let (to, kept) = (builder.buffer(DType::F32, &shardings), builder.arguments[0].clone());
         let then = vec![Step::Free(condition), Step::Own(to), Step::Clear(to)];
         let branch = Step::Branch { condition, then, otherwise: vec![Step::Free(condition)] };
         builder.plan.steps = vec![Step::Share { from, to }, Step::Free(from), branch];

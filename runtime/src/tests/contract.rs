@@ -5,7 +5,7 @@ use num_complex::Complex64;
 fn product(
     mesh: &Mesh,
     dtype: DType,
-    domain: &[Cut],
+    domain: &[AxisSharding],
     dims: &[Vec<usize>; 3],
     values: &[Vec<f64>; 2],
 ) -> Vec<f64> {
@@ -27,8 +27,14 @@ fn product(
     numbers(&builder.run(&[]).results[0])
 }
 
-fn check(random: &mut Random, mesh: &Mesh, dtype: DType, domain: &[Cut], dims: [Vec<usize>; 3]) {
-    let extents: Vec<u64> = domain.iter().map(|cut| cut.size).collect();
+fn check(
+    random: &mut Random,
+    mesh: &Mesh,
+    dtype: DType,
+    domain: &[AxisSharding],
+    dims: [Vec<usize>; 3],
+) {
+    let extents: Vec<u64> = domain.iter().map(|sharding| sharding.size).collect();
     let sizes = dims.each_ref().map(|dims| permuted(&extents, dims));
     let values = [0, 1].map(|side| random_numbers(random, dtype, &sizes[side]));
     let parts = if dtype.is_complex() { 2 } else { 1 };
@@ -66,7 +72,7 @@ fn any_contraction_matches_naive_loops() {
             (0..random.below(5)).map(|_| random.pick(&[0, 1, 2, 3, 3, 5, 5, 6, 9, 17])).collect();
         // The operand that lacks each dimension, if any does.
         let lacking: Vec<u64> = extents.iter().map(|_| random.below(4)).collect();
-        let domain = random.cuts(&extents, |dim| lacking[dim] != 2);
+        let domain = random.shardings(&extents, |dim| lacking[dim] != 2);
         let dims = [0, 1, 2].map(|operand| {
             random.order(extents.len()).into_iter().filter(|&dim| lacking[dim] != operand).collect()
         });
@@ -78,7 +84,7 @@ fn any_contraction_matches_naive_loops() {
 
 #[test]
 fn a_large_product_is_shared_among_threads() {
-    let domain = [150, 90, 100].map(Cut::whole);
+    let domain = [150, 90, 100].map(AxisSharding::whole);
     check(
         &mut Random(0),
         &mesh([1, 1], 2),
@@ -110,7 +116,13 @@ fn the_number_of_threads_changes_no_bit_of_a_product() {
             Vec::from_iter(whole.iter().map(|number| number / 7.0))
         });
         let on = |threads| {
-            product(&mesh([1, 1], threads), dtype, &extents.map(Cut::whole), &dims, &values)
+            product(
+                &mesh([1, 1], threads),
+                dtype,
+                &extents.map(AxisSharding::whole),
+                &dims,
+                &values,
+            )
         };
         let alone = on(1);
         for threads in [2, 7] {

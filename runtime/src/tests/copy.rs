@@ -1,5 +1,5 @@
 use super::*;
-use axloom_core::{Combine, Partial};
+use axloom_core::{Partial, ReduceOp};
 
 fn random_sizes(random: &mut Random) -> Vec<u64> {
     let rank = random.below(4);
@@ -15,16 +15,16 @@ fn values_survive_any_orders_and_layouts() {
         let (mesh, dtype, sizes) = (random.mesh(), random.pick(&DType::ALL), random_sizes(random));
         let values = random_numbers(random, dtype, &sizes);
         let mut builder = Builder::new(&mesh);
-        let mut buffer = builder.param(dtype, &random.cuts(&sizes, |_| true), &values);
+        let mut buffer = builder.param(dtype, &random.shardings(&sizes, |_| true), &values);
         // The parameter's axis that lies at each position.
         let mut order: Vec<usize> = (0..sizes.len()).collect();
         for _ in 0..3 {
             let next = random.order(sizes.len());
-            let mut cuts = random.cuts(&permuted(&sizes, &next), |_| true);
-            random.disturb(&mut cuts, true);
+            let mut shardings = random.shardings(&permuted(&sizes, &next), |_| true);
+            random.disturb(&mut shardings, true);
             let dims =
                 order.iter().map(|axis| next.iter().position(|other| other == axis).unwrap());
-            (buffer, order) = (builder.moved(buffer, &dims.collect::<Vec<_>>(), &cuts), next);
+            (buffer, order) = (builder.moved(buffer, &dims.collect::<Vec<_>>(), &shardings), next);
         }
         builder.gathered(buffer);
         let mut expected = Vec::<f64>::new();
@@ -39,8 +39,13 @@ fn values_survive_any_orders_and_layouts() {
 }
 
 /// Gives the storage of a buffer to one with other cuts, and with parts.
-fn as_parts(builder: &mut Builder, from: BufferId, cuts: &[Cut], parts: Partial) -> BufferId {
-    let to = builder.buffer(builder.plan.buffers[from].dtype, cuts);
+fn as_parts(
+    builder: &mut Builder,
+    from: BufferId,
+    shardings: &[AxisSharding],
+    parts: Partial,
+) -> BufferId {
+    let to = builder.buffer(builder.plan.buffers[from].dtype, shardings);
     builder.plan.buffers[to].layout.partial = Some(parts);
     builder.plan.steps.extend([Step::Share { from, to }, Step::Free(from)]);
     to
@@ -52,9 +57,9 @@ fn a_sum_takes_every_copy_in_halos_and_along_mesh_axes() {
         let random = &mut Random(seed);
         let (mesh, sizes) = (random.mesh(), random_sizes(random));
         let values = random_numbers(random, DType::I64, &sizes);
-        let mut cuts = random.cuts(&sizes, |_| true);
-        random.disturb(&mut cuts, true);
-        let is_split = |axis: &u8| cuts.iter().any(|cut| cut.mesh.contains(axis));
+        let mut shardings = random.shardings(&sizes, |_| true);
+        random.disturb(&mut shardings, true);
+        let is_split = |axis: &u8| shardings.iter().any(|sharding| sharding.mesh.contains(axis));
         let summed: MeshAxes = (0..2).filter(|axis| !is_split(axis) && random.chance(2)).collect();
         let is_counted = |device: usize| {
             (0..2).all(|axis| {
@@ -63,22 +68,25 @@ fn a_sum_takes_every_copy_in_halos_and_along_mesh_axes() {
                     || mesh.shape().coordinate(device, axis) == 0
             })
         };
-        let parts = Partial { combine: Combine::Sum, mesh: summed.clone() };
+        let parts = Partial { reduce_op: ReduceOp::Sum, mesh: summed.clone() };
         let mut builder = Builder::new(&mesh);
-        let param = builder.param(DType::I64, &random.cuts(&sizes, |_| true), &values);
-        let widened = builder.placed(param, &cuts);
+        let param = builder.param(DType::I64, &random.shardings(&sizes, |_| true), &values);
+        let widened = builder.placed(param, &shardings);
         // Straight into parts a value counts once; as it lies, each copy counts.
         let is_direct = random.chance(3);
-        let in_parts =
-            if is_direct { widened } else { as_parts(&mut builder, widened, &cuts, parts.clone()) };
+        let in_parts = if is_direct {
+            widened
+        } else {
+            as_parts(&mut builder, widened, &shardings, parts.clone())
+        };
         builder.plan.buffers[in_parts].layout.partial = Some(parts);
-        let mut folded_cuts = random.cuts(&sizes, |_| true);
-        random.disturb(&mut folded_cuts, true);
-        let folded = builder.placed(in_parts, &folded_cuts);
-        builder.gathered(folded);
+        let mut reduced_shardings = random.shardings(&sizes, |_| true);
+        random.disturb(&mut reduced_shardings, true);
+        let reduced = builder.placed(in_parts, &reduced_shardings);
+        builder.gathered(reduced);
         let copies = |point: &Vec<u64>| {
             let holders =
-                devices(&mesh).filter(|&d| is_counted(d) && holds(&cuts, &mesh, d, point));
+                devices(&mesh).filter(|&d| is_counted(d) && holds(&shardings, &mesh, d, point));
             if is_direct { 1.0 } else { holders.count() as f64 }
         };
         let expected: Vec<f64> =
@@ -87,21 +95,25 @@ fn a_sum_takes_every_copy_in_halos_and_along_mesh_axes() {
     }
 }
 
-/// The fold of one value from each of three devices.
-fn fold(dtype: DType, combine: Combine, values: &[f64]) -> Vec<f64> {
+/// The reduction of one value from each of three devices.
+fn fold(dtype: DType, reduce_op: ReduceOp, values: &[f64]) -> Vec<f64> {
     let mut builder = Builder::new(&mesh([3, 2], 1));
     let param = builder.param(dtype, &[over(3, &[0])], values);
-    let parts = as_parts(&mut builder, param, &[], Partial { combine, mesh: [0][..].into() });
+    let parts = as_parts(&mut builder, param, &[], Partial { reduce_op, mesh: [0][..].into() });
     builder.gathered(parts);
     numbers(&builder.run(&[]).results[0])
 }
 
 #[test]
 fn each_operator_folds_in_the_order_of_the_devices() {
-    use {Combine::*, DType::*};
+    use {DType::*, ReduceOp::*};
     for dtype in [I32, I64, U32, U64, F32, F64] {
-        for (combine, expected) in [(Sum, 16.0), (Product, 126.0), (Max, 7.0), (Min, 3.0)] {
-            assert_eq!(fold(dtype, combine, &[6.0, 3.0, 7.0]), [expected], "{combine} of {dtype}");
+        for (reduce_op, expected) in [(Sum, 16.0), (Product, 126.0), (Max, 7.0), (Min, 3.0)] {
+            assert_eq!(
+                fold(dtype, reduce_op, &[6.0, 3.0, 7.0]),
+                [expected],
+                "{reduce_op} of {dtype}"
+            );
         }
         assert_eq!(fold(dtype, Or, &[0.0, 5.0, 0.0]), [5.0]);
     }
@@ -111,7 +123,7 @@ fn each_operator_folds_in_the_order_of_the_devices() {
     assert_eq!(fold(U32, Max, &[-1.0, 2.0, -3.0]), [-1.0]);
     assert!(fold(F64, Max, &[1.0, f64::NAN, 2.0])[0].is_nan());
     assert!(fold(F32, Min, &[f64::NAN, 1.0, 2.0])[0].is_nan());
-    assert_eq!([And, Or].map(|combine| fold(Bool, combine, &[1.0, 0.0, 1.0])), [[0.0], [1.0]]);
+    assert_eq!([And, Or].map(|reduce_op| fold(Bool, reduce_op, &[1.0, 0.0, 1.0])), [[0.0], [1.0]]);
     assert_eq!(fold(Cf32, Product, &[0.0, 1.0, 0.0, 1.0, 2.0, 3.0]), [-2.0, -3.0]);
     assert_eq!(fold(Cf64, Or, &[0.0, 0.0, -1.5, 2.0, 0.0, 0.0]), [-1.5, 2.0]);
 }
@@ -123,7 +135,7 @@ fn a_large_array_is_resharded_by_axis_name() {
     let mut builder = Builder::new(&mesh);
     builder.param(DType::F32, &[over(301, &[0]), over(270, &[])], &values);
     let mut ty = ArrayType::replicated(DType::F32, [("y".to_owned(), 270), ("x".to_owned(), 301)]);
-    ty.layout.cuts[0].mesh.push(0);
+    ty.layout.shardings[0].mesh.push(0);
     let expected = points(&[270, 301]).into_iter().map(|p| values[flat(&[p[1], p[0]], &sizes)]);
     assert!(numbers(&builder.arguments[0].reshard(ty).unwrap()).into_iter().eq(expected));
 }

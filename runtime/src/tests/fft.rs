@@ -39,15 +39,15 @@ fn check(
     let (from, to) = (dtype_unless(RealForward), dtype_unless(RealInverse));
     let values = random_numbers(random, from, &sizes);
     let mut builder = Builder::new(mesh);
-    let param = builder.param(from, &random.cuts(&sizes, |_| true), &values);
-    let mut cuts = random.cuts(&permuted(&sizes, dims), |_| true);
-    random.disturb(&mut cuts, true);
+    let param = builder.param(from, &random.shardings(&sizes, |_| true), &values);
+    let mut shardings = random.shardings(&permuted(&sizes, dims), |_| true);
+    random.disturb(&mut shardings, true);
     let back: Vec<usize> =
         (0..dims.len()).map(|dim| dims.iter().position(|&d| d == dim).unwrap()).collect();
-    let source = builder.moved(param, &back, &cuts);
+    let source = builder.moved(param, &back, &shardings);
     let target = builder.allocate(
         to,
-        &random.cuts(&final_sizes, |axis| stages.iter().all(|stage| stage.0 != axis)),
+        &random.shardings(&final_sizes, |axis| stages.iter().all(|stage| stage.0 != axis)),
     );
     let declared = builder.plan.clone();
     builder.consume(source, |exchange| {
@@ -120,10 +120,10 @@ fn a_transform_too_large_for_one_tile_goes_in_passes() {
 #[test]
 fn a_donated_array_is_transformed_in_place() {
     let mut builder = Builder::new(&mesh([2, 1], 1));
-    let cuts = [over(2, &[0]), over(8, &[]), over(8, &[])];
-    let source = builder.param(DType::Cf32, &cuts, &[1.0, 0.0].repeat(128));
+    let shardings = [over(2, &[0]), over(8, &[]), over(8, &[])];
+    let source = builder.param(DType::Cf32, &shardings, &[1.0, 0.0].repeat(128));
     builder.plan.params[0].donated = true;
-    let target = builder.buffer(DType::Cf32, &cuts);
+    let target = builder.buffer(DType::Cf32, &shardings);
     let stages = vec![(2, Forward), (1, Forward)].into();
     let transform = Transform { source: along(source, &[0, 1, 2]), target, stages }.into_call(
         &builder.plan,

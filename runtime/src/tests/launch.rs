@@ -1,7 +1,7 @@
 use super::*;
 use axloom_core::abi::{Fault, Slots};
 use axloom_core::kernel::Role;
-use axloom_core::{Combine, Partial};
+use axloom_core::{Partial, ReduceOp};
 use std::collections::HashSet;
 
 /// A kernel's view of its arguments, all of whose operands are `i64`.
@@ -26,8 +26,8 @@ impl Call<'_> {
         )
     }
 
-    /// Null if the cell is absent.
-    pub fn cell(&self, operand: usize, point: &[u64]) -> *mut i64 {
+    /// Null if the element is absent.
+    pub fn element(&self, operand: usize, point: &[u64]) -> *mut i64 {
         let first = self.words[self.slots.pointer(operand)] as *mut i64;
         let steps = (0..self.dims)
             .map(|dim| self.words[self.slots.stride(operand, dim)] * point[dim] as i64);
@@ -37,23 +37,23 @@ impl Call<'_> {
 
 /// `out = a + 100·b + 10⁴·(i0 + 50·i1)`, summed over the dimensions whose bits are in `REDUCED`.
 unsafe extern "C" fn mix<const REDUCED: usize>(words: *const i64, _: *mut Fault) {
-    // SAFETY: the runtime vouches for the words and for the cells that they describe.
+    // SAFETY: the runtime vouches for the words and for the elements that they describe.
     unsafe {
         let call = Call::new(words, 2, &[0; 3]);
         assert!(!call.points().is_empty());
         for point in call.points() {
             let [a, b] =
-                [1, 2].map(|operand| call.cell(operand, &point).as_ref().map_or(0, |v| *v));
+                [1, 2].map(|operand| call.element(operand, &point).as_ref().map_or(0, |v| *v));
             let [i, j] = [0, 1].map(|dim| call.words[call.slots.start(dim)] + point[dim] as i64);
             let is_first = (0..2).all(|dim| REDUCED >> dim & 1 == 0 || point[dim] == 0);
-            let out = call.cell(0, &point);
+            let out = call.element(0, &point);
             let before = if is_first && call.words[Slots::FIRST] != 0 { 0 } else { *out };
             *out = before + a + 100 * b + 10_000 * (i + 50 * j);
         }
     }
 }
 
-pub(super) fn launch(kernel: usize, domain: &[Cut], mut accesses: Vec<Access>) -> Launch {
+pub(super) fn launch(kernel: usize, domain: &[AxisSharding], mut accesses: Vec<Access>) -> Launch {
     accesses[0].mode = Mode::Write;
     Launch {
         kernel,
@@ -67,7 +67,7 @@ pub(super) fn launch(kernel: usize, domain: &[Cut], mut accesses: Vec<Access>) -
     }
 }
 
-/// The cell that some coordinates name, unless it is absent.
+/// The element that some coordinates name, unless it is absent.
 fn cell_at(coords: &[Coord], sizes: &[u64], point: &[u64]) -> Option<Vec<u64>> {
     let position = |(coord, &size): (&Coord, &u64)| {
         let Coord::Affine { terms, offset, wrap } = coord else { unreachable!() };
@@ -96,23 +96,23 @@ fn a_kernel_sees_the_cells_that_its_coordinates_name_and_each_arrives_once() {
         let [sizes, extents] =
             [(); 2].map(|()| [(); 2].map(|()| random.pick(&[0, 1, 2, 5, 8, 9, 13, 16])));
         let reduced = random.pick(&[0, 0, 1, 2, 3]);
-        let (mut cuts, mut domain) =
-            (random.cuts(&sizes, |_| true), random.cuts(&extents, |_| true));
-        random.disturb(&mut cuts, true);
+        let (mut shardings, mut domain) =
+            (random.shardings(&sizes, |_| true), random.shardings(&extents, |_| true));
+        random.disturb(&mut shardings, true);
         random.disturb(&mut domain, false);
         let coords = [random_coords(random), random_coords(random)];
         let values = random_numbers(random, DType::I64, &sizes);
 
         let mut builder = Builder::new(&mesh);
-        let param = builder.param(DType::I64, &sizes.map(Cut::whole), &values);
-        let source = builder.placed(param, &cuts);
-        let (kept, folded): (Vec<usize>, Vec<usize>) =
+        let param = builder.param(DType::I64, &sizes.map(AxisSharding::whole), &values);
+        let source = builder.placed(param, &shardings);
+        let (kept, summed): (Vec<usize>, Vec<usize>) =
             (0..2).partition(|dim| reduced >> dim & 1 == 0);
         let out = builder.allocate(DType::I64, &permuted(&domain, &kept));
-        let mut parts: MeshAxes = folded.iter().flat_map(|&dim| domain[dim].mesh.clone()).collect();
+        let mut parts: MeshAxes = summed.iter().flat_map(|&dim| domain[dim].mesh.clone()).collect();
         parts.sort_unstable();
         builder.plan.buffers[out].layout.partial =
-            Some(Partial { combine: Combine::Sum, mesh: parts });
+            Some(Partial { reduce_op: ReduceOp::Sum, mesh: parts });
         builder.consume(source, |exchange| {
             let [a, b] = coords.clone().map(|coords| Access {
                 buffer: source,
@@ -121,8 +121,8 @@ fn a_kernel_sees_the_cells_that_its_coordinates_name_and_each_arrives_once() {
                 exchange,
             });
             let mut launch = launch(reduced, &domain, vec![along(out, &kept), a, b]);
-            folded.iter().for_each(|&dim| launch.roles[dim] = Role::Reduced);
-            folded.iter().for_each(|_| launch.accesses[0].mode = Mode::Reduce(Combine::Sum));
+            summed.iter().for_each(|&dim| launch.roles[dim] = Role::Reduced);
+            summed.iter().for_each(|_| launch.accesses[0].mode = Mode::Reduce(ReduceOp::Sum));
             Step::Kernel(Launch { work: random.pick(&[1, 1 << 14, 1 << 20]), ..launch })
         });
         builder.gathered(out);
@@ -131,15 +131,17 @@ fn a_kernel_sees_the_cells_that_its_coordinates_name_and_each_arrives_once() {
         let mut expected = vec![0.0; permuted(&extents, &kept).iter().product::<u64>() as usize];
         let mut received = vec![HashSet::new(); mesh.shape().devices()];
         for point in points(&extents) {
-            let cells = coords.each_ref().map(|coords| cell_at(coords, &sizes, &point));
-            let [a, b] = cells
-                .each_ref()
-                .map(|cell| cell.as_ref().map_or(0.0, |cell| values[flat(cell, &sizes)]));
+            let elements = coords.each_ref().map(|coords| cell_at(coords, &sizes, &point));
+            let [a, b] = elements.each_ref().map(|element| {
+                element.as_ref().map_or(0.0, |element| values[flat(element, &sizes)])
+            });
             expected[flat(&permuted(&point, &kept), &permuted(&extents, &kept))] +=
                 a + 100.0 * b + 1e4 * (point[0] + 50 * point[1]) as f64;
             for device in devices(&mesh).filter(|&device| holds(&domain, &mesh, device, &point)) {
-                let needed =
-                    cells.iter().flatten().filter(|cell| !holds(&cuts, &mesh, device, cell));
+                let needed = elements
+                    .iter()
+                    .flatten()
+                    .filter(|element| !holds(&shardings, &mesh, device, element));
                 received[device].extend(needed.cloned());
             }
         }
@@ -153,8 +155,10 @@ fn a_kernel_sees_the_cells_that_its_coordinates_name_and_each_arrives_once() {
 fn a_long_sum_goes_in_chunks_on_several_threads() {
     for (reduced, kept) in [(1, &[1][..]), (2, &[0]), (3, &[])] {
         let extents = if reduced == 2 { [3, 2000] } else { [2000, 3] };
-        let (domain, values) =
-            (extents.map(Cut::whole), random_numbers(&mut Random(1), DType::I64, &extents));
+        let (domain, values) = (
+            extents.map(AxisSharding::whole),
+            random_numbers(&mut Random(1), DType::I64, &extents),
+        );
         let mut builder = Builder::new(&mesh([1, 1], 3));
         let source = builder.param(DType::I64, &domain, &values);
         let out = builder.allocate(DType::I64, &permuted(&domain, kept));
@@ -166,7 +170,7 @@ fn a_long_sum_goes_in_chunks_on_several_threads() {
             vec![along(out, kept), along(source, &[0, 1]), rolled.clone()],
         );
         (0..2).filter(|dim| !kept.contains(dim)).for_each(|dim| launch.roles[dim] = Role::Reduced);
-        (launch.accesses[0].mode, launch.work) = (Mode::Reduce(Combine::Sum), 1 << 12);
+        (launch.accesses[0].mode, launch.work) = (Mode::Reduce(ReduceOp::Sum), 1 << 12);
         builder.plan.steps.extend([Step::Kernel(launch), Step::Free(source)]);
         builder.result(out);
         let mut expected = vec![0.0; if kept.is_empty() { 1 } else { 3 }];
@@ -182,7 +186,7 @@ fn a_long_sum_goes_in_chunks_on_several_threads() {
 
 /// `out[i] = table[(i + 1) mod 10]`, with the position computed here.
 unsafe extern "C" fn gather_next(words: *const i64, _: *mut Fault) {
-    // SAFETY: the runtime vouches for the words and for the cells that they describe.
+    // SAFETY: the runtime vouches for the words and for the elements that they describe.
     unsafe {
         let call = Call::new(words, 1, &[0, 1]);
         let Call { slots, words, .. } = &call;
@@ -191,8 +195,9 @@ unsafe extern "C" fn gather_next(words: *const i64, _: *mut Fault) {
                 - words[slots.indexed_origin(1, 0)])
             .rem_euclid(10);
             assert!(local < words[slots.indexed_len(1, 0)]);
-            *call.cell(0, &point) =
-                *call.cell(1, &point).offset((local * words[slots.indexed_stride(1, 0)]) as isize);
+            *call.element(0, &point) = *call
+                .element(1, &point)
+                .offset((local * words[slots.indexed_stride(1, 0)]) as isize);
         }
     }
 }
@@ -200,11 +205,12 @@ unsafe extern "C" fn gather_next(words: *const i64, _: *mut Fault) {
 #[test]
 fn a_table_is_indexed_within_its_halo() {
     let mut builder = Builder::new(&mesh([3, 1], 1));
-    let (cut, values) = (over(10, &[0]), (0..20).map(f64::from).collect::<Vec<_>>());
-    let param = builder.param(DType::I64, &[cut.clone(), over(2, &[])], &values);
-    let widened = Cut { halo: Some(Halo { lo: -1, hi: 1, wrap: true }), ..cut.clone() };
+    let (sharding, values) = (over(10, &[0]), (0..20).map(f64::from).collect::<Vec<_>>());
+    let param = builder.param(DType::I64, &[sharding.clone(), over(2, &[])], &values);
+    let widened =
+        AxisSharding { halo: Some(Halo { lo: -1, hi: 1, wrap: true }), ..sharding.clone() };
     let table = builder.placed(param, &[widened, over(2, &[])]);
-    let domain = [cut];
+    let domain = [sharding];
     let out = builder.allocate(DType::I64, &domain);
     let second = Coord::Affine { terms: Default::default(), offset: 1, wrap: false };
     let read = Access::read(table, [Coord::Indexed, second]);
@@ -241,12 +247,12 @@ fn a_coordinate_with_two_terms_merges_axes() {
     );
 }
 
-/// Folds the extents of its calls, in order, into a number that tells any two cuttings apart.
+/// Reduces the extents of its calls, in order, into a number that tells any two cuttings apart.
 unsafe extern "C" fn record_cuts(words: *const i64, _: *mut Fault) {
-    // SAFETY: the runtime vouches for the words and for the cells that they describe.
+    // SAFETY: the runtime vouches for the words and for the elements that they describe.
     unsafe {
         let call = Call::new(words, 1, &[0, 0]);
-        let out = call.cell(0, &[0]);
+        let out = call.element(0, &[0]);
         *out =
             call.points().len() as i64 + if call.words[Slots::FIRST] == 0 { 10 * *out } else { 0 };
     }
@@ -257,7 +263,7 @@ fn replicas_cut_a_reduction_alike_whatever_their_halos_hold() {
     let mut builder = Builder::new(&mesh([2, 1], 1));
     let param = builder.param(DType::I64, &[over(9, &[])], &[0.0; 9]);
     let halo = Some(Halo { lo: -1, hi: 2, wrap: false });
-    let source = builder.placed(param, &[Cut { halo, ..over(9, &[0]) }]);
+    let source = builder.placed(param, &[AxisSharding { halo, ..over(9, &[0]) }]);
     let out = builder.allocate(DType::I64, &[]);
     builder.consume(source, |exchange| {
         let read = Access { exchange, ..along(source, &[0]) };
@@ -265,7 +271,7 @@ fn replicas_cut_a_reduction_alike_whatever_their_halos_hold() {
         Step::Kernel(Launch {
             roles: vec![Role::Reduced].into(),
             accesses: vec![
-                Access { mode: Mode::Reduce(Combine::Sum), ..launch.accesses[0].clone() },
+                Access { mode: Mode::Reduce(ReduceOp::Sum), ..launch.accesses[0].clone() },
                 launch.accesses[1].clone(),
             ],
             ..launch

@@ -5,6 +5,7 @@ mod contract;
 mod copy;
 pub(crate) mod fft;
 mod launch;
+mod layers;
 #[cfg(feature = "mpi")]
 mod mpi;
 
@@ -13,7 +14,7 @@ use crate::{Array, ArrayType, Loaded, Mesh, Outcome};
 use axloom_core::abi::KernelFn;
 use axloom_core::geometry::Slicing;
 use axloom_core::plan::*;
-use axloom_core::{Cut, DType, Edges, Halo, Layout, MeshAxes, MeshShape, forecast};
+use axloom_core::{AxisSharding, BlockBounds, DType, Halo, Layout, MeshAxes, MeshShape, forecast};
 
 /// SplitMix64.
 struct Random(u64);
@@ -55,22 +56,23 @@ impl Random {
     }
 
     /// Puts each mesh axis on one of the axes that `may_split`, or on none.
-    fn cuts(&mut self, sizes: &[u64], may_split: impl Fn(usize) -> bool) -> Vec<Cut> {
-        let mut cuts: Vec<Cut> = sizes.iter().map(|&size| Cut::whole(size)).collect();
+    fn shardings(&mut self, sizes: &[u64], may_split: impl Fn(usize) -> bool) -> Vec<AxisSharding> {
+        let mut shardings: Vec<AxisSharding> =
+            sizes.iter().map(|&size| AxisSharding::whole(size)).collect();
         for mesh_axis in self.order(2) {
             let axis = self.below(sizes.len() as u64 + 1) as usize;
             if axis < sizes.len() && may_split(axis) {
-                cuts[axis].mesh.push(mesh_axis as u8);
+                shardings[axis].mesh.push(mesh_axis as u8);
             }
         }
-        cuts
+        shardings
     }
 
     /// Gives some split axes borrowed edges, and some a halo.
-    fn disturb(&mut self, cuts: &mut [Cut], halos: bool) {
-        for cut in cuts.iter_mut().filter(|cut| !cut.is_whole()) {
-            let (of, add) = (self.below(2 * cut.size + 2), self.between(-2, 2));
-            cut.edges = self.chance(3).then(|| Edges {
+    fn disturb(&mut self, shardings: &mut [AxisSharding], halos: bool) {
+        for sharding in shardings.iter_mut().filter(|sharding| !sharding.is_whole()) {
+            let (of, add) = (self.below(2 * sharding.size + 2), self.between(-2, 2));
+            sharding.bounds = self.chance(3).then(|| BlockBounds {
                 of,
                 mul: 1 + self.below(2),
                 add,
@@ -78,7 +80,7 @@ impl Random {
             });
             let halo =
                 Halo { lo: self.between(-4, 0), hi: self.between(0, 4), wrap: self.chance(2) };
-            cut.halo = (halos && self.chance(2)).then_some(halo);
+            sharding.halo = (halos && self.chance(2)).then_some(halo);
         }
     }
 }
@@ -96,8 +98,8 @@ fn mesh(sizes: [usize; 2], threads: usize) -> Mesh {
     Mesh::with_threads(shape(sizes), threads).unwrap()
 }
 
-fn over(size: u64, mesh: &[u8]) -> Cut {
-    Cut::over(size, mesh.into())
+fn over(size: u64, mesh: &[u8]) -> AxisSharding {
+    AxisSharding::over(size, mesh.into())
 }
 
 /// Every point below `sizes`, in row-major order.
@@ -119,10 +121,10 @@ fn devices(mesh: &Mesh) -> std::ops::Range<usize> {
     0..mesh.shape().devices()
 }
 
-fn holds(cuts: &[Cut], mesh: &Mesh, device: usize, point: &[u64]) -> bool {
-    cuts.iter().zip(point).all(|(cut, position)| {
-        let held = cut.held(mesh.shape(), device);
-        (0..held.len).any(|i| (held.origin + i) % cut.size == *position)
+fn holds(shardings: &[AxisSharding], mesh: &Mesh, device: usize, point: &[u64]) -> bool {
+    shardings.iter().zip(point).all(|(sharding, position)| {
+        let held = sharding.held(mesh.shape(), device);
+        (0..held.len).any(|i| (held.origin + i) % sharding.size == *position)
     })
 }
 
@@ -175,23 +177,24 @@ impl Builder {
         Builder { mesh: mesh.clone(), plan, arguments: vec![] }
     }
 
-    fn buffer(&mut self, dtype: DType, cuts: &[Cut]) -> BufferId {
-        let axes = ["x", "y", "z", "w"][..cuts.len()].iter().map(|&name| name.to_owned()).collect();
-        let layout = Layout { cuts: cuts.into(), partial: None };
+    fn buffer(&mut self, dtype: DType, shardings: &[AxisSharding]) -> BufferId {
+        let axes =
+            ["x", "y", "z", "w"][..shardings.len()].iter().map(|&name| name.to_owned()).collect();
+        let layout = Layout { shardings: shardings.into(), partial: None };
         self.plan.buffers.push(Buffer { label: "t".to_owned(), dtype, axes, layout });
         self.plan.buffers.len() - 1
     }
 
-    fn param(&mut self, dtype: DType, cuts: &[Cut], numbers: &[f64]) -> BufferId {
-        let buffer = self.buffer(dtype, cuts);
+    fn param(&mut self, dtype: DType, shardings: &[AxisSharding], numbers: &[f64]) -> BufferId {
+        let buffer = self.buffer(dtype, shardings);
         self.plan.params.push(Port { name: format!("p{buffer}"), buffer, donated: false });
         let ty = ArrayType::of(&self.plan.buffers[buffer]);
         self.arguments.push(Array::from_bytes(&self.mesh, ty, &encode(dtype, numbers)).unwrap());
         buffer
     }
 
-    fn allocate(&mut self, dtype: DType, cuts: &[Cut]) -> BufferId {
-        let buffer = self.buffer(dtype, cuts);
+    fn allocate(&mut self, dtype: DType, shardings: &[AxisSharding]) -> BufferId {
+        let buffer = self.buffer(dtype, shardings);
         self.plan.steps.push(Step::Allocate { buffer, reuse: None });
         buffer
     }
@@ -219,8 +222,8 @@ impl Builder {
     }
 
     /// Copies a buffer, whose axes become the new one's `dims`, and frees it.
-    fn moved(&mut self, from: BufferId, dims: &[usize], cuts: &[Cut]) -> BufferId {
-        let target = self.allocate(self.plan.buffers[from].dtype, cuts);
+    fn moved(&mut self, from: BufferId, dims: &[usize], shardings: &[AxisSharding]) -> BufferId {
+        let target = self.allocate(self.plan.buffers[from].dtype, shardings);
         self.consume(from, |exchange| Step::Copy {
             source: Access { exchange, ..along(from, dims) },
             target,
@@ -228,8 +231,8 @@ impl Builder {
         target
     }
 
-    fn placed(&mut self, from: BufferId, cuts: &[Cut]) -> BufferId {
-        self.moved(from, &(0..cuts.len()).collect::<Vec<_>>(), cuts)
+    fn placed(&mut self, from: BufferId, shardings: &[AxisSharding]) -> BufferId {
+        self.moved(from, &(0..shardings.len()).collect::<Vec<_>>(), shardings)
     }
 
     fn result(&mut self, buffer: BufferId) {
@@ -238,8 +241,12 @@ impl Builder {
 
     /// Makes a replicated copy of a buffer a result.
     fn gathered(&mut self, from: BufferId) {
-        let cuts = self.plan.buffers[from].layout.cuts.iter().map(|cut| Cut::whole(cut.size));
-        let whole = self.placed(from, &cuts.collect::<Vec<_>>());
+        let shardings = self.plan.buffers[from]
+            .layout
+            .shardings
+            .iter()
+            .map(|sharding| AxisSharding::whole(sharding.size));
+        let whole = self.placed(from, &shardings.collect::<Vec<_>>());
         self.result(whole);
     }
 

@@ -1,10 +1,10 @@
 //! Threads that wait for each other, and that share work.
 
+mod pool;
 mod signal;
-mod team;
 
-pub(crate) use signal::{Patience, Signal};
-pub(crate) use team::Team;
+pub(crate) use pool::ThreadPool;
+pub(crate) use signal::{Signal, WaitPolicy};
 
 /// Gives a value cache lines of its own.
 #[derive(Default)]

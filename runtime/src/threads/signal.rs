@@ -10,7 +10,7 @@ const AWAKE: Duration = Duration::from_micros(100);
 
 /// How a thread waits before it goes to sleep.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Patience {
+pub(crate) enum WaitPolicy {
     /// Each thread has a core, so spinning takes nothing from the others.
     Spin,
     /// The thread that it waits for may need its core.
@@ -27,8 +27,8 @@ pub(crate) struct Signal {
 
 impl Signal {
     /// Whoever makes `ready` true must call [`Signal::notify`] afterwards.
-    pub fn wait(&self, patience: Patience, ready: impl Fn() -> bool) {
-        let spins = if patience == Patience::Spin { 64 } else { 1 };
+    pub fn wait(&self, wait_policy: WaitPolicy, ready: impl Fn() -> bool) {
+        let spins = if wait_policy == WaitPolicy::Spin { 64 } else { 1 };
         let mut since = None;
         while since.is_none_or(|since: Instant| since.elapsed() < AWAKE) {
             for _ in 0..spins {

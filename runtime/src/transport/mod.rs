@@ -1,7 +1,7 @@
-//! How cells get from one device to another.
+//! How elements get from one device to another.
 
 #[cfg(any(feature = "cuda", feature = "mpi"))]
-pub(crate) mod parcel;
+pub(crate) mod message;
 mod threads;
 
 pub(crate) use threads::Threads;
@@ -31,9 +31,9 @@ impl From<Error> for Halt {
     }
 }
 
-/// Where some cells lie in a piece of memory, in elements.
+/// Where some elements lie in a piece of memory, in elements.
 pub(crate) struct Spot {
-    /// Of the first cell.
+    /// Of the first element.
     pub offset: i64,
     /// One for each of the buffer's axes.
     pub strides: SmallVec<[i64; 4]>,
@@ -52,16 +52,16 @@ impl Spot {
         source: &Source,
         stretch: Option<(usize, Range<u64>)>,
     ) -> Spot {
-        let mut strides = SmallVec::from_elem(0, layout.cuts.len());
+        let mut strides = SmallVec::from_elem(0, layout.shardings.len());
         let (mut offset, mut stride) = (0, 1);
-        for (axis, cut) in layout.cuts.iter().enumerate().rev() {
+        for (axis, sharding) in layout.shardings.iter().enumerate().rev() {
             strides[axis] = stride;
-            let cells = match &stretch {
-                Some((along, cells)) if *along == axis => cells.clone(),
-                _ => 0..cut.held(mesh, source.region.device).len,
+            let elements = match &stretch {
+                Some((along, elements)) if *along == axis => elements.clone(),
+                _ => 0..sharding.held(mesh, source.region.device).len,
             };
-            offset += (source.first[axis] - cells.start) as i64 * stride;
-            stride *= (cells.end - cells.start) as i64;
+            offset += (source.first[axis] - elements.start) as i64 * stride;
+            stride *= (elements.end - elements.start) as i64;
         }
         Spot { offset, strides }
     }
@@ -82,20 +82,20 @@ pub(crate) trait Transport: Send + Sync {
     fn failed_at(&self) -> Clock;
 }
 
-/// How the cells of an exchange come.
+/// How the elements of an exchange come.
 #[derive(Clone, Copy, PartialEq, Eq)]
-#[cfg_attr(not(feature = "mpi"), expect(dead_code, reason = "threads have all cells at once"))]
+#[cfg_attr(not(feature = "mpi"), expect(dead_code, reason = "threads have all elements at once"))]
 pub(crate) enum Arrival {
     /// Together, as slice 0.
     Prompt,
-    /// Likewise, but late enough that the reader had better start with the cells that it has. It
+    /// Likewise, but late enough that the reader had better start with the elements that it has. It
     /// should take those in so many pieces, and let the others [advance](Channel::advance) after each.
     Slow { pieces: u64 },
     /// In the order of the slices of their one reader. Each may take the memory of those before it.
     Sliced(Slicing),
 }
 
-/// One device's end of one exchange. Others' cells appear in its windows, which are peers' blocks
+/// One device's end of one exchange. Others' elements appear in its windows, which are peers' blocks
 /// or staging memory.
 pub(crate) trait Channel: Send {
     fn windows(&self) -> usize;
@@ -104,7 +104,7 @@ pub(crate) trait Channel: Send {
         Arrival::Prompt
     }
 
-    /// The window in which some cells of another device will be, and where in it.
+    /// The window in which some elements of another device will be, and where in it.
     fn locate(
         &self,
         plan: &Plan,
@@ -122,7 +122,7 @@ pub(crate) trait Channel: Send {
         Ok(())
     }
 
-    /// Lets the cells that are on their way go on.
+    /// Lets the elements that are on their way go on.
     fn advance(&mut self) {}
 
     /// Gives up the windows, and returns once the device's own block may change.

@@ -3,7 +3,7 @@
 use super::{Channel, Clock, Halt, Spot, Transport};
 use crate::Result;
 use crate::kernels::Kernels;
-use crate::threads::{Apart, Patience, Signal};
+use crate::threads::{Apart, Signal, WaitPolicy};
 use axloom_core::geometry::{Readers, Source};
 use axloom_core::plan::{ExchangeId, Plan};
 use std::sync::Arc;
@@ -18,17 +18,17 @@ struct Board {
     failed_at: AtomicU64,
     /// Each device waits on its own.
     signals: Vec<Apart<Signal>>,
-    patience: Patience,
+    wait_policy: WaitPolicy,
 }
 
 impl Threads {
-    pub fn new(devices: usize, patience: Patience) -> Threads {
+    pub fn new(devices: usize, wait_policy: WaitPolicy) -> Threads {
         let signals = (0..devices).map(|_| Apart::default()).collect();
-        Threads(Arc::new(Board { failed_at: AtomicU64::new(Clock::MAX), signals, patience }))
+        Threads(Arc::new(Board { failed_at: AtomicU64::new(Clock::MAX), signals, wait_policy }))
     }
 
     fn wait(&self, device: usize, now: Clock, ready: impl Fn() -> bool) -> Result<(), Halt> {
-        self.0.signals[device].0.wait(self.0.patience, || ready() || self.failed_at() <= now);
+        self.0.signals[device].0.wait(self.0.wait_policy, || ready() || self.failed_at() <= now);
         if ready() { Ok(()) } else { Err(Halt::Interrupted) }
     }
 

@@ -1,4 +1,4 @@
-//! Kernels with no fold: elementwise operations, stencils, gathers, scatters and transposes.
+//! Kernels with no reduction: elementwise operations, stencils, gathers, scatters and transposes.
 
 use super::schedule::TILE_PITCH;
 use super::{NARROW, Thread, low_bits};
@@ -8,8 +8,8 @@ use axloom_core::gpu::{BLOCK_SHIFT, WARP_SHIFT, Word};
 use axloom_core::kernel::{Effect, Operand, Stride};
 
 impl<'b> Thread<'b> {
-    /// A type that can count the box's points. They are few if each has a cell of a small operand, as it
-    /// does if that moves along every dimension: no access of a plan's comes to a cell twice.
+    /// A type that can count the box's points. They are few if each has an element of a small operand, as it
+    /// does if that moves along every dimension: no access of a plan's comes to an element twice.
     fn counter(&self) -> Elem {
         let bounds =
             |it: &Operand| it.small && !it.optional && !it.strides.contains(&Stride::Fixed(0));

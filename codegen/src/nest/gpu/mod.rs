@@ -3,13 +3,13 @@
 //! A thread that falls outside the box repeats a point inside it, and has no effect. So its loads
 //! need no branch, and it still takes part in shuffles and barriers.
 
-mod folds;
 mod maps;
+mod reductions;
 mod schedule;
 
 pub use schedule::describe;
 
-use super::cells::Cells;
+use super::elements::Elements;
 use super::schedule::Schedule as Loops;
 use super::{Nest, Point};
 use crate::ir::{Builder, Elem, Symbol, Value};
@@ -88,8 +88,8 @@ impl<'b> Array<'b> {
     }
 }
 
-impl<'b> Cells<'b> {
-    /// Zeros, if the cell is absent.
+impl<'b> Elements<'b> {
+    /// Zeros, if the element is absent.
     fn readable(&self) -> Array<'b> {
         let first = self.present.select(self.first, self.first.builder.zeros());
         Array { dtype: self.dtype, first }
@@ -179,7 +179,7 @@ impl<'b> Thread<'b> {
         }
     }
 
-    /// Carries out an effect, unless it is a fold.
+    /// Carries out an effect, unless it is a reduction.
     fn act(&self, effect: &Effect, at: &Point<'b>, values: &[Number<'b>]) {
         let (b, contested) = (self.nest.b, self.contested());
         let is_round = |round: Round| self.word(Word::Round).eq(round as i64);
@@ -187,23 +187,23 @@ impl<'b> Thread<'b> {
             _ if contested.is_empty() => self.act_at_once(effect, at, values),
             Effect::Scatter { operand, ref indices, value, add: false } => {
                 let indices: Vec<_> = indices.iter().map(|&index| values[index as usize]).collect();
-                let cells = self.nest.locate(operand, &indices, at);
+                let elements = self.nest.locate(operand, &indices, at);
                 let first = self.nest.argument(self.nest.slots.pointer(operand)).to_pointer();
-                let shift = i64::from(cells.dtype.bytes().ilog2());
-                let cell =
-                    ((cells.first.address() - first.address()) >> shift) + self.word(Word::Ticket);
+                let shift = i64::from(elements.dtype.bytes().ilog2());
+                let element = ((elements.first.address() - first.address()) >> shift)
+                    + self.word(Word::Ticket);
                 let nth = contested.iter().take_while(|&&other| other != operand).count() as i64;
-                let ticket = cell * contested.len() as i64 + nth;
+                let ticket = element * contested.len() as i64 + nth;
                 let ticket = self.word(Word::Scratch).to_pointer().offset(Elem::I64, ticket);
                 let held = Array { dtype: DType::I64, first: ticket };
                 let digits = at.index.iter().enumerate();
                 let own =
                     digits.fold(b.index(0), |own, (dim, &at)| own * self.nest.extent(dim) + at);
-                b.when(cells.present, || {
+                b.when(elements.present, || {
                     b.when(is_round(Round::Clear), || held.store(&[b.index(0).into()]));
                     b.when(is_round(Round::Bid), || ticket.raise_atomically(own));
                     b.when(is_round(Round::Act), || {
-                        b.when(held.get().re.eq(own), || cells.write(&[values[value as usize]]));
+                        b.when(held.get().re.eq(own), || elements.write(&[values[value as usize]]));
                     });
                 });
             }
@@ -219,13 +219,13 @@ impl<'b> Thread<'b> {
             }
             Effect::Scatter { operand, ref indices, value, add } => {
                 let indices: Vec<_> = indices.iter().map(|&index| get(index)).collect();
-                let cells = self.nest.locate(operand, &indices, at);
+                let elements = self.nest.locate(operand, &indices, at);
                 if !add {
-                    return cells.write(&[get(value)]);
+                    return elements.write(&[get(value)]);
                 }
-                b.when(cells.present, || {
+                b.when(elements.present, || {
                     for (part, term) in (0..).zip(get(value).parts()) {
-                        cells.first.offset(term.elem(), b.index(part)).add_atomically(term);
+                        elements.first.offset(term.elem(), b.index(part)).add_atomically(term);
                     }
                 });
             }

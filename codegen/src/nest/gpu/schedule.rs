@@ -23,15 +23,15 @@ pub fn describe(kernel: &Kernel, module: usize) -> Result<GpuKernel, String> {
     }
     let count = |is: fn(&Effect) -> bool| kernel.effects.iter().filter(|it| is(it)).count() as u32;
     let scans = count(|effect| matches!(effect, Effect::Scan { .. }));
-    let folds = scans + count(|effect| matches!(effect, Effect::Reduce { .. }));
+    let reductions = scans + count(|effect| matches!(effect, Effect::Reduce { .. }));
     let described = GpuKernel {
         module,
         roles: kernel.dims.iter().map(|dim| dim.role).collect(),
         indexed: kernel.operands.iter().map(|operand| operand.indexed.len()).collect(),
-        schedule: match (scans, folds) {
+        schedule: match (scans, reductions) {
             (_, 0) => map(kernel),
-            (0, _) => Schedule::Reduce { folds },
-            _ => Schedule::Scan { folds },
+            (0, _) => Schedule::Reduce { reductions },
+            _ => Schedule::Scan { reductions },
         },
     };
     match 8 * described.words().count() {
@@ -52,7 +52,7 @@ fn map(kernel: &Kernel) -> Schedule {
 
     let wide: Vec<_> = plain().filter(|&at| step(at) == Some(Stride::Fixed(1))).collect();
     let is_dense = plain().all(|at| matches!(step(at), Some(Stride::Fixed(0 | 1))));
-    // Cells at computed positions are taken one by one, so neighbouring threads should keep to
+    // Elements at computed positions are taken one by one, so neighbouring threads should keep to
     // neighbouring points.
     let picks = kernel.operands.iter().any(|operand| !operand.indexed.is_empty());
     let widest = wide.iter().map(|&at| bytes(at)).max().filter(|_| is_dense && !picks);

@@ -94,11 +94,56 @@ impl Generator {
         Some(self.finish(carried))
     }
 
+    /// A loop of stencils, perhaps with a run-time bound, or with a probe that is read in each step.
+    pub(super) fn time_loop(&mut self) -> Option<Var> {
+        self.may_nest().filter(|()| self.mapped.is_none())?;
+        let from = self.operand(DType::is_float);
+        let axes = Vec::from_iter(from.axes.iter().copied().filter(|axis| axis.size > 0));
+        (!axes.is_empty() && axes.len() == from.axes.len()).then_some(())?;
+        let steps = match self.rng.u64(2..12) {
+            most if !self.differentiable && self.chance(0.3) => self.hidden_scalar(most).name,
+            count => count.to_string(),
+        };
+        let (field, counter, probe) = (self.mutable(&from), self.name("i"), self.name("m"));
+        self.lines.push(format!("let mut {probe} = 0.0 as {};", from.dtype));
+        self.lines.push(format!("for {counter} in 0..{steps} {{"));
+        for _ in 0..self.rng.usize(1..=2) {
+            let mut neighbour = || {
+                let (axis, shift) = (self.one_of(&axes), self.one_of(&[-1, 1, 1, -2, 0]));
+                let start = 2 + shift;
+                match axis.is_mesh() || self.chance(0.6) {
+                    true => format!("roll({field}, {axis} = {shift})"),
+                    false => format!(
+                        "pad({field}, {axis} = (2, 2))[{axis} = {start}..size({axis}) + {start}]"
+                    ),
+                }
+            };
+            let (one, other) = (neighbour(), neighbour());
+            let forcing = self
+                .one_of(&[
+                    "0.0",
+                    &format!("0.1 * {from}"),
+                    &format!("0.01 * {counter} as {}", from.dtype),
+                ])
+                .to_owned();
+            self.lines.push(format!(
+                "{field} = 0.5 * {field} + 0.3 * {one} + 0.2 * {other} + {forcing};"
+            ));
+            if self.chance(0.25) {
+                let point =
+                    list(axes.iter().map(|axis| format!("{axis} = {}", self.rng.u64(..axis.size))));
+                self.lines.push(format!("{probe} += 0.1 * {field}[{point}];"));
+            }
+        }
+        self.lines.push("}".into());
+        Some(self.bind(format!("{field} + {probe}"), from.dtype, from.axes, false))
+    }
+
     pub(super) fn while_loop(&mut self) -> Option<Var> {
         self.may_nest().filter(|()| !self.differentiable)?;
-        let trips = self.hidden_scalar(4);
+        let trip_count = self.hidden_scalar(4);
         let carried = self.carried();
-        let left = self.mutable(&trips);
+        let left = self.mutable(&trip_count);
         self.lines.push(format!("while {left} > 0 {{"));
         self.update(&carried, Some(left.clone()));
         self.lines.push(format!("{left} -= 1;"));

@@ -1,4 +1,4 @@
-//! `grad` and `vjp`.
+//! `grad`, `vjp` and `jvp`.
 
 use super::axes::{Axes, elements};
 use super::operands::damping;
@@ -49,6 +49,21 @@ impl Generator {
         // A small source gathers many terms.
         let value = if from.dtype.is_float() { format!("tanh(0.25 * {value})") } else { value };
         Some(self.bind(value, from.dtype, from.axes, false))
+    }
+
+    /// The derivative of a few new steps along a direction, for a copy of a variable.
+    pub(super) fn tangent(&mut self) -> Option<Var> {
+        self.may_nest()?;
+        let from = self.operand(DType::is_inexact);
+        let direction = self.param(from.dtype, from.axes.clone(), Fill::Plain);
+        let around = std::mem::replace(&mut self.differentiable, true);
+        let (value, output) = self.nested(|this| {
+            let source = this.bind(from.name.clone(), from.dtype, from.axes.clone(), from.exact);
+            let output = this.steps(3);
+            (format!("jvp({output}, {source}, {direction})"), output)
+        });
+        self.differentiable = around;
+        Some(self.bind(value, output.dtype, output.axes, false))
     }
 
     /// Makes the results a loss, and its gradients `d_NAME` for a few parameters.

@@ -35,6 +35,8 @@ pub enum Theme {
     Recurrences,
     /// Indexing under mapped conditions.
     Guards,
+    /// Time loops, transforms and rows, which the schedule tiles and merges.
+    Schedules,
 }
 
 impl Theme {
@@ -47,6 +49,14 @@ impl Theme {
                 (30, Generator::matrix_product),
                 (15, Generator::dot),
                 (15, Generator::branch),
+            ],
+            Theme::Schedules => &[
+                (300, Generator::time_loop),
+                (150, Generator::fourier),
+                (150, Generator::elementwise),
+                (100, Generator::against_own_element),
+                (50, Generator::matrix_product),
+                (50, Generator::reduction),
             ],
             Theme::Guards => &[
                 (300, Generator::guarded_helper),
@@ -87,6 +97,7 @@ const PRODUCTIONS: &[(u32, Production)] = &[
     (2, Generator::arg_extreme),
     (3, Generator::against_own_element),
     (3, Generator::cumsum),
+    (3, Generator::sort),
     (4, Generator::dot),
     (4, Generator::matrix_product),
     (7, Generator::fourier),
@@ -113,6 +124,8 @@ const PRODUCTIONS: &[(u32, Production)] = &[
     (3, Generator::guarded_helper),
     (1, Generator::generic_helper),
     (6, Generator::gradient),
+    (3, Generator::tangent),
+    (2, Generator::time_loop),
 ];
 
 struct Generator {
@@ -146,7 +159,8 @@ pub fn case(mode: Mode, theme: Theme, mut rng: Rng) -> Case {
         (_, 2 | 3) => vec![DType::F32],
         _ => vec![DType::F32, DType::F32, DType::F64],
     };
-    let is_large = mode == Mode::Values && rng.u8(..25) == 0;
+    let is_large =
+        mode == Mode::Values && rng.u8(..if theme == Theme::Schedules { 2 } else { 25 }) == 0;
     let mut generator = Generator {
         case: Case { seed: rng.u64(..), threads: rng.usize(1..=3), ..Case::default() },
         rng,
@@ -169,6 +183,11 @@ pub fn case(mode: Mode, theme: Theme, mut rng: Rng) -> Case {
     generator.first_axes(is_large);
     generator.entry_point(if is_large || theme != Theme::Any { 3 } else { 9 });
     generator.case.prune();
+    if theme == Theme::Schedules {
+        // Only a forced plan has caches small enough for these sizes.
+        generator.case.random_plan.get_or_insert(generator.case.seed);
+        generator.case.squeeze = None;
+    }
     generator.case
 }
 

@@ -69,6 +69,14 @@ impl Generator {
         Some(self.bind(value, var.dtype, var.axes, false))
     }
 
+    /// Only exact values are sorted, as rounding would decide the order of others.
+    pub(super) fn sort(&mut self) -> Option<Var> {
+        let var = self.operand(is_ordered);
+        let axis = self.axis_of(&var, axes::any).filter(|_| var.exact)?;
+        let (name, dtype) = self.one_of(&[("sort", var.dtype), ("argsort", DType::I32)]);
+        Some(self.bind(format!("{name}({var}, {axis})"), dtype, var.axes, true))
+    }
+
     pub(super) fn dot(&mut self) -> Option<Var> {
         let left = self.operand(is_number);
         let right = self.partner(left.dtype, &left.axes);

@@ -107,7 +107,7 @@ impl<'p> Elaborator<'p> {
         self.build.scatter(zeros, &axes, &index, value, true).map(Val::Tensor)
     }
 
-    /// The cell that each element of each device's padded block stands for.
+    /// The element that each element of each device's padded block stands for.
     fn halo_positions(
         &mut self,
         (device, devices): (&Axis, u64),
@@ -122,7 +122,7 @@ impl<'p> Elaborator<'p> {
         );
         let start = self.build.with_int(Mul, owner, block)?;
         let padded = self.build.binary(Add, start, local)?;
-        let cell = self.build.with_int(Sub, padded, width)?;
-        self.build.with_int(RemEuclid, cell, whole.max(1))
+        let element = self.build.with_int(Sub, padded, width)?;
+        self.build.with_int(RemEuclid, element, whole.max(1))
     }
 }

@@ -16,8 +16,8 @@ use super::value::Val;
 use crate::diagnostic::{Result, bail};
 use crate::syntax::ast::Call;
 use arguments::Args;
-use axloom_core::Combine;
 use axloom_core::Elementwise::{self, *};
+use axloom_core::ReduceOp;
 use axloom_core::plan::{CheckKind, FftKind};
 use axloom_ir::library::Sort;
 use axloom_ir::{Library, Op};
@@ -58,15 +58,15 @@ const BUILTINS: &[(&str, Rule)] = &[
     ("index(x)", |e, args| e.sequence(args, create::Sequence::Positions)),
     ("freq(x)", |e, args| e.sequence(args, create::Sequence::Frequencies)),
     ("rfreq(x)", |e, args| e.sequence(args, create::Sequence::HalfFrequencies)),
-    ("sum(t, x, y)", |e, args| e.reduction(args, Combine::Sum)),
-    ("prod(t, x, y)", |e, args| e.reduction(args, Combine::Product)),
-    ("max(t, x, y)", |e, args| e.reduction(args, Combine::Max)),
-    ("min(t, x, y)", |e, args| e.reduction(args, Combine::Min)),
-    ("any(t, x, y)", |e, args| e.reduction(args, Combine::Or)),
-    ("all(t, x, y)", |e, args| e.reduction(args, Combine::And)),
+    ("sum(t, x, y)", |e, args| e.reduction(args, ReduceOp::Sum)),
+    ("prod(t, x, y)", |e, args| e.reduction(args, ReduceOp::Product)),
+    ("max(t, x, y)", |e, args| e.reduction(args, ReduceOp::Max)),
+    ("min(t, x, y)", |e, args| e.reduction(args, ReduceOp::Min)),
+    ("any(t, x, y)", |e, args| e.reduction(args, ReduceOp::Or)),
+    ("all(t, x, y)", |e, args| e.reduction(args, ReduceOp::And)),
     ("mean(t, x, y)", |e, args| e.mean(args)),
-    ("argmax(t, x)", |e, args| e.extreme_position(args, Combine::Max)),
-    ("argmin(t, x)", |e, args| e.extreme_position(args, Combine::Min)),
+    ("argmax(t, x)", |e, args| e.extreme_position(args, ReduceOp::Max)),
+    ("argmin(t, x)", |e, args| e.extreme_position(args, ReduceOp::Min)),
     ("cumsum(t, x)", |e, args| e.cumsum(args)),
     ("sort(t, x)", |e, args| e.sort(args, 0)),
     ("argsort(t, x)", |e, args| e.sort(args, 1)),

@@ -3,7 +3,7 @@
 use super::{Args, Elaborator, Val};
 use crate::diagnostic::{Error, Result, bail, fault};
 use axloom_core::Elementwise::*;
-use axloom_core::{Combine, DType};
+use axloom_core::{DType, ReduceOp};
 use axloom_ir::{Axes, Op, Value};
 
 impl<'p> Elaborator<'p> {
@@ -29,22 +29,26 @@ impl<'p> Elaborator<'p> {
         Ok((value, axes?))
     }
 
-    pub(super) fn reduction(&mut self, args: &mut Args<'p>, combine: Combine) -> Result<Val<'p>> {
+    pub(super) fn reduction(
+        &mut self,
+        args: &mut Args<'p>,
+        reduce_op: ReduceOp,
+    ) -> Result<Val<'p>> {
         let (value, axes) = self.reduced(args)?;
-        let help = match (combine, self.build.dtype(value)) {
-            (Combine::And | Combine::Or, DType::Bool) => None,
-            (Combine::And | Combine::Or, _) => {
+        let help = match (reduce_op, self.build.dtype(value)) {
+            (ReduceOp::And | ReduceOp::Or, DType::Bool) => None,
+            (ReduceOp::And | ReduceOp::Or, _) => {
                 Some("it takes `bool`: compare first, as in `t != 0`")
             }
             (_, DType::Bool) => Some("use `any` or `all`, or count with `sum(t as i32, x)`"),
-            (Combine::Max | Combine::Min, dtype) if dtype.is_complex() => {
+            (ReduceOp::Max | ReduceOp::Min, dtype) if dtype.is_complex() => {
                 Some("complex numbers have no order: take `abs` first")
             }
             _ => None,
         };
         match help {
             Some(help) => Err(self.wrong_dtype(args, value, help)),
-            None => self.build.reduce(combine, value, axes).map(Val::Tensor),
+            None => self.build.reduce(reduce_op, value, axes).map(Val::Tensor),
         }
     }
 
@@ -54,7 +58,7 @@ impl<'p> Elaborator<'p> {
             return Err(self.wrong_dtype(args, value, "convert it first, as in `t as f32`"));
         }
         let count: u64 = axes.iter().map(|axis| self.build.size(value, axis)).product();
-        let total = self.build.reduce(Combine::Sum, value, axes)?;
+        let total = self.build.reduce(ReduceOp::Sum, value, axes)?;
         self.build.with_int(Div, total, count).map(Val::Tensor)
     }
 
@@ -62,7 +66,7 @@ impl<'p> Elaborator<'p> {
     pub(super) fn extreme_position(
         &mut self,
         args: &mut Args<'p>,
-        combine: Combine,
+        reduce_op: ReduceOp,
     ) -> Result<Val<'p>> {
         let (mut value, name) = (self.tensor(args.value()?)?, args.axis()?);
         let axis = self.axis_of(value, name)?;
@@ -78,7 +82,7 @@ impl<'p> Elaborator<'p> {
             _ => {}
         }
         let axes = Axes::from_iter([axis.clone()]);
-        let extreme = self.build.reduce(combine, value, axes.clone())?;
+        let extreme = self.build.reduce(reduce_op, value, axes.clone())?;
         let mut hit = self.build.binary(Eq, value, extreme)?;
         if self.build.dtype(value).is_float() {
             let is_nan = self.build.binary(Ne, value, value)?;
@@ -87,7 +91,7 @@ impl<'p> Elaborator<'p> {
         let (positions, last) =
             (self.build.iota(&axis, size, DType::I32)?, self.build.int(DType::I32, size - 1)?);
         let candidates = self.build.select(hit, positions, last)?;
-        self.build.reduce(Combine::Min, candidates, axes).map(Val::Tensor)
+        self.build.reduce(ReduceOp::Min, candidates, axes).map(Val::Tensor)
     }
 
     pub(super) fn cumsum(&mut self, args: &mut Args<'p>) -> Result<Val<'p>> {

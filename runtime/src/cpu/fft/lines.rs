@@ -16,7 +16,7 @@ static IN_USE: LazyLock<Mutex<HashMap<Key, Weak<dyn Lines>>>> = LazyLock::new(Mu
 
 /// The same stretch of several lines. Strides are in bytes.
 #[derive(Clone, Copy)]
-pub(super) struct Strand {
+pub(super) struct StridedLines {
     /// The first element of the first line.
     pub start: *mut u8,
     pub len: usize,
@@ -26,7 +26,7 @@ pub(super) struct Strand {
     pub across: isize,
 }
 
-impl Strand {
+impl StridedLines {
     pub fn at(self, line: usize, element: usize) -> *mut u8 {
         self.start.wrapping_offset(line as isize * self.across + element as isize * self.step)
     }
@@ -43,10 +43,10 @@ pub(super) struct Traffic {
 
 /// Lines to be transformed.
 #[derive(Clone, Copy)]
-pub(super) struct Bundle<'a> {
+pub(super) struct LineBatch<'a> {
     /// Each line is these stretches in a row.
-    pub from: &'a [Strand],
-    pub to: Strand,
+    pub from: &'a [StridedLines],
+    pub to: StridedLines,
     pub count: usize,
     pub traffic: Traffic,
 }
@@ -55,9 +55,9 @@ pub(super) trait Lines: Send + Sync {
     fn scratch_bytes(&self) -> usize;
 
     /// # Safety
-    /// The strands must be valid, and as long as the transform's input and output. A line may
+    /// The lines must be valid, and as long as the transform's input and output. A line may
     /// overlap only itself. `scratch` must be as long as was asked for, and aligned to 64.
-    unsafe fn run(&self, bundle: Bundle, scratch: *mut u8);
+    unsafe fn run(&self, batch: LineBatch, scratch: *mut u8);
 }
 
 /// One kind of 1-D transform.
@@ -108,8 +108,8 @@ impl Shape {
         // rustfft aborts the process if it gets no memory.
         let len = self.len;
         check_is_free(self.table_bytes(), || format!("the tables of an FFT of {len} points"))?;
-        let abreast = many.then(|| super::abreast::choices(self).next()).flatten();
-        let lines = abreast.unwrap_or_else(|| match self.precision {
+        let batched = many.then(|| super::batched::choices(self).next()).flatten();
+        let lines = batched.unwrap_or_else(|| match self.precision {
             Precision::Single => Arc::new(Pencils::<f32>::new(self)),
             Precision::Double => Arc::new(Pencils::<f64>::new(self)),
         });

@@ -3,20 +3,20 @@
 //! A tile has all of the transformed dimensions and a little of the others. Its first stage reads
 //! the source's pieces, its last writes the target, and in between it lies in a thread's scratch.
 
-mod abreast;
+mod batched;
 mod lines;
 mod passes;
 mod pencils;
 
-use super::{Clear, Job, Shared};
+use super::{Clear, Job, SharedPointer};
 use crate::Result;
-use crate::cells::{Patch, Point, Tiling, each_point};
-use crate::device::{Bases, Map, Piece};
+use crate::device::{Bases, Map, StridedView};
+use crate::partition::{Point, SubBox, Tiling, each_point};
 use crate::strided::Move;
-use crate::threads::Team;
+use crate::threads::ThreadPool;
 use axloom_core::geometry::held_sides;
 use axloom_core::plan::LibraryCall;
-use lines::{Bundle, Lines, Strand, Traffic};
+use lines::{LineBatch, Lines, StridedLines, Traffic};
 use rustfft::FftNum;
 use smallvec::SmallVec;
 use std::sync::Arc;
@@ -33,7 +33,7 @@ fn padded(bytes: usize) -> usize {
 /// Where a stage finds or leaves a tile.
 #[derive(Clone)]
 enum Place {
-    Block(Piece),
+    Block(StridedView),
     /// The thread's scratch, with these strides.
     Staged(SmallVec<[i64; 4]>),
 }
@@ -41,7 +41,7 @@ enum Place {
 impl Place {
     fn strides(&self) -> &[i64] {
         match self {
-            Place::Block(piece) => &piece.strides,
+            Place::Block(view) => &view.strides,
             Place::Staged(strides) => strides,
         }
     }
@@ -49,7 +49,7 @@ impl Place {
     /// The address of a point of a tile.
     fn address(&self, at: &Whereabouts, point: &[u64]) -> *mut u8 {
         let first = match self {
-            Place::Block(piece) => piece.address(at.bases, &at.tile.start),
+            Place::Block(view) => view.address(at.bases, &at.tile.start),
             Place::Staged(_) => at.staged,
         };
         let steps = self.strides().iter().zip(point).map(|(stride, &along)| stride * along as i64);
@@ -60,7 +60,7 @@ impl Place {
 /// One tile, on one thread.
 struct Whereabouts<'a> {
     bases: &'a Bases,
-    tile: Patch,
+    tile: SubBox,
     staged: *mut u8,
     work: *mut u8,
 }
@@ -82,7 +82,7 @@ struct Sweep {
 }
 
 impl Sweep {
-    fn extents(&self, tile: &Patch) -> Point {
+    fn extents(&self, tile: &SubBox) -> Point {
         let mut extents = tile.extents.clone();
         self.transformed.iter().for_each(|&(dim, extent)| extents[dim] = extent);
         extents
@@ -92,19 +92,19 @@ impl Sweep {
         let mut extents = self.extents(&at.tile);
         let len = std::mem::replace(&mut extents[self.axis], 1);
         let count = std::mem::replace(&mut extents[self.across], 1);
-        let strand = |place: &Place, len: u64, point: &[u64]| Strand {
+        let side = |place: &Place, len: u64, point: &[u64]| StridedLines {
             start: place.address(at, point),
             len: len as usize,
             step: place.strides()[self.axis] as isize,
             across: place.strides()[self.across] as isize,
         };
         each_point(&extents, |point| {
-            let from = self.from.iter().map(|(place, len)| strand(place, *len, point));
+            let from = self.from.iter().map(|(place, len)| side(place, *len, point));
             let shifted: Point = point.iter().zip(&self.start).map(|(a, b)| a + b).collect();
-            let (from, to) = (from.collect::<SmallVec<[_; 32]>>(), strand(&self.to, len, &shifted));
-            let bundle = Bundle { from: &from, to, count: count as usize, traffic: self.traffic };
-            // SAFETY: the strands lie in their blocks or in the staged tile.
-            unsafe { self.lines.run(bundle, at.work) };
+            let (from, to) = (from.collect::<SmallVec<[_; 32]>>(), side(&self.to, len, &shifted));
+            let batch = LineBatch { from: &from, to, count: count as usize, traffic: self.traffic };
+            // SAFETY: the lines lie in their blocks or in the staged tile.
+            unsafe { self.lines.run(batch, at.work) };
         });
     }
 }
@@ -143,7 +143,7 @@ struct Fourier {
 
 pub(super) fn prepare(map: &Map, call: &LibraryCall, threads: usize) -> Result<Box<dyn Job>> {
     let transform = &call.transform().expect("a verified FFT has a source and a target");
-    let sides = map.portion.of(held_sides(&call.domain, &map.plan.mesh, map.device));
+    let sides = map.subdomain.of(held_sides(&call.domain, &map.plan.mesh, map.device));
     if sides.iter().any(|side| side.len == 0) {
         return Ok(Box::new(Clear::new(map, transform.target)));
     }
@@ -166,9 +166,14 @@ impl Job for Fourier {
         self.threads * self.thread_bytes
     }
 
-    unsafe fn run(&self, bases: &Bases, team: &mut Team, scratch: Shared) -> Result<()> {
+    unsafe fn run(
+        &self,
+        bases: &Bases,
+        workers: &mut ThreadPool,
+        scratch: SharedPointer,
+    ) -> Result<()> {
         self.passes.iter().try_for_each(|regions| {
-            team.share(tiles(regions), &|thread, index| {
+            workers.share(tiles(regions), &|thread, index| {
                 let region =
                     &regions[regions.partition_point(|region| region.first_tile <= index) - 1];
                 let tile = region.tiling.tile(index - region.first_tile);

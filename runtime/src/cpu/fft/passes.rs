@@ -3,8 +3,8 @@
 use super::lines::{Shape, Traffic};
 use super::{Place, Region, Sweep, padded};
 use crate::Result;
-use crate::cells::{Grid, Patch, Point, Tiling, extents_of, own_access};
-use crate::device::{Map, Piece};
+use crate::device::{Map, StridedView};
+use crate::partition::{Grid, Point, SubBox, Tiling, extents_of, own_access};
 use axloom_core::geometry::{Footprint, Sides, held_sides};
 use axloom_core::plan::{Access, FftKind, Transform};
 use smallvec::SmallVec;
@@ -24,7 +24,7 @@ const COLD_BLOCK_BYTES: u64 = 3 << 19;
 type Stage = (usize, FftKind);
 
 /// A box of the source, counted from the start of its region, and its memory.
-type Slab = (Patch, Piece);
+type Slab = (SubBox, StridedView);
 
 pub(super) struct Planner<'a> {
     map: &'a Map<'a>,
@@ -55,8 +55,8 @@ impl<'a> Planner<'a> {
     /// `sides` is the box over which the source is read.
     pub fn passes(&mut self, mut sides: Sides) -> Result<Vec<Vec<Region>>> {
         let (plan, mut stages) = (self.map.plan, &self.transform.stages[..]);
-        let cuts = &plan.buffers[self.transform.target].layout.cuts;
-        let written = self.map.portion.of(held_sides(cuts, &plan.mesh, self.map.device));
+        let shardings = &plan.buffers[self.transform.target].layout.shardings;
+        let written = self.map.subdomain.of(held_sides(shardings, &plan.mesh, self.map.device));
         let (mut source, mut passes) = (self.transform.source.clone(), Vec::new());
         // A real target has no room for what lies between passes.
         let is_one_pass = stages.last().is_some_and(|stage| stage.1 == FftKind::RealInverse);
@@ -92,18 +92,22 @@ impl<'a> Planner<'a> {
         let grid = Grid::new(&[&from], &extents_of(read))?;
         let is_transformed = |dim: usize| stages.iter().any(|stage| stage.0 == dim);
         let mut regions = Vec::new();
-        for area in grid.clone().joined(is_transformed).cells() {
-            let mut cells = Vec::new();
-            grid.overlaps(&area, |_, cell, _| cells.push(cell.clone()));
-            let slab = |mut cell: Patch| {
-                let piece = map.piece(source, &from, &cell.start, &cell.extents)?;
-                cell.start.iter_mut().zip(&area.start).for_each(|(start, first)| *start -= first);
-                Ok((cell, piece))
+        for area in grid.clone().joined(is_transformed).sub_boxes() {
+            let mut sub_boxes = Vec::new();
+            grid.overlaps(&area, |_, sub_box, _| sub_boxes.push(sub_box.clone()));
+            let slab = |mut sub_box: SubBox| {
+                let view = map.view(source, &from, &sub_box.start, &sub_box.extents)?;
+                sub_box
+                    .start
+                    .iter_mut()
+                    .zip(&area.start)
+                    .for_each(|(start, first)| *start -= first);
+                Ok((sub_box, view))
             };
-            let slabs = cells.into_iter().map(slab).collect::<Result<_>>()?;
+            let slabs = sub_boxes.into_iter().map(slab).collect::<Result<_>>()?;
             let mut extents = area.extents.clone();
             stages.iter().for_each(|&(axis, _)| extents[axis] = written[axis].len);
-            let target = map.piece(&self.target, &to, &area.start, &extents)?;
+            let target = map.view(&self.target, &to, &area.start, &extents)?;
             let region = self.region(slabs, target, [area.extents, extents], stages)?;
             regions.push(Region { first_tile: super::tiles(&regions), ..region });
         }
@@ -114,7 +118,7 @@ impl<'a> Planner<'a> {
     fn region(
         &mut self,
         mut slabs: Vec<Slab>,
-        mut target: Piece,
+        mut target: StridedView,
         [mut read, mut written]: [Point; 2],
         stages: &[Stage],
     ) -> Result<Region> {
@@ -124,14 +128,15 @@ impl<'a> Planner<'a> {
             extents.push(1);
         }
         target.strides.push(0);
-        slabs.iter_mut().for_each(|(_, piece)| piece.strides.push(0));
+        slabs.iter_mut().for_each(|(_, view)| view.strides.push(0));
         let dims = read.len();
         for (outer, inner) in
             (0..dims).flat_map(|outer| (outer + 1..dims).map(move |inner| (outer, inner)))
         {
-            let mut pieces = slabs.iter().map(|(_, piece)| piece).chain([&target]);
-            let spans =
-                |piece: &Piece| piece.strides[outer] == piece.strides[inner] * read[inner] as i64;
+            let mut pieces = slabs.iter().map(|(_, view)| view).chain([&target]);
+            let spans = |view: &StridedView| {
+                view.strides[outer] == view.strides[inner] * read[inner] as i64
+            };
             if is_batch(outer) && is_batch(inner) && read[inner] > 1 && pieces.all(spans) {
                 read[inner] *= std::mem::replace(&mut read[outer], 1);
                 (written[inner], written[outer]) = (read[inner], 1);
@@ -170,7 +175,7 @@ impl<'a> Planner<'a> {
             let is_last = index + 1 == stages.len();
             let to = if is_last && !is_delivered { &target } else { &staged };
             let mut whole =
-                Patch { start: Point::from_elem(0, dims), extents: tiling.sizes.clone() };
+                SubBox { start: Point::from_elem(0, dims), extents: tiling.sizes.clone() };
             whole.extents[axis] = written[axis];
             let shape = self.shape(kind, read[axis].max(written[axis]), written[axis]);
             if index > 0 {
@@ -184,16 +189,16 @@ impl<'a> Planner<'a> {
                 )?);
                 continue;
             }
-            for (corner, _) in slabs.iter().filter(|(cell, _)| cell.start[axis] == 0) {
+            for (corner, _) in slabs.iter().filter(|(sub_box, _)| sub_box.start[axis] == 0) {
                 let mut part = whole.clone();
                 for &(dim, _) in &stages[1..] {
                     (part.start[dim], part.extents[dim]) = (corner.start[dim], corner.extents[dim]);
                 }
-                let is_level = |(cell, _): &&Slab| {
-                    stages[1..].iter().all(|&(dim, _)| cell.start[dim] == corner.start[dim])
+                let is_level = |(sub_box, _): &&Slab| {
+                    stages[1..].iter().all(|&(dim, _)| sub_box.start[dim] == corner.start[dim])
                 };
                 let stretch =
-                    |(cell, piece): &Slab| (Place::Block(piece.clone()), cell.extents[axis]);
+                    |(sub_box, view): &Slab| (Place::Block(view.clone()), sub_box.extents[axis]);
                 let from = slabs.iter().filter(is_level).map(stretch).collect();
                 sweeps.push(self.sweep(shape, axis, part, from, to, stages)?);
             }
@@ -228,7 +233,7 @@ impl<'a> Planner<'a> {
         &mut self,
         shape: Shape,
         axis: usize,
-        part: Patch,
+        part: SubBox,
         from: Vec<(Place, u64)>,
         to: &Place,
         stages: &[Stage],
@@ -241,14 +246,14 @@ impl<'a> Planner<'a> {
         let across = others.max_by_key(merit).expect("a dimension was added");
         let target = &self.map.plan.buffers[self.transform.target];
         // The target's block alone decides, as replicas must round alike whatever their pieces are.
-        let sides = held_sides(&target.layout.cuts, &self.map.plan.mesh, self.map.device);
+        let sides = held_sides(&target.layout.shardings, &self.map.plan.mesh, self.map.device);
         let many = (0..sides.len()).any(|dim| dim != axis && sides[dim].len >= FEW_LINES);
-        let is_cold = target.layout.cuts.iter().map(|cut| cut.size).product::<u64>()
+        let is_cold = target.layout.shardings.iter().map(|sharding| sharding.size).product::<u64>()
             * target.dtype.bytes() as u64
             > COLD_BYTES
             || target.bytes(&self.map.plan.mesh, self.map.device) > COLD_BLOCK_BYTES;
         let is_cold = |place: &Place| match place {
-            Place::Block(piece) => is_cold && !self.map.is_staged_at(piece.base),
+            Place::Block(view) => is_cold && !self.map.is_staged_at(view.base),
             Place::Staged(_) => false,
         };
         let traffic = Traffic { cold_source: is_cold(&from[0].0), cold_target: is_cold(to) };

@@ -1,6 +1,6 @@
 //! Transforms of any length, by rustfft and realfft, on a few lines that are gathered into rows.
 
-use super::lines::{Bundle, Lines, Shape, Strand};
+use super::lines::{LineBatch, Lines, Shape, StridedLines};
 use crate::strided::Move;
 use axloom_core::plan::FftKind;
 use num_complex::Complex;
@@ -92,25 +92,25 @@ impl<T: FftNum> Lines for Pencils<T> {
         self.offsets()[1] + self.spare * size_of::<Complex<T>>()
     }
 
-    unsafe fn run(&self, Bundle { from, to, count, .. }: Bundle, scratch: *mut u8) {
+    unsafe fn run(&self, LineBatch { from, to, count, .. }: LineBatch, scratch: *mut u8) {
         let [output, spare] = self.offsets().map(|offset| scratch.wrapping_add(offset));
         let [read, written] = self.shape.parts().map(|parts| parts * size_of::<T>());
         let in_rows = |width: usize| [self.pitch as i64, width as i64];
-        let strides = |strand: &Strand| [strand.across as i64, strand.step as i64];
+        let strides = |side: &StridedLines| [side.across as i64, side.step as i64];
         for first in (0..count).step_by(self.rows) {
             let rows = self.rows.min(count - first);
             let mut gathered = scratch;
-            // SAFETY: the caller vouches for the strands, and the rows lie in the scratch.
+            // SAFETY: the caller vouches for the lines, and the rows lie in the scratch.
             unsafe {
-                for strand in from {
-                    let extents = [rows as u64, strand.len as u64];
+                for side in from {
+                    let extents = [rows as u64, side.len as u64];
                     Move::new(
-                        (strand.at(first, 0), &strides(strand)),
+                        (side.at(first, 0), &strides(side)),
                         (gathered, &in_rows(read)),
                         &extents,
                     )
                     .copy(read);
-                    gathered = gathered.add(strand.len * read);
+                    gathered = gathered.add(side.len * read);
                 }
                 for row in (0..rows).map(|row| row * self.pitch) {
                     self.transform(scratch.add(row), output.add(row), spare);

@@ -1,7 +1,7 @@
 //! Holds each instruction set's transforms to the definition, in each way that lines can lie.
 
-use super::abreast::choices;
-use super::lines::{Bundle, Shape, Strand, Traffic};
+use super::batched::choices;
+use super::lines::{LineBatch, Shape, StridedLines, Traffic};
 use crate::memory::Pages;
 use crate::tests::fft::naive_dft;
 use axloom_core::Precision::{self, Double, Single};
@@ -14,7 +14,7 @@ use std::sync::Arc;
 /// Lines in a block of their own, with every other byte set.
 struct Block {
     pages: Pages,
-    strand: Strand,
+    side: StridedLines,
     precision: Precision,
     parts: usize,
 }
@@ -27,7 +27,7 @@ impl Block {
         unsafe { pages.pointer().write_bytes(0xff, BYTES) };
         let [step, across] = [step, across].map(|stride| (stride * width) as isize);
         Block {
-            strand: Strand { start: pages.pointer(), len, step, across },
+            side: StridedLines { start: pages.pointer(), len, step, across },
             pages,
             precision,
             parts,
@@ -36,7 +36,7 @@ impl Block {
 
     /// Gives an element, and leaves another in its place.
     fn swap(&self, line: usize, element: usize, new: [f64; 2]) -> Complex64 {
-        let (at, mut old) = (self.strand.at(line, element), [0.0; 2]);
+        let (at, mut old) = (self.side.at(line, element), [0.0; 2]);
         for part in 0..self.parts {
             // SAFETY: the strides of the tests keep every line in the block.
             old[part] = unsafe {
@@ -73,13 +73,13 @@ fn check(shape: Shape, strides: [usize; 2]) {
         for (line, element) in (0..COUNT).flat_map(|line| (0..lens[0]).map(move |k| (line, k))) {
             from.swap(line, element, value(line, element));
         }
-        let rest = Strand { start: from.strand.at(0, 1), len: lens[0] - 1, ..from.strand };
+        let rest = StridedLines { start: from.side.at(0, 1), len: lens[0] - 1, ..from.side };
         let scratch = Pages::new(lines.scratch_bytes(), 0).unwrap();
         let traffic = Traffic { cold_source: true, cold_target: true };
-        let stretches = [Strand { len: 1, ..from.strand }, rest];
-        let bundle = Bundle { from: &stretches, to: to.strand, count: COUNT, traffic };
+        let stretches = [StridedLines { len: 1, ..from.side }, rest];
+        let batch = LineBatch { from: &stretches, to: to.side, count: COUNT, traffic };
         // SAFETY: the lines lie in their blocks, and the scratch is as long as was asked for.
-        unsafe { lines.run(bundle, scratch.pointer()) };
+        unsafe { lines.run(batch, scratch.pointer()) };
         let tolerance = if shape.precision == Single { 1e-4 } else { 1e-12 };
         for (line, modes) in expected.iter().enumerate() {
             for (k, mode) in modes.iter().enumerate() {

@@ -125,11 +125,11 @@ impl Nccl {
         Ok(circles.len() - 1)
     }
 
-    /// Divides the ranks into circles, all of which get one number. `seat` gives a rank a name for
+    /// Divides the ranks into circles, all of which get one number. `worker` gives a rank a name for
     /// its circle, and its rank in that. Every process must call it at once.
-    pub fn split(&self, seat: impl Fn(usize) -> [usize; 2]) -> Result<Circle> {
+    pub fn split(&self, worker: impl Fn(usize) -> [usize; 2]) -> Result<Circle> {
         self.add_circle(|circles, nth, comm| {
-            let [name, rank] = seat(self.first + nth).map(|number| number as c_int);
+            let [name, rank] = worker(self.first + nth).map(|number| number as c_int);
             // SAFETY: as in `start`. With no settings, it takes its parent's.
             unsafe { call!(ncclCommSplit(circles[0][nth].0, name, rank, comm, null_mut())) }
         })

@@ -7,8 +7,8 @@ use smallvec::SmallVec;
 /// A number for each dimension.
 pub(crate) type Point = SmallVec<[u64; 8]>;
 
-/// Past this, the cells' own records would fill the memory.
-const MOST_CELLS: usize = 1 << 22;
+/// Past this, the sub-boxes' own records would fill the memory.
+const MOST_SUB_BOXES: usize = 1 << 22;
 
 pub(crate) fn extents_of(sides: &[Side]) -> Point {
     sides.iter().map(|side| side.len).collect()
@@ -16,14 +16,14 @@ pub(crate) fn extents_of(sides: &[Side]) -> Point {
 
 /// A part of a device's box, counted from its first point.
 #[derive(Clone, Debug)]
-pub(crate) struct Patch {
+pub(crate) struct SubBox {
     pub start: Point,
     pub extents: Point,
 }
 
-impl Patch {
-    fn of_rank(dims: usize) -> Patch {
-        Patch { start: Point::from_elem(0, dims), extents: Point::from_elem(0, dims) }
+impl SubBox {
+    fn of_rank(dims: usize) -> SubBox {
+        SubBox { start: Point::from_elem(0, dims), extents: Point::from_elem(0, dims) }
     }
 }
 
@@ -41,7 +41,7 @@ pub(crate) fn each_point(extents: &[u64], mut visit: impl FnMut(&[u64])) {
     }
 }
 
-/// Cells within each of which every access is strided. They are numbered in row-major order.
+/// Sub-boxes within each of which every access is strided. They are numbered in row-major order.
 #[derive(Clone)]
 pub(crate) struct Grid {
     /// For each dimension: 0, each place where it is cut, and its extent.
@@ -49,7 +49,7 @@ pub(crate) struct Grid {
 }
 
 impl Grid {
-    /// It has no cells if an extent is 0.
+    /// It has no sub-boxes if an extent is 0.
     pub fn new(footprints: &[&Footprint], extents: &[u64]) -> Result<Grid> {
         let mut edges: Vec<Vec<u64>> = extents.iter().map(|&extent| vec![0, extent]).collect();
         for track in footprints.iter().flat_map(|footprint| &footprint.tracks) {
@@ -62,14 +62,15 @@ impl Grid {
             edges.dedup();
         }
         let grid = Grid { edges };
-        if grid.len() > MOST_CELLS {
-            let why = format!("a step's memory is in more than the limit of {MOST_CELLS} pieces");
+        if grid.len() > MOST_SUB_BOXES {
+            let why =
+                format!("a step's memory is in more than the limit of {MOST_SUB_BOXES} pieces");
             return Err(Error::resources(why));
         }
         Ok(grid)
     }
 
-    /// The same grid, but with one cell along the dimensions that `whole` picks.
+    /// The same grid, but with one sub-box along the dimensions that `whole` picks.
     pub fn joined(mut self, whole: impl Fn(usize) -> bool) -> Grid {
         for (_, edges) in self.edges.iter_mut().enumerate().filter(|(dim, _)| whole(*dim)) {
             edges.drain(1..edges.len().max(2) - 1);
@@ -85,22 +86,22 @@ impl Grid {
         self.edges.iter().fold(1, |count, edges| count.saturating_mul(edges.len() - 1))
     }
 
-    pub fn cells(&self) -> impl Iterator<Item = Patch> {
+    pub fn sub_boxes(&self) -> impl Iterator<Item = SubBox> {
         (0..self.len()).map(|mut index| {
-            let mut cell = Patch::of_rank(self.edges.len());
+            let mut sub_box = SubBox::of_rank(self.edges.len());
             for (dim, edges) in self.edges.iter().enumerate().rev() {
                 let along = index % (edges.len() - 1);
-                (cell.start[dim], cell.extents[dim]) =
+                (sub_box.start[dim], sub_box.extents[dim]) =
                     (edges[along], edges[along + 1] - edges[along]);
                 index /= edges.len() - 1;
             }
-            cell
+            sub_box
         })
     }
 
-    /// Visits in order each cell that meets `tile`, with the part that does, and how far into the
-    /// cell that starts.
-    pub fn overlaps(&self, tile: &Patch, mut visit: impl FnMut(usize, &Patch, &[u64])) {
+    /// Visits in order each sub-box that meets `tile`, with the part that does, and how far into the
+    /// sub-box that starts.
+    pub fn overlaps(&self, tile: &SubBox, mut visit: impl FnMut(usize, &SubBox, &[u64])) {
         let dims = self.edges.len();
         let (mut part, mut skipped) = (tile.clone(), Point::from_elem(0, dims));
         if self.len() == 1 {
@@ -175,8 +176,8 @@ impl Tiling {
         (0..self.sizes.len()).map(|dim| self.count(dim) as usize).product()
     }
 
-    pub fn tile(&self, index: usize) -> Patch {
-        let (mut tile, mut index) = (Patch::of_rank(self.sizes.len()), index as u64);
+    pub fn tile(&self, index: usize) -> SubBox {
+        let (mut tile, mut index) = (SubBox::of_rank(self.sizes.len()), index as u64);
         for (dim, &size) in self.sizes.iter().enumerate().rev() {
             if index > 0 {
                 let count = self.count(dim);

@@ -3,7 +3,7 @@
 //! In a group's work area, vector `j` holds number `j` of each of its lines: a complex element is
 //! two numbers. As with the butterflies, all is inlined and needs the vector's instructions.
 
-use crate::cpu::fft::lines::Strand;
+use crate::cpu::fft::lines::StridedLines;
 use crate::strided::simd::{MOST_LANES, Vector, prefetch};
 
 const LINE: usize = 64;
@@ -39,7 +39,7 @@ pub(super) struct Batch<V> {
     pub work: *mut V,
     /// The vectors from one work area to the next.
     pub pitch: usize,
-    /// The number of its first line in the strands.
+    /// The number of its first line in the lines.
     pub first: usize,
     pub lines: usize,
 }
@@ -56,36 +56,36 @@ impl<V: Vector> Batch<V> {
         })
     }
 
-    /// Reads a strand, whose elements have `parts` numbers, into the work areas from `at` on.
+    /// Reads some lines, whose elements have `parts` numbers, into the work areas from `at` on.
     #[inline(always)]
-    pub unsafe fn load(self, strand: Strand, parts: usize, at: usize) {
-        let (width, numbers) = ((parts * Self::NUMBER) as isize, strand.len * parts);
-        // SAFETY: the caller vouches for the strand and the work areas, and no lane past the last
-        // line or the strand's end is read.
+    pub unsafe fn load(self, side: StridedLines, parts: usize, at: usize) {
+        let (width, numbers) = ((parts * Self::NUMBER) as isize, side.len * parts);
+        // SAFETY: the caller vouches for the lines and the work areas, and no lane past the last
+        // line or the lines's end is read.
         unsafe {
-            if strand.across == width {
+            if side.across == width {
                 return match parts {
-                    1 => self.load_side_by_side::<1>(strand, at),
-                    _ => self.load_side_by_side::<2>(strand, at),
+                    1 => self.load_side_by_side::<1>(side, at),
+                    _ => self.load_side_by_side::<2>(side, at),
                 };
             }
             for (work, line, lines) in self.groups() {
-                if strand.step == width {
+                if side.step == width {
                     for number in (0..numbers).step_by(V::LANES) {
                         let (from, to) =
-                            (strand.at(line, 0).add(number * Self::NUMBER), work.add(at + number));
+                            (side.at(line, 0).add(number * Self::NUMBER), work.add(at + number));
                         match (lines, numbers - number) {
                             (lines, left) if lines.min(left) >= V::LANES => {
-                                load_square(from, strand.across, V::LANES, V::LANES, to);
+                                load_square(from, side.across, V::LANES, V::LANES, to);
                             }
-                            (lines, left) => load_square(from, strand.across, lines, left, to),
+                            (lines, left) => load_square(from, side.across, lines, left, to),
                         }
                     }
                     continue;
                 }
                 for number in 0..numbers {
                     for lane in 0..V::LANES {
-                        let element = strand.at(line + lane.min(lines - 1), number / parts);
+                        let element = side.at(line + lane.min(lines - 1), number / parts);
                         *work.add(at + number).cast::<V::Real>().add(lane) =
                             *element.cast::<V::Real>().add(number % parts);
                     }
@@ -95,15 +95,15 @@ impl<V: Vector> Batch<V> {
     }
 
     #[inline(always)]
-    unsafe fn load_side_by_side<const PARTS: usize>(self, strand: Strand, at: usize) {
+    unsafe fn load_side_by_side<const PARTS: usize>(self, side: StridedLines, at: usize) {
         let (full, rest) = (self.lines / V::LANES, self.lines % V::LANES);
-        for element in 0..strand.len {
-            let mut from = strand.at(self.first, element);
+        for element in 0..side.len {
+            let mut from = side.at(self.first, element);
             let mut to = self.work.wrapping_add(at + element * PARTS);
             // SAFETY: as for `load`.
             unsafe {
                 for _ in 0..full {
-                    prefetch_group::<V, PARTS>(from, strand.step);
+                    prefetch_group::<V, PARTS>(from, side.step);
                     load_group::<V, PARTS>(from, V::LANES, to);
                     (from, to) = (from.add(PARTS * size_of::<V>()), to.wrapping_add(self.pitch));
                 }
@@ -117,7 +117,7 @@ impl<V: Vector> Batch<V> {
     #[inline(always)]
     unsafe fn store_side_by_side<const PARTS: usize>(
         self,
-        strand: Strand,
+        side: StridedLines,
         order: &[u32],
         factor: V,
         stream: bool,
@@ -125,12 +125,12 @@ impl<V: Vector> Batch<V> {
         let (full, rest) = (self.lines / V::LANES, self.lines % V::LANES);
         for (element, slots) in order.chunks_exact(PARTS).enumerate() {
             let mut from = self.work.wrapping_add(slots[0] as usize);
-            let mut to = strand.at(self.first, element);
+            let mut to = side.at(self.first, element);
             // SAFETY: as for `store`.
             unsafe {
                 for _ in 0..full {
                     if !stream {
-                        prefetch_group::<V, PARTS>(to, strand.step);
+                        prefetch_group::<V, PARTS>(to, side.step);
                     }
                     store_group::<V, PARTS>(from, factor, to, V::LANES, stream);
                     (from, to) = (from.wrapping_add(self.pitch), to.add(PARTS * size_of::<V>()));
@@ -146,32 +146,31 @@ impl<V: Vector> Batch<V> {
     #[inline(always)]
     pub unsafe fn store(
         self,
-        strand: Strand,
+        side: StridedLines,
         parts: usize,
         order: &[u32],
         scale: V::Real,
         stream: bool,
     ) {
         let width = (parts * Self::NUMBER) as isize;
-        let is_aligned = |stride: isize| {
-            (strand.at(self.first, 0).addr() | stride as usize).is_multiple_of(LINE)
-        };
-        // SAFETY: the caller vouches for the strand and the work areas, and no lane past the last
-        // line or the strand's end is written.
+        let is_aligned =
+            |stride: isize| (side.at(self.first, 0).addr() | stride as usize).is_multiple_of(LINE);
+        // SAFETY: the caller vouches for the lines and the work areas, and no lane past the last
+        // line or the lines's end is written.
         unsafe {
             let factor = V::splat(scale);
-            if strand.across == width {
-                let stream = stream && is_aligned(strand.step);
+            if side.across == width {
+                let stream = stream && is_aligned(side.step);
                 return match parts {
-                    1 => self.store_side_by_side::<1>(strand, order, factor, stream),
-                    _ => self.store_side_by_side::<2>(strand, order, factor, stream),
+                    1 => self.store_side_by_side::<1>(side, order, factor, stream),
+                    _ => self.store_side_by_side::<2>(side, order, factor, stream),
                 };
             }
-            let stream = stream && is_aligned(strand.across) && size_of::<V>() == LINE;
+            let stream = stream && is_aligned(side.across) && size_of::<V>() == LINE;
             for (work, line, lines) in self.groups() {
-                if strand.step == width {
+                if side.step == width {
                     for (square, slots) in order.chunks(V::LANES).enumerate() {
-                        let to = (strand.at(line, 0).add(square * size_of::<V>()), strand.across);
+                        let to = (side.at(line, 0).add(square * size_of::<V>()), side.across);
                         match lines.min(slots.len()) == V::LANES {
                             true => {
                                 store_square(work, &slots[..V::LANES], factor, to, V::LANES, stream)
@@ -183,7 +182,7 @@ impl<V: Vector> Batch<V> {
                 }
                 for (number, &slot) in order.iter().enumerate() {
                     for lane in 0..lines {
-                        let element = strand.at(line + lane, number / parts).cast::<V::Real>();
+                        let element = side.at(line + lane, number / parts).cast::<V::Real>();
                         *element.add(number % parts) =
                             *work.add(slot as usize).cast::<V::Real>().add(lane) * scale;
                     }

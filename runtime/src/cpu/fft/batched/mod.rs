@@ -5,7 +5,7 @@
 mod butterflies;
 mod transfer;
 
-use super::lines::{Bundle, Lines, Shape, Strand};
+use super::lines::{LineBatch, Lines, Shape, StridedLines};
 use super::real;
 use crate::strided::simd::{Vector, fence};
 use axloom_core::plan::FftKind;
@@ -21,9 +21,9 @@ const LONGEST: usize = 4096;
 const BATCH_BYTES: usize = 288 << 10;
 const MOST_GROUPS: usize = 9;
 
-type Entry<V> = unsafe fn(&Abreast<V>, Bundle, *mut u8);
+type LinesFn<V> = unsafe fn(&BatchedFft<V>, LineBatch, *mut u8);
 
-struct Abreast<V: Vector> {
+struct BatchedFft<V: Vector> {
     shape: Shape,
     /// The length of the complex transform inside.
     len: usize,
@@ -33,8 +33,8 @@ struct Abreast<V: Vector> {
     order: Vec<u32>,
     scale: V::Real,
     groups: usize,
-    /// [`Abreast::lines`], compiled for the vector's instructions.
-    entry: Entry<V>,
+    /// [`BatchedFft::lines`], compiled for the vector's instructions.
+    entry: LinesFn<V>,
 }
 
 /// The ways in which this CPU can do a transform, the fastest first.
@@ -44,13 +44,13 @@ pub(super) fn choices(shape: Shape) -> impl Iterator<Item = Arc<dyn Lines>> {
     macro_rules! choice {
         ($features:literal, $single:ty, $double:ty) => {{
             #[target_feature(enable = $features)]
-            unsafe fn entry<V: Vector>(this: &Abreast<V>, bundle: Bundle, scratch: *mut u8) {
+            unsafe fn entry<V: Vector>(this: &BatchedFft<V>, batch: LineBatch, scratch: *mut u8) {
                 // SAFETY: the caller vouches for all of it.
-                unsafe { this.lines(bundle, scratch) }
+                unsafe { this.lines(batch, scratch) }
             }
             match shape.precision {
-                axloom_core::Precision::Single => Abreast::<$single>::plan(shape, entry),
-                axloom_core::Precision::Double => Abreast::<$double>::plan(shape, entry),
+                axloom_core::Precision::Single => BatchedFft::<$single>::plan(shape, entry),
+                axloom_core::Precision::Double => BatchedFft::<$double>::plan(shape, entry),
             }
         }};
     }
@@ -66,8 +66,8 @@ pub(super) fn choices(_: Shape) -> impl Iterator<Item = Arc<dyn Lines>> {
     std::iter::empty()
 }
 
-impl<V: Vector> Abreast<V> {
-    fn plan(shape: Shape, entry: Entry<V>) -> Option<Arc<dyn Lines>> {
+impl<V: Vector> BatchedFft<V> {
+    fn plan(shape: Shape, entry: LinesFn<V>) -> Option<Arc<dyn Lines>> {
         let (n, is_real) = (shape.len, shape.parts() != [2, 2]);
         let len = if is_real { n / 2 } else { n };
         if len > LONGEST || (is_real && n % 2 == 1) {
@@ -100,7 +100,7 @@ impl<V: Vector> Abreast<V> {
             FftKind::RealForward => 0.5,
             FftKind::Inverse | FftKind::RealInverse => 1.0 / n as f64,
         };
-        Some(Arc::new(Abreast {
+        Some(Arc::new(BatchedFft {
             shape,
             len,
             mirrors: (0..if is_real { len / 2 + 1 } else { 0 }).map(mirror).collect(),
@@ -118,10 +118,10 @@ impl<V: Vector> Abreast<V> {
     }
 
     #[inline(always)]
-    unsafe fn lines(&self, bundle: Bundle, scratch: *mut u8) {
-        let Bundle { from, to, count, traffic } = bundle;
+    unsafe fn lines(&self, given: LineBatch, scratch: *mut u8) {
+        let LineBatch { from, to, count, traffic } = given;
         let [read, written] = self.shape.parts();
-        let is_side_by_side = |strand: Strand| strand.across < strand.step;
+        let is_side_by_side = |side: StridedLines| side.across < side.step;
         let is_batched = (traffic.cold_source && is_side_by_side(from[0]))
             || (traffic.cold_target && is_side_by_side(to));
         let batches = count.div_ceil(V::LANES * if is_batched { self.groups } else { 1 });
@@ -133,12 +133,12 @@ impl<V: Vector> Abreast<V> {
             let batch = Batch::<V> { work: scratch.cast(), pitch: self.pitch(), first, lines };
             let next = if is_dense { lines * row as usize } else { 0 };
             let mut ahead = Lookahead::over(from[0].at(first + lines, 0), next);
-            // SAFETY: the caller vouches for the strands, and the scratch has all the work areas.
+            // SAFETY: the caller vouches for the lines, and the scratch has all the work areas.
             unsafe {
                 let mut loaded = 0;
-                for &strand in from {
-                    batch.load(strand, read, loaded);
-                    loaded += strand.len * read;
+                for &side in from {
+                    batch.load(side, read, loaded);
+                    loaded += side.len * read;
                 }
                 for (work, ..) in batch.groups() {
                     self.compute(work.cast(), &mut ahead);
@@ -172,13 +172,13 @@ impl<V: Vector> Abreast<V> {
     }
 }
 
-impl<V: Vector> Lines for Abreast<V> {
+impl<V: Vector> Lines for BatchedFft<V> {
     fn scratch_bytes(&self) -> usize {
         self.groups * self.pitch() * size_of::<V>()
     }
 
-    unsafe fn run(&self, bundle: Bundle, scratch: *mut u8) {
+    unsafe fn run(&self, batch: LineBatch, scratch: *mut u8) {
         // SAFETY: it was planned for this CPU, and the caller vouches for the memory.
-        unsafe { (self.entry)(self, bundle, scratch) }
+        unsafe { (self.entry)(self, batch, scratch) }
     }
 }

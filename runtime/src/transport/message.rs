@@ -1,4 +1,4 @@
-//! The cells of one message, and where they lie in a block or a window.
+//! The elements of one message, and where they lie in a block or a window.
 
 use crate::transport::Spot;
 use axloom_core::geometry::Region;
@@ -44,13 +44,13 @@ impl Frame {
         self.axes.iter().map(|stretches| Frame::extent(stretches) as usize).product()
     }
 
-    /// Where the cell with these indices in the block is, if it is here.
-    pub fn spot(&self, cell: &[u64]) -> Option<Spot> {
-        let mut spot = Spot { offset: 0, strides: smallvec![0; cell.len()] };
+    /// Where the element with these indices in the block is, if it is here.
+    pub fn spot(&self, element: &[u64]) -> Option<Spot> {
+        let mut spot = Spot { offset: 0, strides: smallvec![0; element.len()] };
         let mut stride = 1;
         for (axis, stretches) in self.axes.iter().enumerate().rev() {
-            let nth = stretches.iter().position(|stretch| stretch.contains(&cell[axis]))?;
-            let position = Frame::extent(&stretches[..nth]) + cell[axis] - stretches[nth].start;
+            let nth = stretches.iter().position(|stretch| stretch.contains(&element[axis]))?;
+            let position = Frame::extent(&stretches[..nth]) + element[axis] - stretches[nth].start;
             spot.offset += position as i64 * stride;
             spot.strides[axis] = stride;
             stride *= Frame::extent(stretches) as i64;
@@ -72,16 +72,16 @@ pub(crate) struct Item {
 
 /// Regions of a frame, which travel one after another.
 #[derive(PartialEq)]
-pub(crate) struct Parcel {
+pub(crate) struct PackedMessage {
     pub items: Vec<Item>,
     pub width: usize,
     pub bytes: usize,
 }
 
-impl Parcel {
+impl PackedMessage {
     /// The regions must lie in the frame. `width` is an element's bytes.
-    pub fn new(frame: &Frame, regions: &[Region], width: usize) -> Parcel {
-        let mut parcel = Parcel { items: Vec::new(), width, bytes: 0 };
+    pub fn new(frame: &Frame, regions: &[Region], width: usize) -> PackedMessage {
+        let mut packed = PackedMessage { items: Vec::new(), width, bytes: 0 };
         for Region { spans, .. } in regions {
             let first: SmallVec<[u64; 4]> = spans.iter().map(|span| span.first).collect();
             let spot = frame.spot(&first).expect("the region is in the frame");
@@ -91,16 +91,16 @@ impl Parcel {
                 packed_strides[axis] = bytes;
                 bytes *= span.count as i64;
             }
-            parcel.items.push(Item {
+            packed.items.push(Item {
                 offset: spot.offset * width as i64,
                 strides: strides.map(|(by, span)| by * (span.step * width as u64) as i64).collect(),
-                packed_offset: parcel.bytes as i64,
+                packed_offset: packed.bytes as i64,
                 packed_strides,
                 extents: spans.iter().map(|span| span.count).collect(),
             });
-            parcel.bytes += bytes as usize;
+            packed.bytes += bytes as usize;
         }
-        parcel
+        packed
     }
 
     /// Where it starts in the frame, if it lies there just as it travels.

@@ -1,12 +1,12 @@
 //! Gives a mesh's devices their GPUs, and keeps their threads in step.
 //!
 //! NCCL waits for ever for a peer that has given up. So before any message is queued, the threads
-//! of all devices meet, though none waits for its GPU. One that fails goes to one more meeting,
-//! which ends the call for all. [`Network`] sees to failures that come after a meeting.
+//! of all devices meet, though none waits for its GPU. One that fails goes to one more rendezvous,
+//! which ends the call for all. [`Network`] sees to failures that come after a rendezvous.
 
 use super::api::{Gpu, Message};
 use super::network::Network;
-use super::{Code, Cuda, Station, channel};
+use super::{Code, Cuda, DeviceContext, channel};
 use crate::device::Device;
 use crate::kernels::Kernels;
 use crate::memory::{Pool, Storage};
@@ -20,15 +20,15 @@ use std::ops::Range;
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 
 /// The devices of one mesh that are in this process.
-pub(crate) struct Crew {
+pub(crate) struct GpuGroup {
     host: Mesh,
     pub(super) local: Range<usize>,
-    stations: Vec<Arc<Station>>,
+    contexts: Vec<Arc<DeviceContext>>,
     gpus: Vec<&'static Gpu>,
     /// Whether even the devices of one GPU exchange by NCCL.
     always_sends: bool,
     pub(super) network: Option<Network>,
-    meeting: Mutex<Meeting>,
+    rendezvous: Mutex<Rendezvous>,
     ended: Condvar,
 }
 
@@ -36,7 +36,7 @@ pub(crate) struct Crew {
 type Votes = [u64; 2];
 
 #[derive(Default)]
-struct Meeting {
+struct Rendezvous {
     present: usize,
     votes: Votes,
     messages: Vec<Message>,
@@ -49,7 +49,7 @@ struct Meeting {
 fn of_all(ranks: &Ranks, own: u64) -> Vec<u64> {
     let mut all = vec![0; ranks.count()];
     all[ranks.rank()] = own;
-    ranks.most(&mut all);
+    ranks.all_reduce_max(&mut all);
     all
 }
 
@@ -76,9 +76,9 @@ fn always_sends() -> Result<bool> {
     }
 }
 
-impl Crew {
+impl GpuGroup {
     /// For the devices that a mesh on the CPU has.
-    pub fn new(host: Mesh) -> Result<Arc<Crew>> {
+    pub fn new(host: Mesh) -> Result<Arc<GpuGroup>> {
         let (doing, ranks, local) = ("finding GPUs", host.ranks(), host.local_devices());
         let always_sends = ranks.agree(doing, always_sends())?;
         let seen = ranks.agree(doing, Gpu::identities())?;
@@ -88,37 +88,38 @@ impl Crew {
             let gpus = (first..first + used).map(Gpu::get).collect::<Result<Vec<_>>>()?;
             let pools: Vec<_> = gpus.iter().map(|&gpu| Pool::on(gpu)).collect();
             let positions = (0..local.len()).map(|nth| nth * used / local.len());
-            let stations = positions.map(|at| Station::new(gpus[at], at, &pools[at]).map(Arc::new));
-            Ok((stations.collect::<Result<_>>()?, gpus))
+            let contexts =
+                positions.map(|at| DeviceContext::new(gpus[at], at, &pools[at]).map(Arc::new));
+            Ok((contexts.collect::<Result<_>>()?, gpus))
         };
-        let (stations, gpus) = ranks.agree(doing, open())?;
+        let (contexts, gpus) = ranks.agree(doing, open())?;
         let sends = always_sends || used > 1 || ranks.count() > 1;
-        Ok(Arc::new(Crew {
+        Ok(Arc::new(GpuGroup {
             network: sends.then(|| Network::new(ranks, &gpus)).transpose()?,
             host,
             local,
-            stations,
+            contexts,
             gpus,
             always_sends,
-            meeting: Mutex::default(),
+            rendezvous: Mutex::default(),
             ended: Condvar::new(),
         }))
     }
 
-    pub fn devices(self: &Arc<Crew>) -> Vec<Arc<dyn Device>> {
-        let device = |(index, station)| {
-            Arc::new(Cuda { station, crew: Arc::clone(self), is_first: index == 0 }) as _
+    pub fn devices(self: &Arc<GpuGroup>) -> Vec<Arc<dyn Device>> {
+        let device = |(index, context)| {
+            Arc::new(Cuda { context, gpus: Arc::clone(self), is_first: index == 0 }) as _
         };
-        self.local.clone().zip(self.stations.iter().cloned()).map(device).collect()
+        self.local.clone().zip(self.contexts.iter().cloned()).map(device).collect()
     }
 
-    pub(super) fn station(&self, device: usize) -> &Arc<Station> {
-        &self.stations[device - self.local.start]
+    pub(super) fn context(&self, device: usize) -> &Arc<DeviceContext> {
+        &self.contexts[device - self.local.start]
     }
 
     /// NCCL's rank for the GPU of any device.
     pub(super) fn rank_of(&self, device: usize) -> usize {
-        if self.host.ranks().count() > 1 { device } else { self.station(device).position }
+        if self.host.ranks().count() > 1 { device } else { self.context(device).position }
     }
 
     /// Whether one device reads the other's block where it lies.
@@ -133,20 +134,20 @@ impl Crew {
 
     /// Gives the greatest of each vote over the mesh. Unless one has failed, the messages of all
     /// devices are queued by then.
-    pub(super) fn meet(&self, votes: Votes, messages: Vec<Message>) -> Result<Votes> {
-        let mut guard = lock(&self.meeting);
-        let meeting = &mut *guard;
-        meeting.present += 1;
-        meeting.votes = [0, 1].map(|nth| meeting.votes[nth].max(votes[nth]));
-        meeting.messages.extend(messages);
-        if meeting.present < self.stations.len() {
-            let held = meeting.held;
-            let guard = self.ended.wait_while(guard, |meeting| meeting.held == held);
+    pub(super) fn rendezvous(&self, votes: Votes, messages: Vec<Message>) -> Result<Votes> {
+        let mut guard = lock(&self.rendezvous);
+        let rendezvous = &mut *guard;
+        rendezvous.present += 1;
+        rendezvous.votes = [0, 1].map(|nth| rendezvous.votes[nth].max(votes[nth]));
+        rendezvous.messages.extend(messages);
+        if rendezvous.present < self.contexts.len() {
+            let held = rendezvous.held;
+            let guard = self.ended.wait_while(guard, |rendezvous| rendezvous.held == held);
             return Ok(guard.unwrap_or_else(PoisonError::into_inner).outcome);
         }
-        let Meeting { votes: mut outcome, mut messages, held, .. } = std::mem::take(meeting);
-        self.host.ranks().most(&mut outcome);
-        (meeting.held, meeting.outcome) = (held + 1, outcome);
+        let Rendezvous { votes: mut outcome, mut messages, held, .. } = std::mem::take(rendezvous);
+        self.host.ranks().all_reduce_max(&mut outcome);
+        (rendezvous.held, rendezvous.outcome) = (held + 1, outcome);
         self.ended.notify_all();
         match self.network.as_ref().filter(|_| outcome[0] == 0 && !messages.is_empty()) {
             // SAFETY: each channel keeps its messages in memory that it holds, and all have come.
@@ -156,34 +157,34 @@ impl Crew {
     }
 
     /// Waits for all that a device's GPU has queued.
-    pub(super) fn wait(&self, station: &Station) -> Result<()> {
-        station.gpu.finish().and_then(|()| self.network.iter().try_for_each(Network::outcome))
+    pub(super) fn wait(&self, context: &DeviceContext) -> Result<()> {
+        context.gpu.finish().and_then(|()| self.network.iter().try_for_each(Network::outcome))
     }
 
-    /// A meeting that has nothing to decide, unless a device has failed.
+    /// A rendezvous that has nothing to decide, unless a device has failed.
     pub(super) fn assemble(&self, messages: Vec<Message>) -> Result<(), Halt> {
-        if self.meet([0; 2], messages)?[0] == 0 { Ok(()) } else { Err(Halt::Interrupted) }
+        if self.rendezvous([0; 2], messages)?[0] == 0 { Ok(()) } else { Err(Halt::Interrupted) }
     }
 }
 
-impl Gpus for Crew {
+impl Gpus for GpuGroup {
     fn host(&self) -> &Mesh {
         &self.host
     }
 
     fn upload(&self, device: usize, from: &Storage) -> Result<Storage> {
-        let station = self.station(device);
-        let copy = station.pool.allocate(from.len())?;
+        let context = self.context(device);
+        let copy = context.pool.allocate(from.len())?;
         if from.len() > 0 {
             // SAFETY: the new storage is on this GPU, and as long.
-            unsafe { station.gpu.upload(from.bytes(), copy.pointer()) }?;
+            unsafe { context.gpu.upload(from.bytes(), copy.pointer()) }?;
         }
         Ok(copy)
     }
 
     fn download(&self, device: usize, from: &Storage) -> Result<Storage> {
         let mut copy = self.host.pool().allocate(from.len())?;
-        self.station(device).read(from, copy.bytes_mut().expect("new storage isn't shared"))?;
+        self.context(device).read(from, copy.bytes_mut().expect("new storage isn't shared"))?;
         Ok(copy)
     }
 
@@ -192,20 +193,20 @@ impl Gpus for Crew {
     }
 }
 
-impl Transport for Arc<Crew> {
+impl Transport for Arc<GpuGroup> {
     fn connect(&self, plan: &Plan, kernels: &Kernels) -> Result<Vec<Vec<Box<dyn Channel>>>> {
         channel::connect(self, plan, kernels)
     }
 
     fn recover(&self) {
-        lock(&self.meeting).outcome = [0; 2];
+        lock(&self.rendezvous).outcome = [0; 2];
         let mut are_idle = true;
-        for station in &self.stations {
-            let gpu = station.gpu;
+        for context in &self.contexts {
+            let gpu = context.gpu;
             // A GPU that can't do this will fail the next call with its own error.
             are_idle &= gpu
                 .join()
-                .and_then(|()| station.forget_faults())
+                .and_then(|()| context.forget_faults())
                 .and_then(|()| gpu.finish())
                 .is_ok();
         }
@@ -215,9 +216,9 @@ impl Transport for Arc<Crew> {
     }
 
     fn interrupt(&self, _: Clock) {
-        if lock(&self.meeting).outcome[0] == 0 {
+        if lock(&self.rendezvous).outcome[0] == 0 {
             // With a failure among the votes, nothing is queued that could fail.
-            _ = self.meet([1, 0], Vec::new());
+            _ = self.rendezvous([1, 0], Vec::new());
         }
     }
 

@@ -1,7 +1,7 @@
-//! The operands of a library call, each of which is one strided piece.
+//! The operands of a library call, each of which is one strided view.
 
 use super::{Grid, Point, extents_of};
-use crate::device::{Map, Piece};
+use crate::device::{Map, StridedView};
 use crate::{Error, Result};
 use axloom_core::geometry::{Footprint, held_sides};
 use axloom_core::plan::{Access, LibraryCall};
@@ -10,21 +10,21 @@ use axloom_core::plan::{Access, LibraryCall};
 pub(crate) fn strided_operands<const N: usize>(
     map: &Map,
     call: &LibraryCall,
-) -> Result<Option<(Point, [Piece; N])>> {
+) -> Result<Option<(Point, [StridedView; N])>> {
     let (sides, accesses) =
-        (map.portion.of(held_sides(&call.domain, &map.plan.mesh, map.device)), &call.accesses);
+        (map.subdomain.of(held_sides(&call.domain, &map.plan.mesh, map.device)), &call.accesses);
     let extents = extents_of(&sides);
     if extents.contains(&0) {
         return Ok(None);
     }
-    let piece = |access: &Access| {
+    let view = |access: &Access| {
         let footprint = Footprint::new(map.plan, access, &sides, map.device);
         if Grid::new(&[&footprint], &extents)?.len() > 1 {
             return Err(map.malformed(access.buffer, "comes to a routine in several pieces"));
         }
-        map.piece(access, &footprint, &Point::from_elem(0, sides.len()), &extents)
+        map.view(access, &footprint, &Point::from_elem(0, sides.len()), &extents)
     };
-    let operands = accesses.iter().map(piece).collect::<Result<Vec<_>>>()?.try_into();
+    let operands = accesses.iter().map(view).collect::<Result<Vec<_>>>()?.try_into();
     let operands =
         operands.map_err(|_| Error::internal("a routine has the wrong number of operands"))?;
     Ok(Some((extents, operands)))

@@ -4,16 +4,16 @@
 //! are. The device then computes all that needs no other device. Last come the exchanges and the later
 //! steps, in their usual order, with the boundaries that waited for them. So peers need not batch alike.
 
-use super::{Op, State};
+use super::{CallState, Op};
 use crate::Result;
 use crate::device::{Pass, Wavefront};
 use crate::memory::Storage;
 use crate::transport::{Clock, Halt};
-use axloom_core::plan::{BufferId, Phase, Skew, Step, Tiled, Trips};
+use axloom_core::plan::{BufferId, Phase, Skew, Step, Tiled, TripCount};
 use std::collections::BTreeMap;
 
-pub(super) struct Batches {
-    pub trips: Trips,
+pub(super) struct TemporalBlocking {
+    pub trip_count: TripCount,
     pub body: Vec<Op>,
     pub phases: Vec<Phase>,
     /// For each step, the buffers that it reads whose slots have moved on by the time that it runs.
@@ -23,14 +23,14 @@ pub(super) struct Batches {
     pub wavefront: Box<dyn Wavefront>,
 }
 
-impl Batches {
+impl TemporalBlocking {
     /// `body` has an op for each step.
     pub fn new(
         tiled: &Tiled,
         skew: &Skew,
         body: Vec<Op>,
         wavefront: Box<dyn Wavefront>,
-    ) -> Batches {
+    ) -> TemporalBlocking {
         let after =
             tiled.body.iter().zip(&tiled.phases).filter(|(_, phase)| **phase == Phase::After);
         let late = Vec::from_iter(after.filter_map(|(step, _)| match *step {
@@ -43,7 +43,14 @@ impl Batches {
             read.filter(|buffer| !late.contains(buffer)).collect()
         });
         let (phases, fields) = (tiled.phases.clone(), skew.fields.iter().copied().collect());
-        Batches { trips: skew.trips, noted: noted.collect(), body, phases, fields, wavefront }
+        TemporalBlocking {
+            trip_count: skew.trip_count,
+            noted: noted.collect(),
+            body,
+            phases,
+            fields,
+            wavefront,
+        }
     }
 
     /// Whether one may be written over the other while earlier passes still read that elsewhere.
@@ -58,7 +65,7 @@ struct Noted {
     clock: Clock,
     /// The live bytes after it, but for what the steps that run after the tiles will change.
     live_bytes: u64,
-    /// The addresses of its [`Batches::noted`] buffers.
+    /// The addresses of its [`TemporalBlocking::noted`] buffers.
     addresses: Vec<*mut u8>,
 }
 
@@ -70,23 +77,25 @@ struct Batch {
     freed: Vec<(Option<BufferId>, Storage)>,
 }
 
-impl State {
-    pub(super) fn run_batches(&mut self, batches: &Batches) -> Result<(), Halt> {
+impl CallState {
+    pub(super) fn run_batches(&mut self, batches: &TemporalBlocking) -> Result<(), Halt> {
         let (depth, mut done) = (batches.wavefront.depth(), 0);
-        while self.goes_on(batches.trips, done)? {
+        while self.goes_on(batches.trip_count, done)? {
             // A batch that has begun must reach its exchanges, which peers may be waiting for at a
             // step before the failure.
             if self.clock >= self.transport.failed_at() {
                 return Err(Halt::Interrupted);
             }
             let last = done
-                + match batches.trips {
-                    Trips::Fixed(count) => (count - done).div_ceil((count - done).div_ceil(depth)),
-                    Trips::While(_) => depth,
+                + match batches.trip_count {
+                    TripCount::Fixed(count) => {
+                        (count - done).div_ceil((count - done).div_ceil(depth))
+                    }
+                    TripCount::While(_) => depth,
                 };
             let (start, peak, mut batch) = (self.clock, self.peak_bytes, Batch::default());
             let mut noted = Ok(());
-            while noted.is_ok() && done < last && self.goes_on(batches.trips, done)? {
+            while noted.is_ok() && done < last && self.goes_on(batches.trip_count, done)? {
                 (noted, done) = (self.note_iteration(batches, &mut batch), done + 1);
             }
             let end = std::mem::replace(&mut self.clock, start);
@@ -104,7 +113,11 @@ impl State {
         Ok(())
     }
 
-    fn note_iteration(&mut self, batches: &Batches, batch: &mut Batch) -> Result<(), Halt> {
+    fn note_iteration(
+        &mut self,
+        batches: &TemporalBlocking,
+        batch: &mut Batch,
+    ) -> Result<(), Halt> {
         self.count_step();
         for (position, (op, phase)) in batches.body.iter().zip(&batches.phases).enumerate() {
             self.count_step();
@@ -132,7 +145,7 @@ impl State {
     fn keep_books(
         &mut self,
         op: &Op,
-        batches: &Batches,
+        batches: &TemporalBlocking,
         freed: &mut Vec<(Option<BufferId>, Storage)>,
     ) -> Result<(), Halt> {
         match *op {
@@ -158,7 +171,7 @@ impl State {
         Ok(())
     }
 
-    fn finish(&mut self, batches: &Batches, batch: &mut Batch) -> Result<(), Halt> {
+    fn finish(&mut self, batches: &TemporalBlocking, batch: &mut Batch) -> Result<(), Halt> {
         let (mut passes, mut late_bytes) = (batch.passes.iter_mut().enumerate(), 0u64);
         for Noted { position, clock, live_bytes, addresses } in &mut batch.steps {
             (self.clock, self.live_bytes) = (*clock, live_bytes.wrapping_add(late_bytes));

@@ -1,4 +1,4 @@
-//! Reads and writes the cells that a point touches, as cheaply as their spacing allows.
+//! Reads and writes the elements that a point touches, as cheaply as their spacing allows.
 
 use super::Point;
 use crate::ir::{Elem, Ty, Value};
@@ -8,13 +8,13 @@ use axloom_core::{DType, Elementwise};
 /// The widest spacing, in reals, at which whole vectors and shuffles beat a gather.
 const WIDEST_SHUFFLED: i64 = 4;
 
-/// Where each lane's cell lies from the first, in reals.
+/// Where each lane's element lies from the first, in reals.
 #[derive(Clone, Copy)]
 pub enum Spread<'b> {
-    /// All lanes have the same cell.
+    /// All lanes have the same element.
     Uniform,
     Strided(i64),
-    /// Two lanes may have the same cell, and those outside `held` have none.
+    /// Two lanes may have the same element, and those outside `held` have none.
     Scattered {
         offsets: Value<'b>,
         held: Value<'b>,
@@ -22,10 +22,10 @@ pub enum Spread<'b> {
 }
 
 #[derive(Clone)]
-pub struct Cells<'b> {
+pub struct Elements<'b> {
     pub dtype: DType,
     pub first: Value<'b>,
-    /// A scalar. If it holds, `first` may be read; if not, every cell is absent.
+    /// A scalar. If it holds, `first` may be read; if not, every element is absent.
     pub present: Value<'b>,
     pub spread: Spread<'b>,
     pub offset_type: Elem,
@@ -34,7 +34,7 @@ pub struct Cells<'b> {
 
 type Load<'b> = fn(Value<'b>, Ty, Option<Value<'b>>) -> Value<'b>;
 
-/// The stretch of memory from the lowest to the highest of a vector's evenly spaced cells.
+/// The stretch of memory from the lowest to the highest of a vector's evenly spaced elements.
 struct Span {
     stride: i64,
     parts: i64,
@@ -65,10 +65,10 @@ impl Span {
     }
 }
 
-impl<'b> Cells<'b> {
-    /// The same cells, all absent unless the scalar `condition` holds.
-    pub fn only_if(&self, condition: Value<'b>) -> Cells<'b> {
-        Cells { present: self.present & condition, ..self.clone() }
+impl<'b> Elements<'b> {
+    /// The same elements, all absent unless the scalar `condition` holds.
+    pub fn only_if(&self, condition: Value<'b>) -> Elements<'b> {
+        Elements { present: self.present & condition, ..self.clone() }
     }
 
     fn elem(&self) -> Elem {
@@ -79,7 +79,7 @@ impl<'b> Cells<'b> {
         pointer.offset(self.elem(), pointer.builder.index(reals))
     }
 
-    /// The span of the cells, if they are close enough together to be moved in whole vectors.
+    /// The span of the elements, if they are close enough together to be moved in whole vectors.
     fn span(&self) -> Option<Span> {
         let Spread::Strided(stride) = self.spread else { return None };
         let parts = if self.dtype.is_complex() { 2 } else { 1 };
@@ -95,7 +95,7 @@ impl<'b> Cells<'b> {
         b.ints(Elem::I32, &lanes.collect::<Vec<_>>()).lt(active)
     }
 
-    /// Each lane's offset, and whether it is inside the box and has a cell.
+    /// Each lane's offset, and whether it is inside the box and has an element.
     fn offsets(&self) -> (Value<'b>, Value<'b>) {
         let b = self.first.builder;
         let evenly = |stride: i64| (b.iota(self.offset_type, self.at.lanes) * stride, b.bool(true));
@@ -107,12 +107,12 @@ impl<'b> Cells<'b> {
         (offsets.splat(self.at.lanes), self.at.inside(held))
     }
 
-    /// The values, which nothing changes first. Absent cells are zero.
+    /// The values, which nothing changes first. Absent elements are zero.
     pub fn read(&self) -> Number<'b> {
         self.fetch(Value::read)
     }
 
-    /// As [`Cells::read`], for cells that the kernel changes.
+    /// As [`Elements::read`], for elements that the kernel changes.
     pub fn load(&self) -> Number<'b> {
         self.fetch(Value::load)
     }
@@ -135,7 +135,7 @@ impl<'b> Cells<'b> {
             if b.target.has_masks() && self.dtype != DType::Bool {
                 return load(first.offset(ty.elem, offsets), ty, Some(wanted));
             }
-            // A mask would cost a branch for each lane, so unwanted lanes read the first cell.
+            // A mask would cost a branch for each lane, so unwanted lanes read the first element.
             let values = load(first.offset(ty.elem, wanted.select(offsets, 0)), ty, None);
             wanted.select(values, 0)
         })
@@ -164,7 +164,7 @@ impl<'b> Cells<'b> {
         })
     }
 
-    /// Writes the cells that are present. Of lanes with the same cell, the last wins.
+    /// Writes the elements that are present. Of lanes with the same element, the last wins.
     pub fn store(&self, value: Number<'b>) {
         let b = self.first.builder;
         let masks = b.target.has_masks();
@@ -178,7 +178,7 @@ impl<'b> Cells<'b> {
                 return self.store_span(&span, value);
             }
             if !masks || self.dtype == DType::Bool {
-                return self.each_lane(value, |cell, value| self.store_one(cell, value));
+                return self.each_lane(value, |element, value| self.store_one(element, value));
             }
             let (offsets, wanted) = self.offsets();
             for (part, values) in (0..).zip(value.parts()) {
@@ -189,10 +189,10 @@ impl<'b> Cells<'b> {
         });
     }
 
-    fn store_one(&self, cell: Value<'b>, value: Number<'b>) {
+    fn store_one(&self, element: Value<'b>, value: Number<'b>) {
         (0..)
             .zip(value.parts())
-            .for_each(|(part, value)| self.moved(cell, part).store(value, None));
+            .for_each(|(part, value)| self.moved(element, part).store(value, None));
     }
 
     fn store_span(&self, span: &Span, value: Number<'b>) {
@@ -208,22 +208,24 @@ impl<'b> Cells<'b> {
         }
     }
 
-    /// Adds to the cells that are present, in the order of the lanes.
+    /// Adds to the elements that are present, in the order of the lanes.
     pub fn add(&self, value: Number<'b>) {
-        let sum = |cells: &Cells<'b>, value| ops::apply(Elementwise::Add, &[cells.load(), value]);
-        let present = Cells { present: self.first.builder.bool(true), ..self.clone() };
+        let sum = |elements: &Elements<'b>, value| {
+            ops::apply(Elementwise::Add, &[elements.load(), value])
+        };
+        let present = Elements { present: self.first.builder.bool(true), ..self.clone() };
         self.first.builder.when(self.present, || {
             if self.at.lanes == 1 || self.span().is_some() {
                 return present.store(sum(&present, value));
             }
             self.each_lane(value, |first, value| {
-                let cell = Cells { first, spread: Spread::Uniform, ..present.clone() };
-                self.store_one(first, sum(&cell, value));
+                let element = Elements { first, spread: Spread::Uniform, ..present.clone() };
+                self.store_one(first, sum(&element, value));
             });
         });
     }
 
-    /// Visits the cell and the value of each lane that has a cell, in a scalar loop.
+    /// Visits the element and the value of each lane that has an element, in a scalar loop.
     fn each_lane(&self, value: Number<'b>, visit: impl Fn(Value<'b>, Number<'b>)) {
         let (b, lanes) = (self.first.builder, self.at.lanes);
         let spill = |vector: Value<'b>| {
@@ -238,8 +240,8 @@ impl<'b> Cells<'b> {
         b.repeat(b.index(lanes as i64), 1, |lane| {
             let offset = offsets(lane);
             b.when(offset.ne(absent), || {
-                let cell = self.first.offset(self.elem(), offset.to(Elem::I64));
-                visit(cell, Number::build(self.dtype, |part| parts[part](lane)));
+                let element = self.first.offset(self.elem(), offset.to(Elem::I64));
+                visit(element, Number::build(self.dtype, |part| parts[part](lane)));
             });
         });
     }

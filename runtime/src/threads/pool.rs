@@ -1,6 +1,6 @@
 //! A few lasting threads that join the caller in a job.
 
-use super::{Apart, Patience, Signal};
+use super::{Apart, Signal, WaitPolicy};
 use crate::error::catching;
 use crate::{Error, Result, lock};
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
@@ -19,7 +19,7 @@ const DISMISSED: u8 = 3;
 const STACK_BYTES: usize = 8 << 20;
 
 #[derive(Default)]
-struct Seat {
+struct Worker {
     state: AtomicU8,
     job: Mutex<Option<Job<'static>>>,
     panic: Mutex<Option<Error>>,
@@ -27,10 +27,10 @@ struct Seat {
     finished: Signal,
 }
 
-impl Seat {
-    fn serve(&self, member: usize, patience: Patience) {
+impl Worker {
+    fn serve(&self, member: usize, wait_policy: WaitPolicy) {
         loop {
-            self.called.wait(patience, || self.state.load(Acquire) != IDLE);
+            self.called.wait(wait_policy, || self.state.load(Acquire) != IDLE);
             match self.state.compare_exchange(OFFERED, BUSY, AcqRel, Acquire) {
                 Ok(_) => {}
                 Err(DISMISSED) => return,
@@ -47,26 +47,26 @@ impl Seat {
 }
 
 /// Member 0 is whichever thread calls it.
-pub(crate) struct Team {
-    helpers: Vec<(Arc<Apart<Seat>>, JoinHandle<()>)>,
+pub(crate) struct ThreadPool {
+    helpers: Vec<(Arc<Apart<Worker>>, JoinHandle<()>)>,
     /// For each member, the next task of its share.
     cursors: Vec<Apart<AtomicUsize>>,
-    patience: Patience,
+    wait_policy: WaitPolicy,
 }
 
-impl Team {
-    pub fn new(members: usize, patience: Patience) -> Result<Team> {
+impl ThreadPool {
+    pub fn new(members: usize, wait_policy: WaitPolicy) -> Result<ThreadPool> {
         let cursors = (0..members).map(|_| Apart::default()).collect();
-        let mut team = Team { helpers: Vec::new(), cursors, patience };
+        let mut workers = ThreadPool { helpers: Vec::new(), cursors, wait_policy };
         for member in 1..members {
-            let seat = Arc::new(Apart(Seat::default()));
+            let worker = Arc::new(Apart(Worker::default()));
             let builder = std::thread::Builder::new().name("axloom".into()).stack_size(STACK_BYTES);
-            let served = Arc::clone(&seat);
-            let thread = builder.spawn(move || served.0.serve(member, patience));
+            let served = Arc::clone(&worker);
+            let thread = builder.spawn(move || served.0.serve(member, wait_policy));
             let refusal = |why| Error::resources(format!("can't start {members} threads: {why}"));
-            team.helpers.push((seat, thread.map_err(refusal)?));
+            workers.helpers.push((worker, thread.map_err(refusal)?));
         }
-        Ok(team)
+        Ok(workers)
     }
 
     pub fn members(&self) -> usize {
@@ -102,30 +102,30 @@ impl Team {
     fn offer(&self, job: Job, everyone: bool) -> Result<()> {
         // SAFETY: below, each offer is withdrawn or waited for, even after a panic.
         let lent = unsafe { std::mem::transmute::<Job<'_>, Job<'static>>(job) };
-        let seats = || self.helpers.iter().map(|(seat, _)| &seat.0);
-        for seat in seats() {
-            *lock(&seat.job) = Some(lent);
-            seat.state.store(OFFERED, Release);
-            seat.called.notify();
+        let seats = || self.helpers.iter().map(|(worker, _)| &worker.0);
+        for worker in seats() {
+            *lock(&worker.job) = Some(lent);
+            worker.state.store(OFFERED, Release);
+            worker.called.notify();
         }
         let mut outcome = catching(|| job(0));
-        for seat in seats() {
-            if !everyone && seat.state.compare_exchange(OFFERED, IDLE, AcqRel, Acquire).is_ok() {
-                *lock(&seat.job) = None;
+        for worker in seats() {
+            if !everyone && worker.state.compare_exchange(OFFERED, IDLE, AcqRel, Acquire).is_ok() {
+                *lock(&worker.job) = None;
                 continue;
             }
-            seat.finished.wait(self.patience, || seat.state.load(Acquire) == IDLE);
-            outcome = outcome.and(lock(&seat.panic).take().map_or(Ok(()), Err));
+            worker.finished.wait(self.wait_policy, || worker.state.load(Acquire) == IDLE);
+            outcome = outcome.and(lock(&worker.panic).take().map_or(Ok(()), Err));
         }
         outcome
     }
 }
 
-impl Drop for Team {
+impl Drop for ThreadPool {
     fn drop(&mut self) {
-        for (seat, _) in &self.helpers {
-            seat.0.state.store(DISMISSED, Release);
-            seat.0.called.notify();
+        for (worker, _) in &self.helpers {
+            worker.0.state.store(DISMISSED, Release);
+            worker.0.called.notify();
         }
         self.helpers.drain(..).for_each(|(_, thread)| _ = thread.join());
     }

@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use std::rc::Rc;
 
 /// A layout, and which of the equal forms in a chain of transforms the value is.
-pub type State = (u32, LayoutId);
+pub type TaggedLayout = (u32, LayoutId);
 
 /// The states that a variable's labels give one value.
 #[derive(Clone)]
@@ -17,49 +17,54 @@ pub struct Side {
     pub of_label: Rc<[u32]>,
 }
 
-pub struct Menu {
+pub struct StrategySet {
     pub strategies: Vec<Strategy>,
     pub inputs: Vec<Side>,
     pub output: Side,
 }
 
-pub struct Menus {
+pub struct StrategySets {
     pub layouts: Layouts,
-    menus: FxHashMap<Rule, Rc<Menu>>,
-    lists: Vec<Rc<[State]>>,
-    list_ids: FxHashMap<Rc<[State]>, usize>,
+    sets: FxHashMap<Rule, Rc<StrategySet>>,
+    lists: Vec<Rc<[TaggedLayout]>>,
+    list_ids: FxHashMap<Rc<[TaggedLayout]>, usize>,
     tables: FxHashMap<(usize, usize, usize), Rc<Table>>,
 }
 
-impl Menus {
-    pub fn new(layouts: Layouts) -> Menus {
-        let (menus, lists, list_ids, tables) = Default::default();
-        Menus { layouts, menus, lists, list_ids, tables }
+impl StrategySets {
+    pub fn new(layouts: Layouts) -> StrategySets {
+        let (sets, lists, list_ids, tables) = Default::default();
+        StrategySets { layouts, sets, lists, list_ids, tables }
     }
 
-    pub fn of(&mut self, rule: &Rule) -> Rc<Menu> {
-        if let Some(menu) = self.menus.get(rule) {
-            return menu.clone();
+    pub fn of(&mut self, rule: &Rule) -> Rc<StrategySet> {
+        if let Some(set) = self.sets.get(rule) {
+            return set.clone();
         }
         let found = strategies(rule, &mut self.layouts);
-        let menu = self.tagged(found.into_iter().map(|strategy| (0, strategy, 0)).collect());
-        self.menus.insert(rule.clone(), menu.clone());
-        menu
+        let set = self.tagged(found.into_iter().map(|strategy| (0, strategy, 0)).collect());
+        self.sets.insert(rule.clone(), set.clone());
+        set
     }
 
-    /// A menu of strategies, each between the forms of its inputs and of its output.
-    pub fn tagged(&mut self, all: Vec<(u32, Strategy, u32)>) -> Rc<Menu> {
+    /// A set of strategies, each between the forms of its inputs and of its output.
+    pub fn tagged(&mut self, all: Vec<(u32, Strategy, u32)>) -> Rc<StrategySet> {
         let input = |k: usize| all.iter().map(|(from, s, _)| (*from, s.inputs[k])).collect();
         let inputs = (0..all[0].1.inputs.len()).map(|k| self.side(input(k))).collect();
         let output = self.side(all.iter().map(|(_, s, to)| (*to, s.output)).collect());
-        Rc::new(Menu { strategies: all.into_iter().map(|(_, s, _)| s).collect(), inputs, output })
+        Rc::new(StrategySet {
+            strategies: all.into_iter().map(|(_, s, _)| s).collect(),
+            inputs,
+            output,
+        })
     }
 
-    pub fn side(&mut self, of_label: Vec<State>) -> Side {
+    pub fn side(&mut self, of_label: Vec<TaggedLayout>) -> Side {
         let mut states = of_label.clone();
         states.sort();
         states.dedup();
-        let position = |state: &State| states.binary_search(state).unwrap_or_default() as u32;
+        let position =
+            |state: &TaggedLayout| states.binary_search(state).unwrap_or_default() as u32;
         let of_label = of_label.iter().map(position).collect();
         let list = *self.list_ids.entry(states.into()).or_insert_with_key(|states| {
             self.lists.push(states.clone());
@@ -68,7 +73,7 @@ impl Menus {
         Side { list, of_label }
     }
 
-    pub fn states(&self, side: &Side) -> &[State] {
+    pub fn states(&self, side: &Side) -> &[TaggedLayout] {
         &self.lists[side.list]
     }
 

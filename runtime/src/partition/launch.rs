@@ -1,27 +1,27 @@
-//! The cells of a kernel's launch, and its arguments on each.
+//! The sub-boxes of a kernel's launch, and its arguments on each.
 
-use super::{Grid, Patch, Point, extents_of};
-use crate::device::{Bases, Map, Piece};
+use super::{Grid, Point, SubBox, extents_of};
+use crate::device::{Bases, Map, StridedView};
 use crate::{Error, ErrorKind, Result};
 use axloom_core::abi::{Fault, Slots};
 use axloom_core::geometry::{Footprint, Side};
 use axloom_core::plan::{Access, Check, Coord, Launch};
-use axloom_core::{Combine, DType};
+use axloom_core::{DType, ReduceOp};
 
-/// Cells of an operand that is reduced into.
+/// Elements of an operand that is reduced into.
 pub(crate) struct Output {
     pub operand: usize,
     pub dtype: DType,
-    pub combine: Combine,
+    pub reduce_op: ReduceOp,
     /// Where a chunk keeps its own version of the operand's block.
     pub scratch_offset: usize,
-    pub pieces: Vec<(Piece, Point)>,
+    pub pieces: Vec<(StridedView, Point)>,
 }
 
 /// The outputs of a launch, and the bytes of all their blocks.
 pub(crate) fn outputs(map: &Map, launch: &Launch, sides: &[Side]) -> Result<(Vec<Output>, usize)> {
     let (mut outputs, mut bytes) = (Vec::new(), 0);
-    for (operand, combine) in launch.reductions() {
+    for (operand, reduce_op) in launch.reductions() {
         let access = &launch.accesses[operand];
         let buffer = &map.plan.buffers[access.buffer];
         let footprint = Footprint::new(map.plan, access, sides, map.device);
@@ -30,14 +30,14 @@ pub(crate) fn outputs(map: &Map, launch: &Launch, sides: &[Side]) -> Result<(Vec
         let extents: Point =
             (0..sides.len()).map(|dim| if is_used(dim) { sides[dim].len } else { 1 }).collect();
         let mut pieces = Vec::new();
-        for cell in Grid::new(&[&footprint], &extents)?.cells() {
-            let found = map.pieces(access, &footprint, &cell.start, &cell.extents)?.pop();
-            pieces.extend(found.map(|(piece, _)| (piece, cell.extents)));
+        for sub_box in Grid::new(&[&footprint], &extents)?.sub_boxes() {
+            let found = map.pieces(access, &footprint, &sub_box.start, &sub_box.extents)?.pop();
+            pieces.extend(found.map(|(view, _)| (view, sub_box.extents)));
         }
         outputs.push(Output {
             operand,
             dtype: buffer.dtype,
-            combine,
+            reduce_op,
             scratch_offset: bytes,
             pieces,
         });
@@ -46,8 +46,8 @@ pub(crate) fn outputs(map: &Map, launch: &Launch, sides: &[Side]) -> Result<(Vec
     Ok((outputs, bytes))
 }
 
-/// Replicas must fold in the same order, and so cut their box alike, even where each finds other
-/// cells in its own halo.
+/// Replicas must reduce in the same order, and so cut their box alike, even where each finds other
+/// elements in its own halo.
 fn footprints_of_replicas<'a>(
     map: &Map<'a>,
     launch: &Launch,
@@ -55,10 +55,14 @@ fn footprints_of_replicas<'a>(
 ) -> Vec<Footprint<'a>> {
     let (plan, mut footprints) = (map.plan, Vec::new());
     for access in launch.accesses.iter().filter(|access| access.exchange.is_some()) {
-        let widened =
-            plan.buffers[access.buffer].layout.cuts.iter().filter(|cut| cut.halo.is_some());
-        let mut axes: Vec<u8> = widened.flat_map(|cut| cut.mesh.iter().copied()).collect();
-        axes.retain(|axis| launch.domain.iter().all(|cut| !cut.mesh.contains(axis)));
+        let widened = plan.buffers[access.buffer]
+            .layout
+            .shardings
+            .iter()
+            .filter(|sharding| sharding.halo.is_some());
+        let mut axes: Vec<u8> =
+            widened.flat_map(|sharding| sharding.mesh.iter().copied()).collect();
+        axes.retain(|axis| launch.domain.iter().all(|sharding| !sharding.mesh.contains(axis)));
         let replicas =
             (0..plan.mesh.extent(&axes)).map(|rank| plan.mesh.moved(map.device, &axes, rank));
         let others = replicas.filter(|&replica| replica != map.device);
@@ -67,19 +71,19 @@ fn footprints_of_replicas<'a>(
     footprints
 }
 
-/// A device's box of a launch, cut into cells in which every operand is strided.
-pub(crate) struct Cells {
+/// A device's box of a launch, cut into sub-boxes in which every operand is strided.
+pub(crate) struct LaunchBoxes {
     pub grid: Grid,
     pub slots: Slots,
-    /// For each cell, the kernel's arguments but for its box, with an offset for each address.
+    /// For each sub-box, the kernel's arguments but for its box, with an offset for each address.
     pub words: Vec<i64>,
-    /// For each cell, each operand's position in [`Bases`].
+    /// For each sub-box, each operand's position in [`Bases`].
     pub bases: Vec<usize>,
 }
 
-impl Cells {
+impl LaunchBoxes {
     /// The box must not be empty.
-    pub fn new(map: &Map, launch: &Launch, sides: &[Side]) -> Result<Cells> {
+    pub fn new(map: &Map, launch: &Launch, sides: &[Side]) -> Result<LaunchBoxes> {
         let (accesses, extents) = (&launch.accesses, extents_of(sides));
         let footprint = |access| Footprint::new(map.plan, access, sides, map.device);
         let footprints: Vec<_> = accesses.iter().map(footprint).collect();
@@ -93,9 +97,11 @@ impl Cells {
             access.coords.iter().filter(|coord| **coord == Coord::Indexed).count()
         };
         let slots = Slots::new(sides.len(), accesses.iter().map(indexed));
-        let mut cells = Cells { grid: grid.clone(), slots, words: Vec::new(), bases: Vec::new() };
-        grid.cells().try_for_each(|cell| cells.add(map, accesses, &footprints, &cell))?;
-        Ok(cells)
+        let mut sub_boxes =
+            LaunchBoxes { grid: grid.clone(), slots, words: Vec::new(), bases: Vec::new() };
+        grid.sub_boxes()
+            .try_for_each(|sub_box| sub_boxes.add(map, accesses, &footprints, &sub_box))?;
+        Ok(sub_boxes)
     }
 
     fn add(
@@ -103,17 +109,17 @@ impl Cells {
         map: &Map,
         accesses: &[Access],
         footprints: &[Footprint],
-        cell: &Patch,
+        sub_box: &SubBox,
     ) -> Result<()> {
         let slots = &self.slots;
         let mut words = vec![0; slots.words()];
         for (operand, (access, footprint)) in accesses.iter().zip(footprints).enumerate() {
-            let found = map.pieces(access, footprint, &cell.start, &cell.extents)?.pop();
-            self.bases.push(found.as_ref().map_or(Bases::NULL, |(piece, _)| piece.base));
-            let Some((piece, spot)) = found else { continue };
+            let found = map.pieces(access, footprint, &sub_box.start, &sub_box.extents)?.pop();
+            self.bases.push(found.as_ref().map_or(Bases::NULL, |(view, _)| view.base));
+            let Some((view, spot)) = found else { continue };
             let width = map.plan.buffers[access.buffer].dtype.bytes() as i64;
-            words[slots.pointer(operand)] = piece.offset;
-            for (dim, stride) in piece.strides.iter().enumerate() {
+            words[slots.pointer(operand)] = view.offset;
+            for (dim, stride) in view.strides.iter().enumerate() {
                 words[slots.stride(operand, dim)] = stride / width;
             }
             let axes = footprint.tracks.iter().zip(spot.strides);

@@ -1,9 +1,9 @@
-//! Parts of a step's box, so that it can work on some cells while others are on their way.
+//! Parts of a step's box, so that it can work on some elements while others are on their way.
 
 use super::{Footprint, Side, Sides, step_sides};
 use crate::kernel::Role;
 use crate::plan::{Access, Plan, Step};
-use crate::{Cut, MeshShape};
+use crate::{AxisSharding, MeshShape};
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 use std::ops::Range;
@@ -20,7 +20,7 @@ pub struct Slicing {
 
 /// A part of a device's box.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Portion {
+pub enum Subdomain {
     All,
     Slice(Slicing, usize),
     /// Some of one dimension, counted from the start of the box.
@@ -29,20 +29,20 @@ pub enum Portion {
     Within(SmallVec<[Range<u64>; 4]>),
 }
 
-impl Portion {
+impl Subdomain {
     pub fn of(&self, mut sides: Sides) -> Sides {
         let narrow = |side: &mut Side, range: &Range<u64>| {
             (side.start, side.len) = (side.start + range.start, range.end - range.start);
         };
         match *self {
-            Portion::All => {}
-            Portion::Slice(Slicing { dim, count }, slice) => {
+            Subdomain::All => {}
+            Subdomain::Slice(Slicing { dim, count }, slice) => {
                 let edge = |slice: usize| sides[dim].len * slice as u64 / count as u64;
                 let range = edge(slice)..edge(slice + 1);
                 narrow(&mut sides[dim], &range);
             }
-            Portion::Stretch(dim, ref range) => narrow(&mut sides[dim], range),
-            Portion::Within(ref ranges) => {
+            Subdomain::Stretch(dim, ref range) => narrow(&mut sides[dim], range),
+            Subdomain::Within(ref ranges) => {
                 sides.iter_mut().zip(ranges).for_each(|(side, range)| narrow(side, range));
             }
         }
@@ -65,7 +65,7 @@ impl Slicing {
     /// the same peers. Each has as many slices as it can, and the outermost in memory comes first.
     pub fn options(plan: &Plan, step: &Step, access: &Access) -> Vec<Slicing> {
         let domain = match step {
-            Step::Copy { target, .. } => &plan.buffers[*target].layout.cuts[..],
+            Step::Copy { target, .. } => &plan.buffers[*target].layout.shardings[..],
             Step::Kernel(launch) => &launch.domain,
             // The slices follow the number of threads, which must change no result.
             Step::Library(call) if call.traits().is_exact_in_parts => &call.domain,
@@ -74,15 +74,15 @@ impl Slicing {
         let len = |dim: usize| block_len(&domain[dim], &plan.mesh);
         let lines: u64 = (0..domain.len()).filter(|&dim| may_cut(step, dim)).map(len).product();
         let most = if let Step::Library(_) = step { lines / GRAIN } else { lines };
-        let cuts = &plan.buffers[access.buffer].layout.cuts;
-        let option = |(axis, cut): (usize, &Cut)| {
+        let shardings = &plan.buffers[access.buffer].layout.shardings;
+        let option = |(axis, sharding): (usize, &AxisSharding)| {
             let dim = access.coords[axis].dimension().filter(|&dim| may_cut(step, dim))?;
-            let is_innermost = axis + 1 == cuts.len() || dim + 1 == domain.len();
+            let is_innermost = axis + 1 == shardings.len() || dim + 1 == domain.len();
             let count = most.min(len(dim) / if is_innermost { GRAIN } else { 1 }) as usize;
-            let is_balanced = cut.is_whole() || cut.mesh == domain[dim].mesh;
+            let is_balanced = sharding.is_whole() || sharding.mesh == domain[dim].mesh;
             (is_balanced && count > 1).then_some(Slicing { dim, count })
         };
-        cuts.iter().enumerate().filter_map(option).collect()
+        shardings.iter().enumerate().filter_map(option).collect()
     }
 
     /// The first of some options that gives half of `wanted` slices, or else the one that gives most.
@@ -91,19 +91,19 @@ impl Slicing {
     }
 }
 
-fn block_len(cut: &Cut, mesh: &MeshShape) -> u64 {
-    cut.size.div_ceil(mesh.extent(&cut.mesh) as u64)
+fn block_len(sharding: &AxisSharding, mesh: &MeshShape) -> u64 {
+    sharding.size.div_ceil(mesh.extent(&sharding.mesh) as u64)
 }
 
-/// Cuts a kernel's box on one device into up to `pieces` that read no other device's cells, and
-/// the rim around those. It is `None` unless most of the box is inside.
-pub fn inside_and_rim(
+/// Cuts a kernel's box on one device into up to `pieces` that read no other device's elements, and
+/// the boundary around those. It is `None` unless most of the box is inside.
+pub fn interior_and_boundary(
     plan: &Plan,
     step: &Step,
     device: usize,
     pieces: u64,
-) -> Option<[Vec<Portion>; 2]> {
-    // Replicas must fold in one order, and their rims may differ.
+) -> Option<[Vec<Subdomain>; 2]> {
+    // Replicas must reduce in one order, and their boundaries may differ.
     let Step::Kernel(launch) = step else { return None };
     let sides = step_sides(plan, step, device).filter(|_| launch.reductions().next().is_none())?;
     let whole: SmallVec<[Range<u64>; 4]> = sides.iter().map(|side| 0..side.len).collect();
@@ -114,8 +114,8 @@ pub fn inside_and_rim(
             return None;
         }
         let footprint = Footprint::new(plan, access, &sides, device);
-        for (track, cut) in footprint.tracks.iter().zip(&layout.cuts) {
-            let own = plan.mesh.rank_along(device, &cut.mesh);
+        for (track, sharding) in footprint.tracks.iter().zip(&layout.shardings) {
+            let own = plan.mesh.rank_along(device, &sharding.mesh);
             let is_own = |run: &&super::Run| run.holders.iter().all(|holder| holder.rank == own);
             if track.runs.iter().all(|run| is_own(&run)) {
                 continue;
@@ -128,24 +128,24 @@ pub fn inside_and_rim(
     }
     let len = |range: &Range<u64>| range.end - range.start;
     let points = |ranges: &[Range<u64>]| ranges.iter().map(len).product::<u64>();
-    // A rim across the rows would take a cache line for each cell.
+    // A boundary across the rows would take a cache line for each element.
     if 2 * points(&inside) < points(&whole) || (sides.len() > 1 && inside.last() != whole.last()) {
         return None;
     }
     let with = |ranges: &[Range<u64>], dim: usize, range: Range<u64>| {
         let mut ranges: SmallVec<[Range<u64>; 4]> = ranges.iter().cloned().collect();
         ranges[dim] = range;
-        (points(&ranges) > 0).then_some(Portion::Within(ranges))
+        (points(&ranges) > 0).then_some(Subdomain::Within(ranges))
     };
-    let (mut rim, mut left) = (Vec::new(), whole.clone());
+    let (mut boundary, mut left) = (Vec::new(), whole.clone());
     for (dim, range) in inside.iter().enumerate() {
-        rim.extend(with(&left, dim, 0..range.start));
-        rim.extend(with(&left, dim, range.end..whole[dim].end));
+        boundary.extend(with(&left, dim, 0..range.start));
+        boundary.extend(with(&left, dim, range.end..whole[dim].end));
         left[dim] = range.clone();
     }
     let cuttable = (0..sides.len()).filter(|&dim| may_cut(step, dim));
     let dim = cuttable.rev().max_by_key(|&dim| len(&inside[dim]).min(pieces))?;
     let edge = |piece: u64| inside[dim].start + len(&inside[dim]) * piece / pieces;
     let inner = (0..pieces).filter_map(|piece| with(&inside, dim, edge(piece)..edge(piece + 1)));
-    Some([inner.collect(), rim])
+    Some([inner.collect(), boundary])
 }

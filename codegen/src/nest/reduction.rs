@@ -5,7 +5,7 @@ use super::{Nest, Point};
 use crate::ops::{self, Number};
 use axloom_core::abi::Slots;
 use axloom_core::kernel::{Effect, Kernel, Reg};
-use axloom_core::{Combine, DType};
+use axloom_core::{DType, ReduceOp};
 
 /// The most terms that one lane adds in `f32`. NumPy's pairwise sum has runs of this length too.
 const NARROW_TERMS: u64 = 16;
@@ -17,44 +17,47 @@ pub enum Kind {
 }
 
 #[derive(Clone)]
-pub struct Fold {
+pub struct Reduction {
     pub kind: Kind,
     pub operand: usize,
     pub value: Reg,
-    combine: Combine,
+    reduce_op: ReduceOp,
     pub dtype: DType,
     pub accumulator: DType,
 }
 
-impl Fold {
-    pub fn new(effect: &Effect, kernel: &Kernel, schedule: &Schedule) -> Option<Fold> {
-        let (kind, operand, value, combine) = match *effect {
-            Effect::Reduce { operand, value, combine } => (Kind::Reduce, operand, value, combine),
+impl Reduction {
+    pub fn new(effect: &Effect, kernel: &Kernel, schedule: &Schedule) -> Option<Reduction> {
+        let (kind, operand, value, reduce_op) = match *effect {
+            Effect::Reduce { operand, value, reduce_op } => {
+                (Kind::Reduce, operand, value, reduce_op)
+            }
             Effect::Scan { operand, value, start, .. } => {
-                (Kind::Scan { start }, operand, value, Combine::Sum)
+                (Kind::Scan { start }, operand, value, ReduceOp::Sum)
             }
             _ => return None,
         };
-        Some(Fold {
+        Some(Reduction {
             kind,
             operand,
-            ..Fold::of(value, combine, kernel.operands[operand].dtype, schedule)
+            ..Reduction::of(value, reduce_op, kernel.operands[operand].dtype, schedule)
         })
     }
 
     /// A reduction that has no operand of its own.
-    pub fn of(value: Reg, combine: Combine, dtype: DType, schedule: &Schedule) -> Fold {
-        let long_sum = combine == Combine::Sum && schedule.terms.is_none_or(|n| n > NARROW_TERMS);
+    pub fn of(value: Reg, reduce_op: ReduceOp, dtype: DType, schedule: &Schedule) -> Reduction {
+        let long_sum =
+            reduce_op == ReduceOp::Sum && schedule.terms.is_none_or(|n| n > NARROW_TERMS);
         let accumulator = if long_sum { dtype.widened() } else { dtype };
-        Fold { kind: Kind::Reduce, operand: usize::MAX, value, combine, dtype, accumulator }
+        Reduction { kind: Kind::Reduce, operand: usize::MAX, value, reduce_op, dtype, accumulator }
     }
 
     pub fn join<'b>(&self, term: Number<'b>, total: Number<'b>) -> Number<'b> {
-        ops::apply(self.combine.elementwise(), &[term.cast(self.accumulator), total])
+        ops::apply(self.reduce_op.elementwise(), &[term.cast(self.accumulator), total])
     }
 
     fn nothing<'b>(&self, nest: &Nest<'b>) -> Number<'b> {
-        Number::constant(nest.b, self.combine.identity(self.accumulator))
+        Number::constant(nest.b, self.reduce_op.identity(self.accumulator))
     }
 
     /// The first accumulator. A scan along the lanes carries one sum, and all else one a lane.
@@ -76,7 +79,7 @@ impl Fold {
         let (term, along_lanes) = (get(self.value), nest.schedule.shape == Shape::Rows);
         let Kind::Scan { start } = self.kind else {
             let next = self.join(term, total);
-            // Otherwise the lanes outside the box belong to cells that are never stored.
+            // Otherwise the lanes outside the box belong to elements that are never stored.
             return at
                 .mask()
                 .filter(|_| along_lanes)
@@ -118,9 +121,9 @@ impl Fold {
             return;
         }
         let total = self.narrowed(total, at.lanes);
-        let cells = nest.locate(self.operand, &[], at);
+        let elements = nest.locate(self.operand, &[], at);
         let first = nest.argument(Slots::FIRST).ne(0);
-        let earlier = cells.only_if(!first).load();
-        cells.store(total.only_if(first, self.join(earlier, total)).cast(self.dtype));
+        let earlier = elements.only_if(!first).load();
+        elements.store(total.only_if(first, self.join(earlier, total)).cast(self.dtype));
     }
 }

@@ -1,35 +1,37 @@
 //! Reductions and scans. They use no atomics, so their order depends on sizes alone.
 //!
-//! With few cells to fold, each is cut into chunks, and the entry point is launched twice: first
+//! With few elements to reduce, each is cut into chunks, and the entry point is launched twice: first
 //! to spill each chunk's accumulators, and then to use them.
 
 use super::{Array, Thread, divide, low_bits};
 use crate::ir::{Elem, Value};
 use crate::nest::Point;
-use crate::nest::fold::{Fold, Kind};
-use crate::nest::loops::{State, flatten};
+use crate::nest::loops::{Accumulators, flatten};
+use crate::nest::reduction::{Kind, Reduction};
 use crate::ops::Number;
 use axloom_core::DType;
 use axloom_core::gpu::{BLOCK_SHIFT, BLOCK_THREADS, PARTIAL_BYTES, WARP_SHIFT, Word};
 use axloom_core::kernel::Effect;
 
 impl<'b> Thread<'b> {
-    fn joined(&self, terms: &[Number<'b>], totals: &[Number<'b>]) -> State<'b> {
-        let folds = self.nest.folds.iter().zip(terms).zip(totals);
-        folds.map(|((fold, &term), &total)| fold.join(term, total)).collect()
+    fn joined(&self, terms: &[Number<'b>], totals: &[Number<'b>]) -> Accumulators<'b> {
+        let reductions = self.nest.reductions.iter().zip(terms).zip(totals);
+        reductions.map(|((reduction, &term), &total)| reduction.join(term, total)).collect()
     }
 
-    fn terms(&self, values: &[Number<'b>]) -> State<'b> {
-        let folds = self.nest.folds.iter();
-        folds.map(|fold| values[fold.value as usize].cast(fold.accumulator)).collect()
+    fn terms(&self, values: &[Number<'b>]) -> Accumulators<'b> {
+        let reductions = self.nest.reductions.iter();
+        reductions
+            .map(|reduction| values[reduction.value as usize].cast(reduction.accumulator))
+            .collect()
     }
 
     fn update_if(
         &self,
         condition: Value<'b>,
         state: &[Number<'b>],
-        then: impl FnOnce() -> State<'b>,
-    ) -> State<'b> {
+        then: impl FnOnce() -> Accumulators<'b>,
+    ) -> Accumulators<'b> {
         self.nest.unflatten(self.nest.b.update_if(condition, &flatten(state), || flatten(&then())))
     }
 
@@ -38,33 +40,35 @@ impl<'b> Thread<'b> {
         &self,
         (first, end, shift): (Value<'b>, Value<'b>, Value<'b>),
         state: &[Number<'b>],
-        step: impl FnOnce(Value<'b>, State<'b>) -> State<'b>,
-    ) -> State<'b> {
-        let trips = (end - first + low_bits(shift)) >> shift;
-        self.nest.carry((trips, 1), state, |trip, state| step(first + (trip << shift), state))
+        step: impl FnOnce(Value<'b>, Accumulators<'b>) -> Accumulators<'b>,
+    ) -> Accumulators<'b> {
+        let trip_count = (end - first + low_bits(shift)) >> shift;
+        self.nest.carry((trip_count, 1), state, |iteration, state| {
+            step(first + (iteration << shift), state)
+        })
     }
 
     /// Where a chunk of an item spills each accumulator.
     fn spills(&self, item: Value<'b>, chunk: Value<'b>) -> Vec<Array<'b>> {
-        let (folds, scratch) = (&self.nest.folds, self.word(Word::Scratch).to_pointer());
-        let first = (chunk * self.word(Word::Items) + item) * folds.len() as i64;
-        let cell = |at: i64| scratch.offset(Elem::U8, (first + at) * PARTIAL_BYTES as i64);
+        let (reductions, scratch) = (&self.nest.reductions, self.word(Word::Scratch).to_pointer());
+        let first = (chunk * self.word(Word::Items) + item) * reductions.len() as i64;
+        let element = |at: i64| scratch.offset(Elem::U8, (first + at) * PARTIAL_BYTES as i64);
         (0..)
-            .zip(folds)
-            .map(|(at, fold)| Array { dtype: fold.accumulator, first: cell(at) })
+            .zip(reductions)
+            .map(|(at, reduction)| Array { dtype: reduction.accumulator, first: element(at) })
             .collect()
     }
 
     /// A member's share of what the chunks of an item below `end` have spilled.
-    fn spilled(&self, item: Value<'b>, member: Value<'b>, end: Value<'b>) -> State<'b> {
+    fn spilled(&self, item: Value<'b>, member: Value<'b>, end: Value<'b>) -> Accumulators<'b> {
         let chunks = (member, end, self.word(Word::GroupShift));
         self.strided(chunks, &self.nest.identities(), |chunk, totals| {
             self.joined(&get_all(&self.spills(item, chunk)), &totals)
         })
     }
 
-    /// Folds the totals of the threads of a warp whose numbers differ only in the bits of `members`.
-    fn across_warp(&self, members: Value<'b>, totals: State<'b>) -> State<'b> {
+    /// Reduces the totals of the threads of a warp whose numbers differ only in the bits of `members`.
+    fn across_warp(&self, members: Value<'b>, totals: Accumulators<'b>) -> Accumulators<'b> {
         (0..WARP_SHIFT).fold(totals, |totals, bit| {
             let bit = members.lit(1 << bit);
             self.update_if((members & bit).ne(0), &totals, || {
@@ -74,32 +78,33 @@ impl<'b> Thread<'b> {
     }
 
     /// As [`Thread::across_warp`], between warps. Only a group's first thread gets the result.
-    fn across_block(&self, members: Value<'b>, totals: State<'b>) -> State<'b> {
+    fn across_block(&self, members: Value<'b>, totals: Accumulators<'b>) -> Accumulators<'b> {
         let (b, warp) = (self.nest.b, 1i64 << WARP_SHIFT);
-        let folds = self.nest.folds.iter().zip(totals);
+        let reductions = self.nest.reductions.iter().zip(totals);
         let room = self.shared(DType::Cf64, BLOCK_THREADS as usize).first;
-        let across = |(fold, total): (&Fold, Number<'b>)| {
-            let cell = |thread| Array { dtype: fold.accumulator, first: room }.moved(thread);
-            cell(b.thread()).store(&[total]);
+        let across = |(reduction, total): (&Reduction, Number<'b>)| {
+            let element =
+                |thread| Array { dtype: reduction.accumulator, first: room }.moved(thread);
+            element(b.thread()).store(&[total]);
             b.barrier();
             let others = (warp..BLOCK_THREADS.into()).step_by(warp as usize);
             let total = others.fold(total, |total, bits| {
-                let joined = fold.join(cell(b.thread() | bits).get(), total);
+                let joined = reduction.join(element(b.thread() | bits).get(), total);
                 joined.only_if((members & bits).eq(bits), total)
             });
             b.barrier();
             total
         };
-        folds.map(across).collect()
+        reductions.map(across).collect()
     }
 
     pub fn reduce(&self) {
         let (b, nest) = (self.nest.b, &self.nest);
-        let (folded, kept) = self.described.folded_and_kept();
+        let (reduced, kept) = self.described.reduced_and_kept();
         let (group, chunks) = (self.word(Word::GroupShift), self.word(Word::ChunkShift));
         let others = group.lit(i64::from(BLOCK_SHIFT)) - group;
         // Neighbouring threads lie along the last dimension.
-        let (members, member, local) = match folded.last() > kept.last() {
+        let (members, member, local) = match reduced.last() > kept.last() {
             true => (low_bits(group), b.thread() & low_bits(group), b.thread() >> group),
             false => {
                 (low_bits(group) << others, b.thread() >> others, b.thread() & low_bits(others))
@@ -107,15 +112,15 @@ impl<'b> Thread<'b> {
         };
         let (item, chunk) = ((b.block() >> chunks << others) + local, b.block() & low_bits(chunks));
         let is_inside = item.lt(self.word(Word::Items));
-        let cell = self.decoded(&self.origin(), &kept, item);
+        let element = self.decoded(&self.origin(), &kept, item);
 
         let totals = self.update_if(is_inside, &nest.identities(), || {
             let totals = self.spilled(item, member, self.word(Word::Spilled));
             let (worker, in_row) = ((chunk << group) + member, self.word(Word::RowShift));
             let rows = (worker >> in_row, self.word(Word::Steps), group + chunks - in_row);
             self.strided(rows, &totals, |row, totals| {
-                let (last, outer) = folded.split_last().unzip();
-                let mut at = self.decoded(&cell, outer.unwrap_or(&[]), row);
+                let (last, outer) = reduced.split_last().unzip();
+                let mut at = self.decoded(&element, outer.unwrap_or(&[]), row);
                 let extent = last.map_or(b.index(1), |&last| nest.extent(last));
                 self.strided(
                     (worker & low_bits(in_row), extent, in_row),
@@ -134,14 +139,14 @@ impl<'b> Thread<'b> {
         let totals =
             self.update_if(spans_warps, &totals, || self.across_block(members, totals.clone()));
         b.when(is_inside & member.eq(0), || {
-            self.conclude(&cell, (item, chunk), &totals, b.bool(true))
+            self.conclude(&element, (item, chunk), &totals, b.bool(true))
         });
     }
 
     /// Spills the totals if this launch is to, and else stores the reductions if they are `whole`.
     fn conclude(
         &self,
-        cell: &Point<'b>,
+        element: &Point<'b>,
         (item, chunk): (Value<'b>, Value<'b>),
         totals: &[Number<'b>],
         whole: Value<'b>,
@@ -150,13 +155,13 @@ impl<'b> Thread<'b> {
         b.when(spills, || {
             self.spills(item, chunk).iter().zip(totals).for_each(|(to, &total)| to.store(&[total]));
         });
-        b.when(!spills & whole, || self.nest.finish(cell, totals));
+        b.when(!spills & whole, || self.nest.finish(element, totals));
     }
 
     pub fn scan(&self) {
         let (b, nest) = (self.nest.b, &self.nest);
-        let (folded, kept) = self.described.folded_and_kept();
-        let (dim, extent) = (folded[0], nest.extent(folded[0]));
+        let (reduced, kept) = self.described.reduced_and_kept();
+        let (dim, extent) = (reduced[0], nest.extent(reduced[0]));
         let reverse = |effect: &Effect| matches!(effect, Effect::Scan { reverse: true, .. });
         let (group, steps) = (self.word(Word::GroupShift), self.word(Word::Steps));
         let thread = (b.block() << i64::from(BLOCK_SHIFT)) + b.thread();
@@ -184,10 +189,11 @@ impl<'b> Thread<'b> {
             let sums = self.joined(&sums, &earlier);
             b.when(is_inside & self.word(Word::Spills).eq(0), || {
                 self.act_all(&at, &values);
-                for (fold, &sum) in nest.folds.iter().zip(&sums) {
-                    let Kind::Scan { start } = fold.kind else { continue };
-                    let sum = start.map_or(sum, |start| fold.join(values[start as usize], sum));
-                    nest.locate(fold.operand, &[], &at).write(&[sum.cast(fold.dtype)]);
+                for (reduction, &sum) in nest.reductions.iter().zip(&sums) {
+                    let Kind::Scan { start } = reduction.kind else { continue };
+                    let sum =
+                        start.map_or(sum, |start| reduction.join(values[start as usize], sum));
+                    nest.locate(reduction.operand, &[], &at).write(&[sum.cast(reduction.dtype)]);
                 }
             });
             let last_member = (b.thread() | low_bits(group)) & ((1 << WARP_SHIFT) - 1);
@@ -199,15 +205,19 @@ impl<'b> Thread<'b> {
     }
 }
 
-fn get_all<'b>(cells: &[Array<'b>]) -> State<'b> {
-    cells.iter().map(|cell| cell.get()).collect()
+fn get_all<'b>(elements: &[Array<'b>]) -> Accumulators<'b> {
+    elements.iter().map(|element| element.get()).collect()
 }
 
-fn of_lane<'b>(state: &[Number<'b>], mode: &str, lane: Value<'b>) -> State<'b> {
+fn of_lane<'b>(state: &[Number<'b>], mode: &str, lane: Value<'b>) -> Accumulators<'b> {
     state.iter().map(|number| number.map(|part| part.of_lane(mode, lane))).collect()
 }
 
-fn only_if<'b>(condition: Value<'b>, then: &[Number<'b>], otherwise: &[Number<'b>]) -> State<'b> {
+fn only_if<'b>(
+    condition: Value<'b>,
+    then: &[Number<'b>],
+    otherwise: &[Number<'b>],
+) -> Accumulators<'b> {
     then.iter()
         .zip(otherwise)
         .map(|(then, &otherwise)| then.only_if(condition, otherwise))
