@@ -6,7 +6,7 @@ use axloom_core::geometry::may_cut;
 use axloom_core::plan::{
     BufferId, Mode, Phase, Plan, Scratch, Step, Tiled, TilingDecision, TilingGain,
 };
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 /// Longer chains gain little more, and take longer to search.
 const MOST_STEPS: usize = 12;
@@ -18,6 +18,8 @@ const GRAIN: u64 = 16;
 /// thin, it may spill into the next cache by the second factor.
 const CACHE_SHARE: f64 = 9.0 / 32.0;
 const MOST_CACHES: f64 = 2.25;
+/// Starting on a new stretch of memory, before the prefetcher follows, costs as much as these bytes.
+const RESTART_BYTES: f64 = 512.0;
 /// Tiles must be this much faster, to pay for preparing each of them.
 const LEAST_GAIN: f64 = 1.02;
 
@@ -251,7 +253,8 @@ impl Tiler<'_> {
             scratch_bytes: tiled.regions(plan, device, shape.extents[0]).iter().sum(),
             tile: shape.extents.to_vec(),
             depth: 1,
-            seconds: price::tiled_seconds(plan, self.target, &tiled),
+            seconds: price::tiled_seconds(plan, self.target, &tiled)
+                + self.restarts(&tiled, shape.extents[0]),
             untiled_seconds: price::seconds(plan, self.target, &tiled.body),
         };
         match count {
@@ -263,6 +266,26 @@ impl Tiler<'_> {
             }
             _ => Ok((tiled, gain)),
         }
+    }
+
+    /// The time lost where slabs leave a kernel only short stretches of a buffer in memory.
+    fn restarts(&self, tiled: &Tiled, extent: u64) -> f64 {
+        let (plan, mut stretches) = (self.plan, BTreeMap::new());
+        for (_, step, dims) in
+            tiled.members().filter(|(_, step, _)| matches!(step, Step::Kernel(_)))
+        {
+            for access in step.accesses().iter().filter(|it| !tiled.is_scratch(it.buffer)) {
+                let buffer = &plan.buffers[access.buffer];
+                let Some(axis) = access.coords.iter().position(|it| it.depends_on(dims[0])) else {
+                    continue;
+                };
+                let outer = price::points(plan, &buffer.layout.shardings[..=axis]);
+                if self.is_large(access.buffer) {
+                    stretches.insert(access.buffer, outer / extent as f64);
+                }
+            }
+        }
+        stretches.values().sum::<f64>() * RESTART_BYTES * self.target.byte_seconds
     }
 
     /// The buffers that only the chain uses, each in the first region that is free when it is written.
