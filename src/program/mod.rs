@@ -110,7 +110,7 @@ impl fmt::Debug for Program {
     }
 }
 
-/// A `pub fn` of a [`Program`]. A mesh keeps its compiled code for as long as either is alive.
+/// A `pub fn` of a [`Program`]. A mesh keeps its compiled code until both have been dropped.
 #[derive(Clone)]
 pub struct EntryPoint(Arc<Selected>);
 

@@ -1,4 +1,7 @@
 //! cuBLAS, through its 64-bit interface. Matrices are column-major, and distances in elements.
+//!
+//! From its manual and release notes, the runtime assumes that no batch stride may be 0, and that the
+//! product isn't read if β is 0.
 
 use super::driver::runnable;
 use super::library::{Library, call};

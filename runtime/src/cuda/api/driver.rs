@@ -1,4 +1,10 @@
 //! The driver: memory, kernels, and a GPU's two streams.
+//!
+//! The runtime assumes this of it, from the reference in `cuda.h` of CUDA 12.9 and 13.5:
+//! - A launch copies its parameters.
+//! - No allocation is of 0 bytes, and each is aligned to 256.
+//! - A grid has fewer than 2³¹ blocks, or is refused.
+//! - A wait for an event keeps to the record that came before it.
 
 use super::library::{Library, Status, call, status, text};
 use super::{Handle, TURN};

@@ -1,4 +1,11 @@
 //! cuFFT. It has NumPy's signs, and scales nothing.
+//!
+//! The runtime also assumes this of it, from its release notes and from what others quote of its guide:
+//! - A complex-to-real transform overwrites its input and needs symmetric modes, so it gets a copy, one
+//!   axis, and real end modes. No other kind touches its input.
+//! - Real transforms are dense, out of place, and aligned as complex numbers.
+//! - Plans take 64-bit sizes.
+//! - Two threads may not use a plan at once, so each device has its own.
 
 use super::Gpu;
 use super::driver::runnable;

@@ -1,4 +1,10 @@
 //! NCCL, on each GPU's stream of transfers.
+//!
+//! The runtime assumes this of it, from its guide and the header of 2.32:
+//! - Two ranks' messages are matched in order, and have equal sizes.
+//! - One thread queues those of all its GPUs as one group, during which no memory is freed.
+//! - A rank may send to itself.
+//! - A communicator is split only while it is idle.
 
 use super::library::{Library, Status, call};
 use super::{Gpu, Handle, TURN};
