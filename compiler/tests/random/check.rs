@@ -138,6 +138,9 @@ fn compare(source: &str, case: &Case) -> Result<Reached, Stop> {
 
 fn list_steps(steps: &[Step], reached: &mut Reached) {
     for step in steps {
+        if let Some((TripCount::While(_), _)) = step.as_loop() {
+            reached.insert("while".into());
+        }
         let name = match step {
             Step::Allocate { reuse: None, .. } => "allocate",
             Step::Allocate { .. } => "reuse",

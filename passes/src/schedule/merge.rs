@@ -24,17 +24,35 @@ struct Merger<'m> {
     freedom: Freedom,
     drafts: &'m mut Vec<Draft>,
     uses: Vec<u32>,
+    /// For each buffer, whether it is large or is worked out from a large one.
+    follows_fields: Vec<bool>,
 }
 
 pub fn merge_kernels(Lowered { plan, drafts }: &mut Lowered, target: &Target, freedom: Freedom) {
+    let follows_fields = follows_fields(plan, target);
     let (uses, mut steps) = (use_counts(plan), std::mem::take(&mut plan.steps));
-    let mut merger = Merger { plan, target, freedom, drafts, uses };
+    let mut merger = Merger { plan, target, freedom, drafts, uses, follows_fields };
     each_list(&mut steps, &mut |list| {
         for step in std::mem::take(list) {
             merger.append(list, step);
         }
     });
     plan.steps = steps;
+}
+
+fn follows_fields(plan: &Plan, target: &Target) -> Vec<bool> {
+    let is_large = |buffer| price::bytes(plan, buffer) > target.l1_bytes as f64;
+    let mut follows = Vec::from_iter((0..plan.buffers.len()).map(is_large));
+    let steps = Vec::from_iter(
+        plan.steps.iter().flat_map(Step::all).filter(|it| it.bodies().next().is_none()),
+    );
+    // The second round follows what loops carry.
+    for step in steps.iter().chain(&steps) {
+        if used_by(step).iter().any(|&buffer| follows[buffer]) {
+            changed_by(step).into_iter().for_each(|buffer| follows[buffer] = true);
+        }
+    }
+    follows
 }
 
 fn is_mergeable(launch: &Launch) -> bool {
@@ -105,9 +123,14 @@ impl Merger<'_> {
             .iter()
             .filter(is_shared)
             .map(|it| price::footprint(self.plan, it, shorter));
-        // Scalars merge whatever they read, since their whole cost is the launch.
-        let worth = price::points(self.plan, shorter) / 2.0;
-        longer.is_empty() || shared.sum::<f64>() > worth
+        // Scalars merge whatever they read, since their whole cost is the launch. But a loop's counter
+        // stays apart from a probe of its fields, so that tiles can run ahead of the probe.
+        let follows =
+            |launch: &Launch| launch.accesses.iter().any(|it| self.follows_fields[it.buffer]);
+        match longer.is_empty() {
+            true => follows(earlier) == follows(later),
+            false => shared.sum::<f64>() > price::points(self.plan, shorter) / 2.0,
+        }
     }
 
     fn merged(&mut self, earlier: &Launch, later: &Launch) -> Option<Step> {

@@ -25,14 +25,14 @@ impl Array {
             // A GPU copies by kernels, and there may be no compiler.
             let ranks = self.mesh().ranks();
             let moved = ranks.agree("resharding", self.on_host())?.reshard(to)?;
-            return ranks.agree("resharding", moved.moved_to(&self.mesh()));
+            return ranks.agree("resharding", moved.moved_to(self.mesh()));
         }
         self.copied(&to, Kernels::default())
     }
 
     /// On GPUs, the kernels must have copies for its dtype.
     pub(crate) fn copied(&self, to: &ArrayType, kernels: Kernels) -> Result<Array> {
-        let loaded = Loaded::with_kernels(&self.mesh(), self.copy_plan(to), kernels)?;
+        let loaded = Loaded::with_kernels(self.mesh(), self.copy_plan(to), kernels)?;
         Ok(loaded.call(vec![self.clone()])?.results.remove(0))
     }
 
@@ -50,7 +50,7 @@ impl Array {
             mesh: mesh.clone(),
             params: port(0),
             results: port(1),
-            buffers: vec![buffer(&self.ty()), buffer(to)],
+            buffers: vec![buffer(self.ty()), buffer(to)],
             exchanges: vec![Exchange {
                 buffer: 0,
                 pattern: Pattern::AllToAll,
