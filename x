@@ -15,7 +15,7 @@ usage() {
     cat <<'TEXT'
 usage: ./x COMMAND
 
-  bench       time axloom beside FFTW, C and JAX; flags go to benches/targets.py
+  bench       time axloom beside MKL, FFTW, PyTorch, JAX, Numba and others; see ./x bench --help
   build       leave the command line at target/release/axloom
   demo        run a distributed 3-D FFT, check it, and print its plan and speed
   gpu-bundle  leave at target/gpu-bundle a folder whose check.py tests a real GPU
@@ -67,12 +67,18 @@ install_python() {
     step "$PYTHON" -m pip install -q --disable-pip-version-check "$@"
 }
 
+# AXLOOM_PEERS names an environment that has the peers already.
 run_benchmarks() {
-    install_debian libfftw3-dev libfftw3-mpi-dev
-    install_python "${PYTHON_PACKAGES[@]}"
+    local peers=${AXLOOM_PEERS:-$TARGET/peers} status=0
+    prepare_build
+    install_debian libfftw3-mpi-dev
+    [[ -n ${AXLOOM_PEERS-} ]] || step benches/suite/setup.sh "$peers"
+    if [[ ! -x $peers/bin/python ]]; then
+        echo "error: $peers has no bin/python; benches/suite/setup.sh makes such an environment" >&2
+        exit 1
+    fi
     ./x build
-    local status=0
-    "$PYTHON" benches/targets.py "$TARGET/release/axloom" "$@" || status=1
+    "$peers/bin/python" benches/targets.py "$TARGET/release/axloom" "$@" || status=1
     if (($# == 0)); then
         step cargo bench --locked --package axloom-passes --bench planning || status=1
         step cargo bench --locked --no-default-features --features jit --bench compile_time || status=1

@@ -1,150 +1,87 @@
 #!/usr/bin/env python3
-"""Prints the tables of docs/performance.md, and exits with 1 if a target is missed.
+"""Prints the tables of docs/performance.md. Run it with the Python that suite/setup.sh installs.
 
-Each time is the best of 3 medians of 9 calls, with compilation, planning and files left out.
+Every contestant's results are checked before it is timed. Contestants take turns, and each time is
+the best of 3 medians of 5 calls, with compilation, planning and files left out. A ratio is axloom's
+speed over the best peer's. The compile time is that of `axloom build` with no cache.
+
+Exits with 1 if a result is wrong, a peer is missing, or a bar that a flag asks for is missed.
 """
 
 import argparse
-import ctypes
+import json
+import shutil
 import sys
-import tempfile
-from collections.abc import Callable, Iterator
-from math import log2
 from pathlib import Path
 
-import numpy as np
-from timing import CORES, Bench, output_of, relative_error
-from workloads import WORKLOADS
+from suite.processes import restart_with_settings
 
-SPLIT, ONE, CROWDED = f"a={CORES},b=1", "a=1,b=1", "a=2,b=4"
-# Our speed over the best peer's. More devices than cores need reach only a share of it.
-TARGETS = {
-    "fft3d": 1.25,
-    "poisson": 1.5,
-    "heat": 1.0,
-    "noise": 4.0,
-    "pm_force": 5.0,
-    "block_grad": 1.4,
-}
-MPI_TARGET = 1.4
-CROWDED_SHARE = 0.6
-FFT_SIZES = [128, 192, 250, 384, 512]
-# The bytes of the arguments and results, and the flops, for a side of n. An FFT of N complex points
-# counts as 5 N log2 N, and each of Threefry's 72 integer operations as a multiply-add.
-LEAST_WORK: dict[str, Callable[[int], tuple[float, float]]] = {
-    "fft3d": lambda n: (16 * n**3, 15 * n**3 * log2(n)),
-    "poisson": lambda n: (8 * n**3, 15 * n**3 * log2(n)),
-    "heat": lambda n: (8 * n**3, 80 * n**3),
-    "noise": lambda n: (4 * n**3, 144 * n**3),
-    "pm_force": lambda n: (24 * n**3, (15 * log2(n) + 100) * n**3),
-    "block_grad": lambda n: (128 * n**2, 624 * n**3),
-}
-CALL_SECONDS = {ONE: 5e-6, "a=2,b=1": 50e-6}
+# The peers take seconds to import, so the restart comes first.
+if __name__ == "__main__":
+    restart_with_settings()
 
-Section = Callable[[Bench], Iterator[bool]]
+from suite.peers import WORKLOADS
+from suite.tables import ONE, SECTIONS, SPLIT, Run, check
+from suite.workloads import SETS
+
+GROUPS = {"workloads": list(WORKLOADS), **SETS, **{name: [name] for name in WORKLOADS}}
 
 
-def row(*cells: object) -> None:
-    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+def parse_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    add = parser.add_argument
+    add("axloom", type=Path, help="the command line to time")
+    add(
+        "--only",
+        action="append",
+        choices=SECTIONS | GROUPS,
+        metavar="NAME",
+        help=f"a section ({', '.join(SECTIONS)}), a set ({', '.join(SETS)}) or a workload "
+        f"({', '.join(WORKLOADS)}); may be repeated",
+    )
+    add(
+        "--mesh",
+        action="append",
+        help=f"for the workloads, in place of {SPLIT} and {ONE}; may be repeated",
+    )
+    add("--json", type=Path, metavar="FILE", help="write the raw figures of all but `traffic`")
+    add("--check", action="store_true", help="check the workloads' results, and time nothing")
+    add("--at-least", type=float, default=0.0, metavar="R", help="a bar for each workload's ratios")
+    add("--mean-at-least", type=float, default=0.0, metavar="R", help="a bar for each set's means")
+    add("--targets", action="store_true", help="hold `mpi`, `sizes` and `calls` to their bars")
+    options = parser.parse_args()
 
-
-def head(*cells: str) -> None:
-    print()
-    row(*cells)
-    print("|---" * len(cells) + "|")
-
-
-def against_peer(times: tuple[dict[str, float], dict[str, float]]) -> tuple[list[str], list[float]]:
-    """The cells for the best peer and for each of our times, and our speeds over that peer's."""
-    peers, ours = times
-    peer = min(peers, key=peers.__getitem__)
-    speeds = [peers[peer] / seconds for seconds in ours.values()]
-    cells = [f"{s * 1e3:.1f} ms, {peers[peer] / s:.2f}×" for s in ours.values()]
-    return [f"{peer}, {peers[peer] * 1e3:.1f} ms", *cells], speeds
-
-
-def workloads(bench: Bench) -> Iterator[bool]:
-    copy, fma = (min(bench.native_seconds(name, 256) for _ in range(3)) for name in ("copy", "fma"))
-    bandwidth, peak = 16 * 256**3 / copy, 2 * 192 * 256**3 / fma
-    print(f"\nCopying a 256³ cf32 cube takes {copy * 1e3:.1f} ms.")
-    print(f"That is {bandwidth / 1e9:.0f} GB/s. The cores' peak is {peak / 1e9:.0f} Gflop/s.")
-    head("Workload", "Best peer", SPLIT, ONE, CROWDED, "Target", "Floor", "Ours over it")
-    for name, target in TARGETS.items():
-        times = bench.compare(name, WORKLOADS[name].size, [SPLIT, ONE, CROWDED])
-        cells, (split, one, crowded) = against_peer(times)
-        moved, flops = LEAST_WORK[name](WORKLOADS[name].size)
-        floor, bound = max((moved / bandwidth, "memory"), (flops / peak, "arithmetic"))
-        limit = f"{floor * 1e3:.1f} ms, {bound}", f"{times[1][SPLIT] / floor:.1f}"
-        row(f"`{name}`", *cells, f"{target}×", *limit)
-        yield min(split, one, crowded / CROWDED_SHARE) >= target
-
-
-def mpi(bench: Bench) -> Iterator[bool]:
-    head("Workload", "Peer", f"{CORES} ranks", "Target")
-    cells, speeds = against_peer(bench.compare("fft3d", 256, [SPLIT], "mpi"))
-    row("`fft3d` on MPI", *cells, f"{MPI_TARGET}×")
-    yield min(speeds) >= MPI_TARGET
-
-
-def sizes(bench: Bench) -> Iterator[bool]:
-    head("Side", "`fft3d` peer", SPLIT, "`poisson` peer", SPLIT)
-    for size in FFT_SIZES:
-        both = [against_peer(bench.compare(name, size, [SPLIT])) for name in ("fft3d", "poisson")]
-        row(size, *(cell for cells, _ in both for cell in cells))
-        yield all(speeds[0] >= 1 for _, speeds in both)
-
-
-def fftw(cube: np.ndarray) -> np.ndarray:
-    library, spectrum = ctypes.CDLL("libfftw3f.so.3"), np.empty_like(cube)
-    library.fftwf_plan_dft_3d.restype = ctypes.c_void_p
-    forward, estimate = -1, 1 << 6
-    data = [ctypes.c_void_p(array.ctypes.data) for array in (cube, spectrum)]
-    plan = library.fftwf_plan_dft_3d(*cube.shape, *data, forward, estimate)
-    library.fftwf_execute(ctypes.c_void_p(plan))
-    return spectrum
-
-
-def accuracy(bench: Bench) -> Iterator[bool]:
-    head("Side", "FFTW's error", "Ours")
-    for size in [128, 192, 250, 256, 251]:
-        inputs = WORKLOADS["fft3d"].inputs(np.random.default_rng(0), size)
-        exact = np.fft.fftn(inputs["u"].astype(np.complex128))
-        [ours] = bench.results([*bench.flags("fft3d", inputs), "--mesh", SPLIT], 1)
-        errors = [relative_error(spectrum, exact) for spectrum in (fftw(inputs["u"]), ours)]
-        row(size, *(f"{error:.2e}" for error in errors))
-        yield errors[1] <= 2 * errors[0]
-
-
-def calls(bench: Bench) -> Iterator[bool]:
-    head("Mesh", "A tiny call", "Target")
-    flags = bench.flags("tiny", {"t": np.ones(8, np.float32)})
-    for mesh, target in CALL_SECONDS.items():
-        seconds = min(bench.seconds([*flags, "--mesh", mesh], 20001) for _ in range(3))
-        row(mesh, f"{seconds * 1e6:.1f} µs", f"{target * 1e6:.0f} µs")
-        yield seconds < target
-
-
-def traffic(bench: Bench) -> Iterator[bool]:
-    # JAX fixes its number of devices when it starts, so this needs a process of its own.
-    print(output_of(sys.executable, Path(__file__).with_name("traffic.py"), bench.axloom))
-    yield from ()
-
-
-SECTIONS: list[Section] = [workloads, mpi, sizes, accuracy, calls, traffic]
+    only = options.only or (["workloads"] if options.check else list(SECTIONS))
+    options.names = list(dict.fromkeys(name for word in only for name in GROUPS.get(word, [])))
+    options.sections = list(dict.fromkeys("workloads" if word in GROUPS else word for word in only))
+    if not shutil.which(options.axloom):
+        parser.error(f"cannot run {options.axloom}")
+    if options.json and not options.json.parent.is_dir():
+        parser.error(f"there is no folder {options.json.parent}")
+    if options.check and options.sections != ["workloads"]:
+        parser.error("--check is for workloads alone")
+    if (options.at_least or options.mean_at_least) and (options.check or not options.names):
+        parser.error("--at-least and --mean-at-least need workloads that are timed")
+    if options.targets and not {"mpi", "sizes", "calls"} & set(options.sections):
+        parser.error("--targets needs one of mpi, sizes and calls")
+    return options
 
 
 def main() -> int:
-    named = {section.__name__: section for section in SECTIONS}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("axloom", type=Path, help="the command line to time")
-    parser.add_argument("--only", choices=named, action="append")
-    options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as scratch:
-        bench = Bench(options.axloom, Path(scratch))
-        bench.build_native()
-        missed = [name for name in options.only or named if not all([*named[name](bench)])]
-    print(f"\nTargets are missed in: {', '.join(missed)}" if missed else "\nAll targets hold.")
-    return 1 if missed else 0
+    options = parse_options()
+    meshes = list(dict.fromkeys(options.mesh or [SPLIT, ONE]))
+    bars = options.at_least, options.mean_at_least, options.targets
+    run = Run(options.axloom, options.names, meshes, *bars)
+    for section in [check] if options.check else [SECTIONS[name] for name in options.sections]:
+        section(run)
+        if options.json:
+            report = run.figures | {"faults": run.faults}
+            options.json.write_text(json.dumps(report, indent=2) + "\n")
+    for fault in run.faults:
+        print(f"error: {fault}", file=sys.stderr)
+    return 1 if run.faults else 0
 
 
 if __name__ == "__main__":

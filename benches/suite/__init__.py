@@ -1,0 +1,1 @@
+"""Times axloom beside the fastest things that a user could install instead."""
