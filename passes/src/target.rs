@@ -37,9 +37,13 @@ pub struct Target {
     pub default_link: Link,
     /// Whether a library takes an FFT's axes all at once, whatever their sizes.
     pub whole_transforms: bool,
-    /// Whether a kernel wraps and pads along whole axes by itself, rather than being called once for
-    /// each piece of its box.
-    pub edges_in_kernels: bool,
+    /// Whether a kernel works on vectors along its rows. If not, each point has a thread, and any index
+    /// that it computes costs the same.
+    pub vector_rows: bool,
+    /// Whether a product reads overlapping windows, and matrices that an index picks, where they lie.
+    pub product_views: bool,
+    /// From this size on, a kernel writes its result past the caches.
+    pub streamed_bytes: Option<u64>,
     /// Whether the device runs tiled steps.
     pub tiled_steps: bool,
     /// Whether a kernel can sweep a row again after reducing it.
@@ -60,7 +64,9 @@ impl Target {
             links: Vec::new(),
             default_link: Link { bandwidth: 1e10, latency: 2e-6 },
             whole_transforms: false,
-            edges_in_kernels: false,
+            vector_rows: true,
+            product_views: true,
+            streamed_bytes: Some(15 << 20),
             tiled_steps: true,
             row_kernels: true,
         }
@@ -78,7 +84,9 @@ impl Target {
             launch_seconds: 5e-10,
             default_link: Link { bandwidth: 1e11, latency: 1e-5 },
             whole_transforms: true,
-            edges_in_kernels: true,
+            vector_rows: false,
+            product_views: false,
+            streamed_bytes: None,
             tiled_steps: false,
             row_kernels: false,
             ..Target::cpu()

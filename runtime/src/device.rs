@@ -4,7 +4,7 @@ use crate::kernels::Kernels;
 use crate::memory::Storage;
 use crate::transport::{Arrival, Channel, Halt, Spot};
 use crate::{Error, Result};
-use axloom_core::geometry::{Footprint, Source, Subdomain};
+use axloom_core::geometry::{Footprint, Source, Stretches, Subdomain};
 use axloom_core::plan::{Access, BufferId, Plan, Scratch, Step, Tiled};
 use smallvec::SmallVec;
 use std::ops::Range;
@@ -137,10 +137,13 @@ impl StridedView {
 }
 
 /// One tile of a step with no skew. The slots of its scratch buffers point at its elements alone.
+#[derive(Clone)]
 pub(crate) struct Slab<'a> {
     pub scratch: &'a [Scratch],
-    /// Counted from the start of the block.
-    pub range: Range<u64>,
+    /// One for each dimension of the tiles, counted from the start of the block.
+    pub ranges: SmallVec<[Range<u64>; 3]>,
+    /// Whether the step adds to what it has left for the slabs before this one.
+    pub adds: bool,
 }
 
 /// Tells one device where the elements of a plan will be in its memory.
@@ -176,9 +179,10 @@ impl<'a> Map<'a> {
         let Some(exchange) = access.exchange.filter(|_| source.region.device != self.device) else {
             let stretch = self.slab.and_then(|slab| {
                 let own = slab.scratch.iter().find(|scratch| scratch.buffer == access.buffer)?;
-                Some((own.axis, slab.range.clone()))
+                Some(Stretches::from_iter(own.axes.iter().copied().zip(slab.ranges.clone())))
             });
-            let spot = Spot::in_stretch(layout, &self.plan.mesh, source, stretch);
+            let spot =
+                Spot::in_stretch(layout, &self.plan.mesh, source, &stretch.unwrap_or_default());
             return Ok((Bases::of_slot(access.buffer), spot));
         };
         let channel = &self.channels[exchange];

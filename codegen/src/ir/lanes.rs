@@ -70,6 +70,57 @@ impl<'b> Value<'b> {
         [self.shuffle(self, 0..half), self.shuffle(self, half..2 * half)]
     }
 
+    /// `1 / sqrt(self)` to 14 bits, for an `f32` with AVX-512, where every CPU gives the same bits.
+    pub fn rsqrt_estimate(self) -> Option<Value<'b>> {
+        Value::avx512("rsqrt14", &[self], &[])
+    }
+
+    /// `self · 2^exponent`, rounded once, for an `f32` with AVX-512.
+    pub fn scaled_by(self, exponent: Value<'b>) -> Option<Value<'b>> {
+        const CURRENT_ROUNDING: i64 = 4;
+        Value::avx512(
+            "mask.scalef",
+            &[self, exponent],
+            &[self.builder.int(Elem::I32, CURRENT_ROUNDING)],
+        )
+    }
+
+    /// Applies an instruction that takes whole registers of `f32` to any number of lanes.
+    fn avx512(name: &str, operands: &[Value<'b>], flags: &[Value<'b>]) -> Option<Value<'b>> {
+        let (b, lanes) = (operands[0].builder, operands.iter().map(|it| it.ty.lanes).max()?);
+        (b.target.has_masks() && operands[0].elem() == Elem::F32).then_some(())?;
+        let operands = operands.iter().map(|operand| operand.splat(lanes));
+        if lanes > 16 {
+            let half = |which: usize| {
+                Value::avx512(
+                    name,
+                    &Vec::from_iter(operands.clone().map(|it| it.halves()[which])),
+                    flags,
+                )
+            };
+            return Some(half(0)?.shuffle(half(1)?, 0..lanes));
+        }
+        let filled = |it: Value<'b>| {
+            if lanes == 1 { it.splat(16) } else { it.shuffle(it, (0..16).map(|lane| lane % lanes)) }
+        };
+        let mut arguments = Vec::from_iter(operands.map(filled));
+        arguments.extend([arguments[0], b.int(Elem::Unsigned(16), -1)].iter().chain(flags));
+        let call = Op::new("llvm.call_intrinsic", &[arguments[0].ty])
+            .with("intrin", format!("\"llvm.x86.avx512.{name}.ps.512\""))
+            .with("operandSegmentSizes", format!("array<i32: {}, 0>", arguments.len()))
+            .with("op_bundle_sizes", "array<i32>");
+        let results = b.pure(call, &arguments);
+        Some(results.shuffle(results, 0..lanes))
+    }
+
+    /// A vector of these scalars.
+    pub fn assembled(lanes: &[Value<'b>]) -> Value<'b> {
+        let (b, first) = (lanes[0].builder, lanes[0].splat(lanes.len()));
+        (1..).zip(&lanes[1..]).fold(first, |vector, (at, &lane)| {
+            b.pure(Op::new("llvm.insertelement", &[vector.ty]), &[vector, lane, b.index(at)])
+        })
+    }
+
     /// Applies `scalar` to each lane of `operands` in a loop, for what has no vector form.
     pub fn lane_by_lane(
         operands: &[Value<'b>],

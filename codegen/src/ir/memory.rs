@@ -4,8 +4,10 @@ use super::{Builder, Elem, Op, Ty, Value};
 use melior::ir::Region;
 
 const ZEROS: &str = "axloom_zeros";
-/// How far the zeros reach on either side of [`Builder::zeros`]: past any vector of elements.
-const ZEROS_REACH: i64 = 8192;
+/// How far the zeros reach on either side of [`Builder::zeros`]: past any vector of elements, in a
+/// row of [`ZERO_ROW_BYTES`].
+const ZEROS_REACH: i64 = 8192 + ZERO_ROW_BYTES;
+pub const ZERO_ROW_BYTES: i64 = 64 << 10;
 
 fn alignment(elem: Elem, ty: &str) -> String {
     format!("{} : {ty}", elem.bits() / 8)
@@ -29,6 +31,11 @@ impl Builder {
         let op = Op::new("llvm.mlir.addressof", &[Elem::Pointer.times(1)]);
         let first = self.pure(op.with("global_name", format!("@{ZEROS}")), &[]);
         first.offset(Elem::U8, self.index(ZEROS_REACH))
+    }
+
+    /// Makes streamed stores visible to other threads.
+    pub fn fence(&self) {
+        self.effect(&Op::new("llvm.fence", &[]).with("ordering", "7 : i64"), &[]);
     }
 
     /// Room for `count` elements on the stack, for the whole call.
@@ -91,6 +98,19 @@ impl<'b> Value<'b> {
             if self.is_scalar() { "llvm.intr.masked.load" } else { "llvm.intr.masked.gather" };
         let mask = mask.unwrap_or(b.bool(true)).splat(ty.lanes);
         (op(name, "i32"), vec![self, mask, b.int(elem, 0).splat(ty.lanes)])
+    }
+
+    /// Writes a whole vector past the caches, if it is aligned.
+    pub fn stream(self, value: Value<'b>) {
+        let (b, bytes) = (self.builder, i64::from(value.elem().bits() / 8) * value.ty.lanes as i64);
+        if bytes < 32 {
+            return self.store(value, None);
+        }
+        let address = b.pure(Op::new("llvm.ptrtoint", &[Elem::I64.times(1)]), &[self]);
+        let is_aligned = (address & (bytes.min(64) - 1)).eq(0);
+        let op = Op::new("llvm.store", &[]).with("alignment", format!("{} : i64", bytes.min(64)));
+        b.when(is_aligned, || drop(b.effect(&op.with("nontemporal", "unit"), &[value, self])));
+        b.when(!is_aligned, || self.store(value, None));
     }
 
     /// Writes the lanes within `mask` to consecutive elements, or in order to a vector of pointers.

@@ -15,5 +15,6 @@ mod value;
 pub use builder::{Builder, Op};
 #[cfg(feature = "cuda")]
 pub use gpu::{CHIP, PTX_VERSION, Symbol};
+pub use memory::ZERO_ROW_BYTES;
 pub use types::{Elem, Ty};
 pub use value::Value;

@@ -45,10 +45,13 @@ fn ceiling(x: Value<'_>) -> f64 {
 }
 
 /// `exp(x)`, given how to find it for the reduced argument.
-fn scaled<'b>(x: Value<'b>, near_one: impl FnOnce(&Reduced<'b>) -> Value<'b>) -> Value<'b> {
+fn scaled<'b>(x: Value<'b>, near_one: impl Fn(&Reduced<'b>) -> Value<'b>) -> Value<'b> {
     // What rounds to zero is computed as 1 and replaced, as an underflow would stall the CPU.
     let vanishes = x.lt(by_precision(x, -104.0, -746.0));
     let reduced = Reduced::new(x.at_most(ceiling(x)).unless(vanishes, 0));
+    if let Some(result) = near_one(&reduced).scaled_by(reduced.whole) {
+        return result.unless(vanishes, 0);
+    }
     // Two factors reach both subnormal numbers and infinity, with one rounding.
     let both = (reduced.exponent + 2 * x.elem().max_exponent()).unsigned();
     let first = both >> 1;

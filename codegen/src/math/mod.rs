@@ -94,3 +94,11 @@ pub fn rem<'b>(x: Value<'b>, y: Value<'b>) -> Value<'b> {
     let exact = quotient.lt(2f64.powi(x.elem().fraction_bits() as i32)) & !rest.is_nan();
     rest.unless(rest.lt(0), rest + divisor).copysign(x).patch(!exact, libm)
 }
+
+/// Where a root and a division are slow, one step of Newton's method improves the CPU's estimate.
+pub fn rsqrt(x: Value<'_>) -> Value<'_> {
+    let Some(estimate) = x.rsqrt_estimate() else { return x.lit(1) / x.sqrt() };
+    let error = (-(x * estimate)).mul_add(estimate, 1.0);
+    // The estimate is exact for zeros, infinity and NaN, whose error is NaN.
+    (estimate * 0.5).mul_add(error, estimate).unless(error.is_nan(), estimate)
+}

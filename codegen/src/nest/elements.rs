@@ -1,7 +1,7 @@
 //! Reads and writes the elements that a point touches, as cheaply as their spacing allows.
 
 use super::Point;
-use crate::ir::{Elem, Ty, Value};
+use crate::ir::{Elem, Ty, Value, ZERO_ROW_BYTES};
 use crate::ops::{self, Number};
 use axloom_core::{DType, Elementwise};
 
@@ -29,6 +29,11 @@ pub struct Elements<'b> {
     pub present: Value<'b>,
     pub spread: Spread<'b>,
     pub offset_type: Elem,
+    /// If it is set, only the lanes from the first of these `i32`s up to the second have elements.
+    pub lanes: Option<[Value<'b>; 2]>,
+    pub streams: bool,
+    /// Whether scattered elements are loaded one by one.
+    pub by_lanes: bool,
     pub(super) at: Point<'b>,
 }
 
@@ -71,6 +76,24 @@ impl<'b> Elements<'b> {
         Elements { present: self.present & condition, ..self.clone() }
     }
 
+    /// If they are absent, zeros in their place, as far as so many reals from the first. A row then pays
+    /// once for that choice, and not for each vector.
+    pub fn or_zeros(self, reals: i64) -> Elements<'b> {
+        let b = self.first.builder;
+        if reals.saturating_mul(self.dtype.real().bytes() as i64) > ZERO_ROW_BYTES {
+            return self;
+        }
+        Elements {
+            first: self.present.select(self.first, b.zeros()),
+            present: b.bool(true),
+            ..self
+        }
+    }
+
+    pub fn moved_by(&self, reals: Value<'b>) -> Elements<'b> {
+        Elements { first: self.first.offset(self.elem(), reals), ..self.clone() }
+    }
+
     fn elem(&self) -> Elem {
         Elem::of(self.dtype)
     }
@@ -92,7 +115,11 @@ impl<'b> Elements<'b> {
         let b = self.first.builder;
         let lanes = span.owners(piece).map(|owner| owner.map_or(span.lanes, |(lane, _)| lane));
         let active = self.at.active.unwrap_or(b.int(Elem::I32, span.lanes));
-        b.ints(Elem::I32, &lanes.collect::<Vec<_>>()).lt(active)
+        let lanes = b.ints(Elem::I32, &lanes.collect::<Vec<_>>());
+        match self.lanes {
+            Some([from, to]) => lanes.ge(from) & lanes.lt(to.at_most(active)),
+            None => lanes.lt(active),
+        }
     }
 
     /// Each lane's offset, and whether it is inside the box and has an element.
@@ -132,6 +159,18 @@ impl<'b> Elements<'b> {
         let wanted = wanted & self.present;
         Number::build(self.dtype, |part| {
             let first = self.moved(first, part as i64);
+            if self.by_lanes {
+                let offsets = wanted.select(offsets, 0);
+                let lane = |lane| {
+                    load(
+                        first.offset(ty.elem, offsets.lane(b.index(lane)).to(Elem::I64)),
+                        ty.elem.times(1),
+                        None,
+                    )
+                };
+                return wanted
+                    .select(Value::assembled(&Vec::from_iter((0..ty.lanes as i64).map(lane))), 0);
+            }
             if b.target.has_masks() && self.dtype != DType::Bool {
                 return load(first.offset(ty.elem, offsets), ty, Some(wanted));
             }
@@ -146,7 +185,8 @@ impl<'b> Elements<'b> {
         // The last piece overlaps the one before, so as not to leave the span.
         let starts = span.pieces().map(|piece| piece.min(span.end() - span.lanes));
         let fetch = |piece| {
-            let mask = self.at.active.map(|_| self.piece_mask(span, piece));
+            let mask = (self.at.active.is_some() || self.lanes.is_some())
+                .then(|| self.piece_mask(span, piece));
             (piece, load(self.moved(first, piece), ty, mask))
         };
         let pieces: Vec<_> = starts.map(fetch).collect();
@@ -203,8 +243,10 @@ impl<'b> Elements<'b> {
                 value.re.shuffle(im, span.owners(piece).map(|owner| owner.map_or(0, pick)));
             let partial =
                 self.at.active.is_some() || span.owners(piece).any(|owner| owner.is_none());
-            self.moved(self.first, piece)
-                .store(values, partial.then(|| self.piece_mask(span, piece)));
+            match self.moved(self.first, piece) {
+                first if self.streams && !partial => first.stream(values),
+                first => first.store(values, partial.then(|| self.piece_mask(span, piece))),
+            }
         }
     }
 

@@ -9,6 +9,9 @@ use axloom_core::kernel::Stride;
 /// Along an axis up to this size, sums of two indices fit an `i32`.
 const NARROW_AXIS: u64 = 1 << 30;
 
+/// A table of this size misses a core's caches. Plain loads then wait side by side better than a gather's do.
+const FAR_CELLS: u64 = 1 << 19;
+
 impl<'b> Nest<'b> {
     fn stride(&self, stride: Stride, slot: usize) -> Value<'b> {
         match stride {
@@ -38,14 +41,13 @@ impl<'b> Nest<'b> {
         };
 
         // In the order of the loops, so that each term is added as far out as it can be.
-        let mut lane_stride = b.index(0);
         let dims = self.schedule.outer.iter().chain(&self.schedule.inner);
-        for &dim in dims.chain(&self.schedule.vector) {
-            let stride =
-                self.stride(described.strides[dim], self.slots.stride(operand, dim)) * parts;
-            advance(at.index[dim], stride);
-            lane_stride = lane_stride + stride * self.lane_step(dim, at);
-        }
+        let stride = |dim: usize| {
+            self.stride(described.strides[dim], self.slots.stride(operand, dim)) * parts
+        };
+        dims.for_each(|&dim| advance(at.index[dim], stride(dim)));
+        let lane_stride =
+            self.schedule.vector.map_or(b.index(0), |dim| stride(dim) * self.lane_step(dim, at));
 
         let offset_type = if described.small { Elem::I32 } else { Elem::I64 };
         let (mut offsets, mut held) = (b.int(offset_type, 0), b.bool(true));
@@ -72,7 +74,33 @@ impl<'b> Nest<'b> {
             }
         };
         let first = first.offset(elem, near.to(Elem::I64));
-        Elements { dtype: described.dtype, first, present, spread, offset_type, at: at.clone() }
+        let cells =
+            described.indexed.iter().fold(1u64, |cells, axis| cells.saturating_mul(axis.size));
+        let by_lanes = self.schedule.has_one_gather && cells >= FAR_CELLS;
+        let (dtype, streams) = (described.dtype, described.streams);
+        let row = Elements {
+            dtype,
+            first,
+            present,
+            spread,
+            offset_type,
+            lanes: None,
+            streams,
+            by_lanes,
+            at: at.clone(),
+        };
+        let Some(dim) = self.schedule.vector else { return row };
+        let reals = self
+            .extent(dim)
+            .as_int()
+            .zip(stride(dim).as_int())
+            .map(|(extent, stride)| extent.saturating_mul(stride.abs()));
+        let is_read = || self.kernel.effects.iter().all(|effect| effect.operand() != Some(operand));
+        let row = match reals.filter(|&reals| reals > 0 && held.is_scalar() && is_read()) {
+            Some(reals) => row.or_zeros(reals),
+            None => row,
+        };
+        row.moved_by(at.index[dim] * stride(dim))
     }
 
     fn held_len(&self, operand: usize, axis: usize) -> Value<'b> {

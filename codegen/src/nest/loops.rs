@@ -6,19 +6,17 @@ use crate::ir::{Elem, Value};
 use crate::ops::Number;
 use axloom_core::kernel::Effect;
 
-/// The room for a strip's accumulators, which should stay in the first cache beside its rows.
-const STRIP_BYTES: usize = 16 << 10;
 /// How many cache lines of a transposed operand are in use at once.
 const TILE_WIDTH: usize = 128;
 
 /// What a loop carries: each reduction's accumulator, or nothing.
 pub type Accumulators<'b> = Vec<Number<'b>>;
-type Body<'a, 'b> = &'a dyn Fn(&Point<'b>, Accumulators<'b>) -> Accumulators<'b>;
+pub type Body<'a, 'b> = &'a dyn Fn(&Point<'b>, Accumulators<'b>) -> Accumulators<'b>;
 
 impl<'b> Nest<'b> {
     pub(super) fn run(&self) {
         let index = vec![self.b.index(0); self.kernel.dims.len()];
-        let origin = Point { index, lanes: 1, active: None };
+        let origin = Point { index, lanes: 1, active: None, is_interior: false };
         if !self.schedule.thin_rows {
             return self.vectorised(&origin);
         }
@@ -32,10 +30,23 @@ impl<'b> Nest<'b> {
     }
 
     fn vectorised(&self, origin: &Point<'b>) {
-        self.scalar_loops(&self.schedule.outer, false, origin, Vec::new(), &|at, nothing| {
+        let (outer, count) = (&self.schedule.outer, self.schedule.rows_at_once);
+        if let (Some((&dim, outer)), 2..) = (outer.split_last(), count) {
+            let (extent, each) = (self.extent(dim), |at: &Point<'b>, row| self.moved(at, dim, row));
+            let full = extent & -(count as i64);
+            self.scalar_loops(outer, false, origin, Vec::new(), &|at, nothing| {
+                self.b.repeat(full, count, |first| {
+                    self.rows(&Vec::from_iter((0..count as i64).map(|row| each(at, first + row))))
+                });
+                self.b.repeat(extent - full, 1, |row| self.rows(&[each(at, full + row)]));
+                nothing
+            });
+            return;
+        }
+        self.scalar_loops(outer, false, origin, Vec::new(), &|at, nothing| {
             match self.schedule.shape {
                 Shape::Rows if self.kernel.reduces_rows() => self.sweeps(at),
-                Shape::Rows => self.rows(at),
+                Shape::Rows => self.rows(std::slice::from_ref(at)),
                 Shape::Columns => self.columns(at),
                 Shape::Strips => self.strips(at),
                 Shape::Tiles => self.tiles(at),
@@ -44,17 +55,9 @@ impl<'b> Nest<'b> {
         });
     }
 
-    fn rows(&self, at: &Point<'b>) {
-        let state = self.inner_loops(at, self.identities(), &|at, state| {
-            self.vector_loop(self.whole_run(), at, state, &|at, state| self.step(at, &state))
-        });
-        self.finish(at, &state);
-    }
-
     fn columns(&self, at: &Point<'b>) {
         self.vector_loop(self.aligned_run(at), at, Vec::new(), &|at, nothing| {
-            let state = self.inner_loops(at, self.identities(), &|at, state| self.step(at, &state));
-            self.finish(at, &state);
+            self.finish(at, &self.down_column(at));
             nothing
         });
     }
@@ -76,48 +79,6 @@ impl<'b> Nest<'b> {
             self.step(&Point { lanes, active, ..self.moved(at, dim, run.0) }, &[]);
         });
         (head, run.1 - head)
-    }
-
-    fn strips(&self, at: &Point<'b>) {
-        let (b, lanes, (_, extent)) = (self.b, self.schedule.lanes, self.whole_run());
-        let dim = self.schedule.vector.expect("a dimension to cut into strips");
-        let identities = self.identities();
-        let parts = flatten(&identities);
-        let bytes: usize = parts.iter().map(|part| part.elem().stored().bits() as usize / 8).sum();
-        let width = (STRIP_BYTES / bytes).next_multiple_of(lanes).max(lanes);
-        let arrays: Vec<_> = parts.iter().map(|part| b.stack_array(part.elem(), width)).collect();
-
-        b.repeat(extent, width, |first| {
-            let run = (first, (extent - first).at_most(width as i64));
-            let elements = |offset| {
-                arrays
-                    .iter()
-                    .zip(&parts)
-                    .map(move |(array, part)| array.offset(part.elem(), offset))
-            };
-            let save = |offset, state: &[Number<'b>]| {
-                elements(offset)
-                    .zip(flatten(state))
-                    .for_each(|(element, part)| element.store(part, None));
-            };
-            let restore = |offset| {
-                let loaded =
-                    elements(offset).zip(&parts).map(|(element, part)| element.load(part.ty, None));
-                self.unflatten(loaded.collect())
-            };
-            b.repeat(run.1, lanes, |offset| save(offset, &identities));
-            self.inner_loops(at, Vec::new(), &|at, nothing| {
-                self.vector_loop(run, at, nothing, &|at, nothing| {
-                    let offset = at.index[dim] - first;
-                    save(offset, &self.step(at, &restore(offset)));
-                    nothing
-                })
-            });
-            self.vector_loop(run, at, Vec::new(), &|at, nothing| {
-                self.finish(at, &restore(at.index[dim] - first));
-                nothing
-            });
-        });
     }
 
     fn tiles(&self, at: &Point<'b>) {
@@ -147,14 +108,14 @@ impl<'b> Nest<'b> {
     }
 
     /// `at`, moved to where a dimension's loop stands after `count` points.
-    fn moved(&self, at: &Point<'b>, dim: usize, count: Value<'b>) -> Point<'b> {
+    pub(super) fn moved(&self, at: &Point<'b>, dim: usize, count: Value<'b>) -> Point<'b> {
         let mut moved = at.clone();
         let reversed = self.schedule.reversed == Some(dim);
         moved.index[dim] = if reversed { self.extent(dim) - 1 - count } else { count };
         moved
     }
 
-    fn inner_loops(
+    pub(super) fn inner_loops(
         &self,
         at: &Point<'b>,
         state: Accumulators<'b>,
@@ -163,7 +124,7 @@ impl<'b> Nest<'b> {
         self.scalar_loops(&self.schedule.inner, self.schedule.unroll_inner, at, state, body)
     }
 
-    fn scalar_loops(
+    pub(super) fn scalar_loops(
         &self,
         dims: &[usize],
         unroll: bool,
@@ -194,22 +155,37 @@ impl<'b> Nest<'b> {
     ) -> Accumulators<'b> {
         let Some(dim) = self.schedule.vector else { return body(at, state) };
         let (lanes, width) = (self.schedule.lanes, self.schedule.lanes as i64);
-        let vector = |count, active: Option<Value<'b>>, state| {
+        let vector = |count, active: Option<Value<'b>>, is_interior, state| {
             let active = active.map(|active| active.to(Elem::I32));
-            body(&Point { lanes, active, ..self.moved(at, dim, first + count) }, state)
+            body(&Point { lanes, active, is_interior, ..self.moved(at, dim, first + count) }, state)
         };
-        if self.extent(dim).as_int().is_some_and(|extent| extent % width == 0) {
-            return self.carry((length, lanes), &state, |count, state| vector(count, None, state));
-        }
-        if self.schedule.always_masked {
-            return self.carry((length, lanes), &state, |count, state| {
-                vector(count, Some((length - count).at_most(width)), state)
+        let is_even = self.extent(dim).as_int().is_some_and(|extent| extent % width == 0);
+        let masked = |from: Value<'b>, to: Value<'b>, state: &[Number<'b>]| {
+            self.carry((to - from, lanes), state, |count, state| {
+                let active = (!is_even).then(|| (to - from - count).at_most(width));
+                vector(from + count, active, false, state)
+            })
+        };
+        if let Some((low, high)) = self.interior().filter(|_| self.schedule.peels) {
+            let origin = self.start(dim) + first;
+            let head =
+                ((self.b.index(low + width - 1) - origin) & -width).at_least(0).at_most(length);
+            let inside =
+                ((self.b.index(high) - origin).at_most(length) - head).at_least(0) & -width;
+            let state = if low > 0 { masked(length.lit(0), head, &state) } else { state };
+            let state = self.carry((inside, lanes), &state, |count, state| {
+                vector(head + count, None, true, state)
             });
+            return masked(head + inside, length, &state);
+        }
+        if is_even || self.schedule.always_masked {
+            return masked(length.lit(0), length, &state);
         }
         let full = length & -width;
-        let state = self.carry((full, lanes), &state, |count, state| vector(count, None, state));
-        let tail = || flatten(&vector(full, Some(length - full), state.clone()));
-        self.unflatten(self.b.update_if(full.lt(length), &flatten(&state), tail))
+        let state =
+            self.carry((full, lanes), &state, |count, state| vector(count, None, false, state));
+        let tail = || flatten(&vector(full, Some(length - full), false, state.clone()));
+        unflatten(&state, self.b.update_if(full.lt(length), &flatten(&state), tail))
     }
 
     pub(super) fn carry(
@@ -218,19 +194,18 @@ impl<'b> Nest<'b> {
         state: &[Number<'b>],
         iteration: impl FnOnce(Value<'b>, Accumulators<'b>) -> Accumulators<'b>,
     ) -> Accumulators<'b> {
-        self.unflatten(self.b.fold(
-            (length.lit(0), length, step),
-            &flatten(state),
-            |count, parts| flatten(&iteration(count, self.unflatten(parts))),
-        ))
+        let next = |count, parts| flatten(&iteration(count, unflatten(state, parts)));
+        unflatten(state, self.b.fold((length.lit(0), length, step), &flatten(state), next))
     }
+}
 
-    pub(super) fn unflatten(&self, parts: Vec<Value<'b>>) -> Accumulators<'b> {
-        let reductions = if parts.is_empty() { &[] } else { &self.reductions[..] };
-        let mut parts = parts.into_iter();
-        let mut next = |_| parts.next().expect("each part of each accumulator");
-        reductions.iter().map(|reduction| Number::build(reduction.accumulator, &mut next)).collect()
-    }
+/// Numbers with these parts, each as complex as its like.
+pub fn unflatten<'b>(likes: &[Number<'b>], parts: Vec<Value<'b>>) -> Accumulators<'b> {
+    let mut parts = parts.into_iter();
+    likes
+        .iter()
+        .map(|like| like.map(|_| parts.next().expect("each part of each accumulator")))
+        .collect()
 }
 
 pub fn flatten<'b>(state: &[Number<'b>]) -> Vec<Value<'b>> {

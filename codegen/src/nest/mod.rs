@@ -1,8 +1,11 @@
 //! A kernel as a function: its arguments, and what it does at each point of its loops.
 
+mod edges;
 mod elements;
+mod folds;
 #[cfg(feature = "cuda")]
 pub mod gpu;
+mod interleaved;
 mod locate;
 mod loops;
 mod recurrence;
@@ -22,9 +25,21 @@ use std::mem::offset_of;
 /// Adds the kernel's function to the module, if the kernel is well formed.
 pub fn build(b: &Builder, kernel: &Kernel, symbol: &str) -> Result<(), String> {
     kernel.verify()?;
-    let schedule = Schedule::new(kernel, &kernel.dtypes()?, &b.target);
-    b.function(symbol, |arguments, fault| Nest::new(b, kernel, schedule, arguments, fault).run());
+    let joined = interleaved::joined(kernel);
+    let (own, width) =
+        joined.as_ref().map_or((kernel, 1), |(kernel, width)| (kernel, *width as i64));
+    let schedule = Schedule::new(own, &own.dtypes()?, &b.target);
+    b.function(symbol, |arguments, fault| {
+        Nest { slots: slots(kernel), width, ..Nest::new(b, own, schedule, arguments, fault) }.run();
+        if kernel.operands.iter().any(|operand| operand.streams) {
+            b.fence();
+        }
+    });
     Ok(())
+}
+
+fn slots(kernel: &Kernel) -> Slots {
+    Slots::new(kernel.dims.len(), kernel.operands.iter().map(|operand| operand.indexed.len()))
 }
 
 struct Nest<'b> {
@@ -32,6 +47,8 @@ struct Nest<'b> {
     kernel: &'b Kernel,
     schedule: Schedule,
     slots: Slots,
+    /// How many points along the last dimension stand for one that the arguments count.
+    width: i64,
     /// One for each instruction.
     dtypes: Vec<DType>,
     reductions: Vec<Reduction>,
@@ -47,6 +64,8 @@ struct Point<'b> {
     lanes: usize,
     /// How many lanes are inside the box, as an `i32` of at least 1; `None` if all are.
     active: Option<Value<'b>>,
+    /// Whether it is within [`Nest::interior`].
+    is_interior: bool,
 }
 
 impl<'b> Point<'b> {
@@ -68,12 +87,20 @@ impl<'b> Nest<'b> {
         arguments: Value<'b>,
         fault: Value<'b>,
     ) -> Nest<'b> {
-        let indexed_axes = kernel.operands.iter().map(|operand| operand.indexed.len());
-        let slots = Slots::new(kernel.dims.len(), indexed_axes);
         let reductions =
             kernel.effects.iter().filter_map(|e| Reduction::new(e, kernel, &schedule)).collect();
         let dtypes = kernel.dtypes().expect("the kernel has been verified");
-        Nest { b, kernel, schedule, slots, dtypes, reductions, arguments, fault }
+        Nest {
+            b,
+            kernel,
+            schedule,
+            slots: slots(kernel),
+            width: 1,
+            dtypes,
+            reductions,
+            arguments,
+            fault,
+        }
     }
 
     fn argument(&self, slot: usize) -> Value<'b> {
@@ -87,8 +114,20 @@ impl<'b> Nest<'b> {
     fn extent(&self, dim: usize) -> Value<'b> {
         match self.kernel.dims[dim].fixed {
             Some(extent) => self.b.index(extent as i64),
-            None => self.argument(self.slots.extent(dim)),
+            None => self.argument(self.slots.extent(dim)) * self.scale(dim),
         }
+    }
+
+    /// The global position of the box's first element.
+    fn start(&self, dim: usize) -> Value<'b> {
+        match self.kernel.dims[dim].fixed {
+            Some(_) => self.b.index(0),
+            None => self.argument(self.slots.start(dim)) * self.scale(dim),
+        }
+    }
+
+    fn scale(&self, dim: usize) -> i64 {
+        if dim + 1 == self.kernel.dims.len() { self.width } else { 1 }
     }
 
     /// How far apart two neighbouring lanes are along a dimension.
@@ -101,11 +140,8 @@ impl<'b> Nest<'b> {
     }
 
     fn position(&self, dim: usize, elem: Elem, at: &Point<'b>) -> Value<'b> {
-        let start = match self.kernel.dims[dim].fixed {
-            Some(_) => self.b.index(0),
-            None => self.argument(self.slots.start(dim)),
-        };
-        (start + at.index[dim]).to(elem) + self.b.iota(elem, at.lanes) * self.lane_step(dim, at)
+        (self.start(dim) + at.index[dim]).to(elem)
+            + self.b.iota(elem, at.lanes) * self.lane_step(dim, at)
     }
 
     /// The value of each instruction. `load` is given an operand and its indices.
@@ -118,23 +154,29 @@ impl<'b> Nest<'b> {
             return self.recur(recurrence, at, &load);
         }
         let mut values: Vec<Number<'b>> = Vec::with_capacity(self.kernel.body.len());
-        for instr in &self.kernel.body {
-            values.push(self.instruction(instr, at, |reg| values[reg as usize], &load));
+        for reg in 0..self.kernel.body.len() {
+            values.push(self.instruction(reg, at, |reg| values[reg as usize], &load));
         }
         values
     }
 
     fn instruction(
         &self,
-        instr: &Instr,
+        reg: usize,
         at: &Point<'b>,
         get: impl Fn(Reg) -> Number<'b>,
         load: &impl Fn(usize, &[Number<'b>]) -> Number<'b>,
     ) -> Number<'b> {
-        let inputs: Vec<_> = instr.inputs().iter().copied().map(get).collect();
+        let instr = &self.kernel.body[reg];
+        let inputs: Vec<_> = instr.inputs().iter().copied().map(&get).collect();
         match *instr {
             Instr::Const(value) => Number::constant(self.b, value),
             Instr::Position { dim, dtype } => self.position(dim, Elem::of(dtype), at).into(),
+            Instr::Load { operand, .. }
+                if let Some(&Some(edged)) = self.schedule.edged.get(reg) =>
+            {
+                self.read_edged(edged, operand, &inputs, at, get)
+            }
             Instr::Load { operand, .. } => load(operand, &inputs),
             Instr::Apply { op, .. } => ops::apply(op, &inputs),
             Instr::RowReduce { .. } => unreachable!("a row kernel's sweeps give its reductions"),

@@ -17,7 +17,7 @@ impl<'b> Nest<'b> {
         let Recurrence { iterations, condition, carried } = recurrence;
         let before = self.kernel.body.iter().map(|instr| {
             let Instr::Load { operand, indices } = instr else { return None };
-            // What is the same at every point stays a scalar, as a condition must be.
+            // What is the same at every point stays a scalar, so that a condition is tested at once.
             let is_uniform =
                 self.kernel.operands[*operand].strides.iter().all(|it| *it == Stride::Fixed(0));
             let widened = |part: Value<'b>| if is_uniform { part } else { part.splat(at.lanes) };
@@ -37,14 +37,16 @@ impl<'b> Nest<'b> {
         };
         let holds = |state: &[Value<'b>]| {
             let own = condition.and_then(|reg: Reg| with(state)[reg as usize]);
-            own.into_iter().fold(state[0].lt(*iterations as i64), |holds, own| holds & own.re)
+            own.into_iter().fold(state[0].lt(*iterations as i64), |holds, own| {
+                holds & if own.re.is_scalar() { own.re } else { at.inside(own.re).any() }
+            })
         };
         let start = [vec![self.b.index(0)], flatten(&first)].concat();
         let end = self.b.fold_while(&start, holds, |state| {
             let mut values = Vec::<Number<'b>>::new();
-            for (instr, known) in self.kernel.body.iter().zip(with(&state)) {
+            for (own, known) in with(&state).into_iter().enumerate() {
                 values.push(known.unwrap_or_else(|| {
-                    self.instruction(instr, at, |reg| values[reg as usize], load)
+                    self.instruction(own, at, |reg| values[reg as usize], load)
                 }));
             }
             let next = Vec::from_iter(carried.iter().map(|it| values[it.1 as usize]));

@@ -2,13 +2,14 @@
 
 use super::schedule::{Schedule, Shape};
 use super::{Nest, Point};
+use crate::ir::Elem;
 use crate::ops::{self, Number};
 use axloom_core::abi::Slots;
-use axloom_core::kernel::{Effect, Kernel, Reg};
-use axloom_core::{DType, ReduceOp};
+use axloom_core::kernel::{Effect, Instr, Kernel, Reg};
+use axloom_core::{DType, Elementwise, ReduceOp};
 
 /// The most terms that one lane adds in `f32`. NumPy's pairwise sum has runs of this length too.
-const NARROW_TERMS: u64 = 16;
+pub const NARROW_TERMS: u64 = 16;
 
 #[derive(Clone, Copy)]
 pub enum Kind {
@@ -24,6 +25,8 @@ pub struct Reduction {
     reduce_op: ReduceOp,
     pub dtype: DType,
     pub accumulator: DType,
+    /// Whether short runs of its terms are summed before they are widened.
+    pub has_runs: bool,
 }
 
 impl Reduction {
@@ -37,23 +40,51 @@ impl Reduction {
             }
             _ => return None,
         };
+        let plain =
+            Reduction::of(kernel, value, reduce_op, kernel.operands[operand].dtype, schedule);
         Some(Reduction {
             kind,
             operand,
-            ..Reduction::of(value, reduce_op, kernel.operands[operand].dtype, schedule)
+            has_runs: plain.has_runs && matches!(kind, Kind::Reduce),
+            ..plain
         })
     }
 
     /// A reduction that has no operand of its own.
-    pub fn of(value: Reg, reduce_op: ReduceOp, dtype: DType, schedule: &Schedule) -> Reduction {
+    pub fn of(
+        kernel: &Kernel,
+        value: Reg,
+        reduce_op: ReduceOp,
+        dtype: DType,
+        schedule: &Schedule,
+    ) -> Reduction {
         let long_sum =
             reduce_op == ReduceOp::Sum && schedule.terms.is_none_or(|n| n > NARROW_TERMS);
         let accumulator = if long_sum { dtype.widened() } else { dtype };
-        Reduction { kind: Kind::Reduce, operand: usize::MAX, value, reduce_op, dtype, accumulator }
+        // Computed terms have been rounded already. Stored ones may be exact, and cost only their loads.
+        let has_runs = accumulator != dtype
+            && matches!(kernel.body[value as usize], Instr::Apply { op, .. } if op != Elementwise::Select);
+        Reduction {
+            kind: Kind::Reduce,
+            operand: usize::MAX,
+            value,
+            reduce_op,
+            dtype,
+            accumulator,
+            has_runs,
+        }
     }
 
     pub fn join<'b>(&self, term: Number<'b>, total: Number<'b>) -> Number<'b> {
-        ops::apply(self.reduce_op.elementwise(), &[term.cast(self.accumulator), total])
+        let dtype =
+            if total.re.elem() == Elem::of(self.dtype) { self.dtype } else { self.accumulator };
+        ops::apply(self.reduce_op.elementwise(), &[term.cast(dtype), total])
+    }
+
+    /// The accumulator with which a run starts, if it has runs.
+    pub(super) fn run_start<'b>(&self, nest: &Nest<'b>) -> Option<Number<'b>> {
+        let zero = || Number::constant(nest.b, self.reduce_op.identity(self.dtype));
+        self.has_runs.then(|| zero().map(|part| part.splat(nest.schedule.lanes)))
     }
 
     fn nothing<'b>(&self, nest: &Nest<'b>) -> Number<'b> {

@@ -1,8 +1,9 @@
 //! Decides the order of a kernel's loops, and which of them runs on vectors.
 
+use super::edges::{Edged, edged_loads, ramps};
 use crate::Target;
 use axloom_core::DType;
-use axloom_core::kernel::{Effect, Instr, Kernel, Role, Stride};
+use axloom_core::kernel::{Effect, Instr, Kernel, Operand, Role, Stride};
 
 /// A last dimension this short would leave most lanes idle.
 const SHORT: u64 = 4;
@@ -14,6 +15,12 @@ const UNROLLED_WORK: u64 = 600;
 const STREAMS: u64 = 16;
 /// From this many operations on, a loop's overhead and latency stop mattering.
 pub const HEAVY: u64 = 40;
+/// From this many on, so does a mask on every vector.
+const LEAST_MASKED: u64 = 100;
+/// From this many on, so do the masks at a row's edges, and a body is compiled just once.
+const LEAST_UNPEELED: u64 = 500;
+/// How many light rows are reduced side by side. Memory is faster with several streams.
+const ROWS_AT_ONCE: usize = 4;
 
 /// How the reduced dimensions lie to the vectorised one.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -44,6 +51,13 @@ pub struct Schedule {
     /// Whether rows of one or two points get scalar loops of their own. A stencil has such boxes
     /// where its rows wrap round, and masked vectors would pull in twice the cache lines.
     pub thin_rows: bool,
+    /// For each instruction, whether it loads along a row with edges.
+    pub edged: Vec<Option<Edged>>,
+    /// Whether the vectors at those edges get loops of their own.
+    pub peels: bool,
+    /// How many rows of the last outer dimension are reduced in one loop.
+    pub rows_at_once: usize,
+    pub has_one_gather: bool,
     /// Whether the offsets into a small operand are summed in 32 bits.
     pub narrow: bool,
     /// The dimension that runs backwards.
@@ -52,21 +66,44 @@ pub struct Schedule {
     pub terms: Option<u64>,
 }
 
-/// Roughly how many operations a point takes.
-pub fn arithmetic(kernel: &Kernel) -> u64 {
-    let cost = |instr: &Instr| match instr {
+fn cost(instr: &Instr) -> u64 {
+    match instr {
         Instr::Const(_) => 0,
         Instr::Apply { op, .. } => u64::from(op.work()),
         _ => 1,
-    };
-    let scatters = kernel.effects.iter().filter(|effect| matches!(effect, Effect::Scatter { .. }));
-    kernel.body.iter().map(cost).sum::<u64>() + 20 * scatters.count() as u64
+    }
 }
 
-/// As [`arithmetic`], with what it costs a CPU to gather a vector.
-fn work(kernel: &Kernel) -> u64 {
-    let loads = kernel.body.iter().filter(|instr| matches!(instr, Instr::Load { .. }));
-    arithmetic(kernel) + 5 * loads.map(|load| load.inputs().len() as u64).sum::<u64>()
+fn scatters(kernel: &Kernel) -> u64 {
+    20 * kernel.effects.iter().filter(|effect| matches!(effect, Effect::Scatter { .. })).count()
+        as u64
+}
+
+/// Roughly how many operations a point takes.
+#[cfg(feature = "cuda")]
+pub fn arithmetic(kernel: &Kernel) -> u64 {
+    kernel.body.iter().map(cost).sum::<u64>() + scatters(kernel)
+}
+
+/// The operations for each vector of a CPU, and how many indices it gathers by.
+fn work(kernel: &Kernel) -> (u64, u64) {
+    let long = kernel.dims.iter().rposition(|dim| dim.fixed.is_none_or(|extent| extent > SHORT));
+    let Some(first) = long.or(kernel.dims.len().checked_sub(1)) else {
+        return (kernel.body.iter().map(cost).sum(), 0);
+    };
+    let (ramps, edged) = (ramps(kernel, first), edged_loads(kernel, first, 1));
+    let varies = Vec::from_iter((first..kernel.dims.len()).map(|dim| kernel.varies_along(dim)));
+    let varies = |reg: usize| kernel.recurrence.is_some() || varies.iter().any(|along| along[reg]);
+    let (mut operations, mut gathers) = (scatters(kernel), 0);
+    for (reg, instr) in
+        kernel.body.iter().enumerate().filter(|it| varies(it.0) && ramps[it.0].is_none())
+    {
+        operations += cost(instr);
+        if let (Instr::Load { indices, .. }, None) = (instr, edged[reg]) {
+            gathers += indices.iter().filter(|&&index| varies(index as usize)).count() as u64;
+        }
+    }
+    (operations + 5 * gathers, gathers + scatters(kernel))
 }
 
 /// The contiguous dimension of an operand whose elements are far apart along the last one.
@@ -92,6 +129,10 @@ impl Schedule {
             lanes: 1,
             always_masked: false,
             thin_rows: false,
+            edged: Vec::new(),
+            peels: false,
+            rows_at_once: 1,
+            has_one_gather: false,
             narrow: true,
             reversed: None,
             terms: None,
@@ -107,7 +148,7 @@ impl Schedule {
             dims.iter().try_fold(1u64, |points, &dim| points.checked_mul(kernel.dims[dim].fixed?))
         };
         let at_most = |dims: &[usize], limit| points(dims).is_some_and(|points| points <= limit);
-        let work = work(kernel);
+        let (work, gathers) = work(kernel);
 
         // Short loops at the end move inside the one before them, which then fills the lanes.
         let last = kernel.dims.len().checked_sub(1);
@@ -130,18 +171,46 @@ impl Schedule {
 
         let has_narrow = dtypes.iter().any(|dtype| dtype.real().bytes() == 4);
         let mut lanes = target.vector_bytes() as u64 / if has_narrow { 4 } else { 8 };
-        if along_rows && work < HEAVY / 2 && extent.is_none_or(|extent| extent >= 16 * lanes) {
+        let is_outer = |dim: &usize, inner: &[usize]| Some(*dim) != vector && !inner.contains(dim);
+        let only_reduces = !kernel.reduces_rows()
+            && kernel.effects.iter().all(|it| matches!(it, Effect::Reduce { .. }));
+        let is_light = work < HEAVY / 2 && kernel.recurrence.is_none();
+        let has_rows = (0..kernel.dims.len()).any(|dim| is_outer(&dim, &inner));
+        let shares_loops =
+            along_rows && is_light && only_reduces && has_rows && kernel.effects.len() <= 2;
+        if reductions
+            && is_light
+            && !shares_loops
+            && (along_rows || !at_most(&inner, STREAMS))
+            && extent.is_none_or(|extent| extent >= 16 * lanes)
+        {
             // A second register of accumulators hides the latency of the first.
             lanes *= 2;
         }
-        let gathers = kernel.operands.iter().any(|operand| !operand.indexed.is_empty());
-        if work >= HEAVY && !gathers && target.vector_bytes() == 32 {
-            // CPUs of this kind have more units than one long chain of arithmetic can feed.
+        // The rows of a filter overlap, so they are one stream however many there are.
+        let overlaps = |operand: &Operand| {
+            let is_near = |&dim: &usize| matches!(operand.strides[dim], Stride::Fixed(-4..=4));
+            vector.is_some_and(|dim| operand.strides[dim] == Stride::Fixed(0))
+                || inner.last().is_some_and(is_near)
+        };
+        let is_filter = !along_rows && only_reduces && is_light && gathers == 0 && !at_most(&inner, STREAMS)
+            && kernel.body.iter().all(|it| !matches!(*it, Instr::Load { operand, .. } if !overlaps(&kernel.operands[operand])));
+        if is_filter && !inner.is_empty() {
+            lanes *= 2;
+        }
+        let is_long =
+            extent.is_none_or(|extent| extent >= 16 * lanes) && kernel.recurrence.is_none();
+        let is_one_chain = is_long && !is_light && (reductions || kernel.operands.len() <= 6);
+        if gathers == 0
+            && ((work >= HEAVY && target.vector_bytes() == 32)
+                || (is_one_chain && target.has_masks()))
+        {
+            // The CPU has more units than one long chain of arithmetic can feed.
             lanes *= 2;
         }
         if kernel.recurrence.is_some() && work < HEAVY {
             // Each iteration waits for the last, so only more vectors at once keep the units busy.
-            lanes *= 4;
+            lanes *= if reductions { 2 } else { 4 };
         }
         let lanes = extent.map_or(lanes, |extent| extent.min(lanes).next_power_of_two());
 
@@ -151,7 +220,10 @@ impl Schedule {
         {
             inner.push(dim);
             Shape::Tiles
-        } else if at_most(&inner, STREAMS) || extent.is_some_and(|extent| extent <= lanes) {
+        } else if is_filter
+            || at_most(&inner, STREAMS)
+            || extent.is_some_and(|extent| extent <= lanes)
+        {
             Shape::Columns
         } else {
             Shape::Strips
@@ -159,24 +231,32 @@ impl Schedule {
         let trip_count =
             if along_rows { extent.map(|extent| extent.div_ceil(lanes)) } else { Some(1) };
         let backwards = |effect: &Effect| matches!(effect, Effect::Scan { reverse: true, .. });
-        let is_outer = |dim: &usize| Some(*dim) != vector && !inner.contains(dim);
+        let reversed = kernel.reduced_dims().find(|_| kernel.effects.iter().any(backwards));
+        let forwards = vector.filter(|&dim| reversed != Some(dim) && lanes > 1);
+        let edged = forwards.map_or(Vec::new(), |dim| edged_loads(kernel, dim, lanes as usize));
+        let streams = kernel.operands.iter().any(|operand| operand.streams);
         Schedule {
             shape,
-            outer: (0..kernel.dims.len()).filter(is_outer).collect(),
+            outer: (0..kernel.dims.len()).filter(|dim| is_outer(dim, &inner)).collect(),
             unroll_inner: shape == Shape::Columns
                 && at_most(&inner, UNROLLED_POINTS.min(UNROLLED_WORK / work.max(1))),
             vector,
             lanes: lanes as usize,
-            always_masked: target.has_masks() && work >= HEAVY,
+            always_masked: target.has_masks() && work >= LEAST_MASKED && !streams,
             thin_rows: shape == Shape::Columns
                 && !reductions
                 && extent.is_none()
                 && kernel.dims.len() > 1
                 && kernel.operands.len() > 3
                 && kernel.recurrence.is_none()
+                && edged.iter().all(Option::is_none)
                 && work < HEAVY,
+            peels: work < LEAST_UNPEELED || !target.has_masks(),
+            edged,
+            rows_at_once: if shares_loops { ROWS_AT_ONCE } else { 1 },
+            has_one_gather: gathers == 1,
             narrow: false,
-            reversed: kernel.reduced_dims().find(|_| kernel.effects.iter().any(backwards)),
+            reversed,
             terms: points(&inner)
                 .zip(trip_count)
                 .map(|(points, trip_count)| points.saturating_mul(trip_count)),

@@ -4,12 +4,13 @@ use super::reduction::Reduction;
 use super::{Nest, Point};
 use crate::ir::{Elem, Value};
 use crate::ops::Number;
+use axloom_core::Elementwise;
 use axloom_core::kernel::{Effect, Instr, Kernel, Reg, Stride};
 
 /// From this many operations on, a value is kept for later sweeps and not worked out again.
 const WORTH_KEEPING: u32 = 12;
 /// The room on the stack for the rows of such values.
-const KEPT_BYTES: usize = 64 << 10;
+const KEPT_BYTES: usize = 256 << 10;
 
 /// For each instruction, its value if that is at hand.
 type Known<'b> = Vec<Option<Number<'b>>>;
@@ -49,11 +50,16 @@ impl<'b> Nest<'b> {
             .partition(|&(operand, _)| kernel.operands[operand].strides[last] != Stride::Fixed(0));
 
         // What each sweep computes. The last one stores, after all loads, since it may do so in place.
-        let mut reductions = vec![Vec::new(); levels.iter().copied().max().unwrap_or(0) + 1];
+        let of_reductions = levels.iter().copied().max().unwrap_or(1);
+        let count =
+            along.iter().map(|store| levels[store.1 as usize] + 1).fold(of_reductions, usize::max);
+        let mut reductions = vec![Vec::new(); count];
         for (reg, instr) in kernel.body.iter().enumerate() {
             if let Instr::RowReduce { value, reduce_op } = *instr {
-                reductions[levels[reg] - 1]
-                    .push((reg, Reduction::of(value, reduce_op, self.dtypes[reg], &self.schedule)));
+                reductions[levels[reg] - 1].push((
+                    reg,
+                    Reduction::of(kernel, value, reduce_op, self.dtypes[reg], &self.schedule),
+                ));
             }
         }
         let mut roots = Vec::from_iter(
@@ -79,35 +85,34 @@ impl<'b> Nest<'b> {
                 dtypes: self.dtypes.clone(),
                 ..*self
             };
-            let totals =
-                nest.vector_loop(nest.whole_run(), at, nest.identities(), &|at, totals| {
-                    let mut values = known.clone();
-                    let elements = |array: &Value<'b>, elem| array.offset(elem, at.index[last]);
-                    for (reg, arrays) in &kept[..earlier] {
-                        let elem = Elem::of(self.dtypes[*reg]);
-                        let load = |part: usize| {
-                            elements(&arrays[part], elem).load(elem.times(at.lanes), None)
-                        };
-                        values[*reg] = Some(Number::build(self.dtypes[*reg], load));
+            let totals = nest.along_row(at, nest.identities(), &|at, totals| {
+                let mut values = known.clone();
+                let elements = |array: &Value<'b>, elem| array.offset(elem, at.index[last]);
+                for (reg, arrays) in &kept[..earlier] {
+                    let elem = Elem::of(self.dtypes[*reg]);
+                    let load = |part: usize| {
+                        elements(&arrays[part], elem).load(elem.times(at.lanes), None)
+                    };
+                    values[*reg] = Some(Number::build(self.dtypes[*reg], load));
+                }
+                self.compute(&roots[sweep], at, &mut values);
+                let get = |reg: Reg| values[reg as usize].expect("the sweep has computed it");
+                for (reg, arrays) in &kept[earlier..] {
+                    for (array, part) in arrays.iter().zip(get(*reg as Reg).parts()) {
+                        elements(array, part.elem()).store(part.splat(at.lanes), None);
                     }
-                    self.compute(&roots[sweep], at, &mut values);
-                    let get = |reg: Reg| values[reg as usize].expect("the sweep has computed it");
-                    for (reg, arrays) in &kept[earlier..] {
-                        for (array, part) in arrays.iter().zip(get(*reg as Reg).parts()) {
-                            elements(array, part.elem()).store(part.splat(at.lanes), None);
-                        }
-                    }
-                    if sweep + 1 == roots.len() {
-                        along.iter().for_each(|&(operand, value)| {
-                            self.locate(operand, &[], at).store(get(value))
-                        });
-                    }
-                    nest.reductions
-                        .iter()
-                        .zip(totals)
-                        .map(|(reduction, total)| reduction.step(&nest, at, get, total))
-                        .collect()
-                });
+                }
+                if sweep + 1 == roots.len() {
+                    along.iter().for_each(|&(operand, value)| {
+                        self.locate(operand, &[], at).store(get(value))
+                    });
+                }
+                nest.reductions
+                    .iter()
+                    .zip(totals)
+                    .map(|(reduction, total)| reduction.step(&nest, at, get, total))
+                    .collect()
+            });
             for ((reg, reduction), total) in regs.into_iter().zip(&nest.reductions).zip(totals) {
                 known[reg] = Some(reduction.narrowed(total, 1).cast(reduction.dtype));
             }
@@ -121,12 +126,12 @@ impl<'b> Nest<'b> {
 
     fn compute(&self, roots: &[Reg], at: &Point<'b>, values: &mut Known<'b>) {
         let needed = cone(self.kernel, roots, |reg| values[reg].is_some());
-        for (reg, instr) in self.kernel.body.iter().enumerate() {
+        for reg in 0..self.kernel.body.len() {
             if needed[reg] && values[reg].is_none() {
                 let get = |input: Reg| values[input as usize].expect("inputs come first");
                 let load =
                     |operand, indices: &[Number<'b>]| self.locate(operand, indices, at).read();
-                values[reg] = Some(self.instruction(instr, at, get, &load));
+                values[reg] = Some(self.instruction(reg, at, get, &load));
             }
         }
     }
@@ -140,12 +145,7 @@ impl<'b> Nest<'b> {
         kept: &mut Vec<(usize, Vec<Value<'b>>)>,
     ) {
         let (kernel, lanes) = (self.kernel, self.schedule.lanes);
-        let row = kernel
-            .dims
-            .last()
-            .and_then(|dim| dim.fixed)
-            .map_or(0, |it| it as usize)
-            .next_multiple_of(lanes);
+        let row = (kernel.longest_row as usize).next_multiple_of(lanes);
         let earlier = Vec::from_iter(kept.iter().map(|it| it.0));
         let now = cone(kernel, roots, |reg| earlier.contains(&reg));
         let handed_on = cone(kernel, later, |reg| now[reg] || earlier.contains(&reg));
@@ -154,12 +154,16 @@ impl<'b> Nest<'b> {
             .filter(|&reg| now[reg] && handed_on[reg] && varies[reg] && !earlier.contains(&reg))
         {
             let inputs = cone(kernel, &[reg as Reg], |reg| earlier.contains(&reg));
-            let work =
-                (0..=reg).filter(|it| inputs[*it] && varies[*it] && !earlier.contains(it)).map(
-                    |it| {
-                        if let Instr::Apply { op, .. } = kernel.body[it] { op.work() } else { 0 }
-                    },
-                );
+            let work = (0..=reg)
+                .filter(|it| inputs[*it] && varies[*it] && !earlier.contains(it))
+                .map(|it| {
+                    match kernel.body[it] {
+                        // A division takes few operations, but waits for a unit that is slow.
+                        Instr::Apply { op: Elementwise::Div, .. } => WORTH_KEEPING,
+                        Instr::Apply { op, .. } => op.work(),
+                        _ => 0,
+                    }
+                });
             let bytes: usize = kept
                 .iter()
                 .map(|it| it.0)

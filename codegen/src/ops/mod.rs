@@ -39,7 +39,7 @@ impl<'b> Number<'b> {
         [self.re].into_iter().chain(self.im)
     }
 
-    pub fn map(self, change: impl Fn(Value<'b>) -> Value<'b>) -> Number<'b> {
+    pub fn map(self, mut change: impl FnMut(Value<'b>) -> Value<'b>) -> Number<'b> {
         Number { re: change(self.re), im: self.im.map(change) }
     }
 
@@ -93,7 +93,7 @@ fn unary(op: Elementwise, x: Value<'_>) -> Value<'_> {
         Elementwise::Ceil => x.unary("math.ceil"),
         Elementwise::Round => x.unary("math.roundeven"),
         Elementwise::Sqrt => x.sqrt(),
-        Elementwise::Rsqrt => x.lit(1) / x.sqrt(),
+        Elementwise::Rsqrt => math::rsqrt(x),
         Elementwise::Exp => math::exp(x),
         Elementwise::Expm1 => math::expm1(x),
         Elementwise::Log => math::log(x),

@@ -101,7 +101,14 @@ pub fn line_words(extent: usize, addresses: impl IntoIterator<Item = i64>) -> Ve
 
 pub fn operand(dtype: DType, strides: &[i64]) -> Operand {
     let strides = strides.iter().copied().map(Stride::Fixed).collect();
-    Operand { dtype, strides, indexed: Default::default(), optional: false, small: true }
+    Operand {
+        dtype,
+        strides,
+        indexed: Default::default(),
+        optional: false,
+        small: true,
+        streams: false,
+    }
 }
 
 /// A kernel with one dimension of any extent, and nothing in it.

@@ -1,9 +1,10 @@
 //! Runs one case both ways, and says what is wrong.
 
 use crate::case::Case;
+use crate::reached::{Reached, list_kernel, list_steps};
 use crate::{rounding, tensors};
 use axloom_compiler::{Options, Target};
-use axloom_core::plan::{Plan, Routine, Step, TripCount};
+use axloom_core::plan::Plan;
 use axloom_core::{Code, Executable, HostTensor, forecast};
 use axloom_dsl::{Bindings, Instance, Program};
 use axloom_ir::Function;
@@ -11,7 +12,6 @@ use axloom_ir::interpret;
 use axloom_passes::Planned;
 use axloom_runtime::{Array, ErrorKind, Loaded, Mesh, Stats};
 use fastrand::Rng;
-use std::collections::BTreeSet;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 /// Why a case did not pass.
@@ -32,9 +32,6 @@ fn fault<T: ToString>(kind: &'static str) -> impl Fn(T) -> Stop {
 fn require(holds: bool, kind: &'static str, detail: impl FnOnce() -> String) -> Result<(), Stop> {
     if holds { Ok(()) } else { Err(fault(kind)(detail())) }
 }
-
-/// The kinds of step, collective and outcome that a case has met.
-pub type Reached = BTreeSet<String>;
 
 pub fn check(case: &Case) -> Result<Reached, Stop> {
     check_source(&case.source(), case)
@@ -69,6 +66,7 @@ fn compile(
     instance: &Instance,
     options: &Options,
     random_plan: Option<u64>,
+    reached: &mut Reached,
 ) -> Result<Executable, String> {
     if random_plan.is_none() {
         return Ok(axloom_compiler::compile(instance, options, &Target::host())?.executable);
@@ -79,12 +77,14 @@ fn compile(
     let target = axloom_passes::Target {
         cache_bytes,
         l1_bytes,
+        streamed_bytes: Some(16 * cache_bytes),
         launch_seconds: 0.0,
         operation_seconds: 1e-12,
         ..usual
     };
     let options = axloom_passes::Options { random_plan, target, ..Default::default() };
     let Planned { plan, kernels, .. } = axloom_passes::plan(&instance.function, &options)?;
+    kernels.iter().for_each(|kernel| list_kernel(kernel, reached));
     Ok(Executable { plan, code: Code::Cpu(axloom_codegen::compile(&kernels, &Target::host())?) })
 }
 
@@ -104,7 +104,8 @@ fn compare(source: &str, case: &Case) -> Result<Reached, Stop> {
     }
 
     let options = options(case, &instance)?;
-    let executable = match compile(&instance, &options, case.random_plan) {
+    let mut reached = Reached::new();
+    let executable = match compile(&instance, &options, case.random_plan, &mut reached) {
         Ok(executable) => executable,
         Err(why) if case.squeeze.is_some() && why.contains("does not fit the memory limit") => {
             return Ok(Reached::from(["refusal".into()]));
@@ -112,7 +113,6 @@ fn compare(source: &str, case: &Case) -> Result<Reached, Stop> {
         Err(why) if options.gpu && why.contains("runs only on CPUs") => return Ok(Reached::new()),
         Err(why) => return Err(fault(UNCOMPILED)(why)),
     };
-    let mut reached = Reached::new();
     list_steps(&executable.plan.steps, &mut reached);
     reached.extend(executable.plan.exchanges.iter().map(|exchange| exchange.pattern.to_string()));
 
@@ -134,41 +134,6 @@ fn compare(source: &str, case: &Case) -> Result<Reached, Stop> {
         (Err(why), Ok(_)) => return Err(fault("only the interpreter fails")(why)),
     }
     Ok(reached)
-}
-
-fn list_steps(steps: &[Step], reached: &mut Reached) {
-    for step in steps {
-        if let Some((TripCount::While(_), _)) = step.as_loop() {
-            reached.insert("while".into());
-        }
-        let name = match step {
-            Step::Allocate { reuse: None, .. } => "allocate",
-            Step::Allocate { .. } => "reuse",
-            Step::Free(_) => "free",
-            Step::Share { .. } => "share",
-            Step::Own(_) => "own",
-            Step::Clear(_) => "clear",
-            Step::Fetch(_) => "fetch",
-            Step::Release(_) => "release",
-            Step::Copy { .. } => "copy",
-            Step::Kernel(_) => "kernel",
-            Step::Library(call) => match &call.routine {
-                Routine::Fft(stages) => {
-                    reached.extend(stages.iter().map(|(_, kind)| format!("{kind:?}")));
-                    "transform"
-                }
-                Routine::Product => "contract",
-                Routine::Sort(_) => "sort",
-            },
-            Step::Tiled(tiled) if tiled.skew.is_some() => "skewed tiles",
-            Step::Tiled(_) => "slabs",
-            Step::Loop { trip_count: TripCount::Fixed(_), .. } => "for",
-            Step::Loop { .. } => "while",
-            Step::Branch { .. } => "branch",
-        };
-        reached.insert(name.into());
-        step.bodies().for_each(|body| list_steps(body, reached));
-    }
 }
 
 /// The results and their costs, or the message of a failed run-time check.

@@ -8,14 +8,17 @@ mod case;
 mod check;
 mod chosen;
 mod generate;
+mod idioms;
+mod reached;
 mod replay;
 mod rounding;
 mod shrink;
 mod tensors;
 
 use case::Case;
-use check::{Reached, Stop};
+use check::Stop;
 use generate::{Mode, Theme};
+use reached::Reached;
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Mutex;
@@ -70,7 +73,7 @@ fn programs_on_emulated_gpus_match_the_interpreter() {
 }
 
 fn try_seeds(gpu: bool) {
-    let seeds = seeds();
+    let seeds = seeds(QUICK_PROGRAMS);
     let (queue, tally) = (Mutex::new(seeds.clone()), Mutex::new(Tally::default()));
     let announce = |seed: &u64| {
         if seed.is_multiple_of(QUICK_PROGRAMS) {
@@ -103,13 +106,13 @@ fn try_seeds(gpu: bool) {
     }
 }
 
-fn seeds() -> Range<u64> {
+fn seeds(usual: u64) -> Range<u64> {
     let number = |name| {
         let text = std::env::var(name).ok()?;
         Some(text.parse::<u64>().unwrap_or_else(|_| panic!("{name} is `{text}`, not a number")))
     };
     let (first, count) = (number("AXLOOM_RANDOM_SEED"), number("AXLOOM_RANDOM_PROGRAMS"));
-    let count = count.unwrap_or(if first.is_some() { 1 } else { QUICK_PROGRAMS });
+    let count = count.unwrap_or(if first.is_some() { 1 } else { usual });
     let first = first.unwrap_or(0);
     first..first + count
 }

@@ -8,7 +8,7 @@ mod subdomain;
 mod track;
 
 pub use regions::{Readers, Region, Span, disjoint};
-pub use subdomain::{Slicing, Subdomain, interior_and_boundary, may_cut};
+pub use subdomain::{Slicing, Stretches, Subdomain, interior_and_boundary, may_cut};
 pub use track::{Holder, Run, Track};
 
 use crate::plan::{Access, Buffer, BufferId, Plan, Step};

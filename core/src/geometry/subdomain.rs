@@ -18,13 +18,16 @@ pub struct Slicing {
     pub count: usize,
 }
 
+/// Dimensions or axes, each with a part of it.
+pub type Stretches = SmallVec<[(usize, Range<u64>); 2]>;
+
 /// A part of a device's box.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Subdomain {
     All,
     Slice(Slicing, usize),
-    /// Some of one dimension, counted from the start of the box.
-    Stretch(usize, Range<u64>),
+    /// Some of each of a few dimensions, counted from the start of the box.
+    Stretches(Stretches),
     /// For each dimension, counted from the start of the box.
     Within(SmallVec<[Range<u64>; 4]>),
 }
@@ -41,7 +44,9 @@ impl Subdomain {
                 let range = edge(slice)..edge(slice + 1);
                 narrow(&mut sides[dim], &range);
             }
-            Subdomain::Stretch(dim, ref range) => narrow(&mut sides[dim], range),
+            Subdomain::Stretches(ref all) => {
+                all.iter().for_each(|(dim, range)| narrow(&mut sides[*dim], range))
+            }
             Subdomain::Within(ref ranges) => {
                 sides.iter_mut().zip(ranges).for_each(|(side, range)| narrow(side, range));
             }

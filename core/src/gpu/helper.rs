@@ -98,13 +98,14 @@ impl Helper {
             indexed: Default::default(),
             optional: false,
             small: true,
+            streams: false,
         };
         Kernel {
             dims: [Dim { role: Role::Parallel, fixed: None }; HELPER_DIMS].into(),
             operands: vec![operand; operands],
             effects: vec![Effect::Store { operand: 0, value: body.len() as u32 - 1 }],
             body,
-            recurrence: None,
+            ..Kernel::default()
         }
     }
 }

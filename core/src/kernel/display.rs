@@ -46,6 +46,7 @@ impl Display for Operand {
             write!(f, " indexed({part}{}, stride {})", axis.size, axis.stride)?;
         }
         f.write_str(if self.optional { " optional" } else { "" })?;
+        f.write_str(if self.streams { " streamed" } else { "" })?;
         f.write_str(if self.small { "" } else { " large" })
     }
 }

@@ -62,6 +62,8 @@ pub struct Operand {
     pub optional: bool,
     /// Whether every offset from its pointer, in bytes, fits an `i32`.
     pub small: bool,
+    /// Whether its stores should go past the caches, which could not keep them anyway.
+    pub streams: bool,
 }
 
 /// The position of an instruction in [`Kernel::body`], which stands for its value.
@@ -85,7 +87,7 @@ pub enum Instr {
         op: Elementwise,
         args: SmallVec<[Reg; 4]>,
     },
-    /// The reduction of `value` along the whole of the last dimension, which is `Reduced` and fixed.
+    /// The reduction of `value` along the whole of the last dimension, which is `Reduced` and uncut.
     /// A kernel with one sweeps each row once for each level of them, and has only stores for effects.
     RowReduce {
         value: Reg,
@@ -145,6 +147,17 @@ pub enum Effect {
 }
 
 impl Effect {
+    /// The operand that it writes.
+    pub fn operand(&self) -> Option<usize> {
+        match *self {
+            Effect::Store { operand, .. }
+            | Effect::Reduce { operand, .. }
+            | Effect::Scan { operand, .. }
+            | Effect::Scatter { operand, .. } => Some(operand),
+            Effect::Check { .. } => None,
+        }
+    }
+
     /// The values that it uses.
     pub fn inputs(&self) -> SmallVec<[Reg; 4]> {
         match *self {
@@ -165,7 +178,8 @@ impl Effect {
 pub struct Recurrence {
     /// The most times that the body is computed.
     pub iterations: u64,
-    /// A carried `bool`, the same at every point, that ends the loop once it is false.
+    /// A carried `bool` that ends the loop once it is false. If it differs between points, the body must
+    /// change nothing where it is false, since a point goes on as long as its neighbours do.
     pub condition: Option<Reg>,
     /// Loads that give only the first values, each with the instruction that gives its next one. In
     /// an effect, such a load stands for its last value, and no other instruction may be used.
@@ -183,6 +197,8 @@ pub struct Kernel {
     pub body: Vec<Instr>,
     pub effects: Vec<Effect>,
     pub recurrence: Option<Recurrence>,
+    /// If it reduces rows, the most points that one has.
+    pub longest_row: u64,
 }
 
 impl Kernel {

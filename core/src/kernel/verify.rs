@@ -50,8 +50,9 @@ impl Kernel {
     fn verify_inner_loops(&self, dtypes: &[DType]) -> Result<(), String> {
         let only_stores = self.effects.iter().all(|effect| matches!(effect, Effect::Store { .. }));
         if self.reduces_rows() {
-            let row =
-                self.dims.last().filter(|dim| dim.role == Role::Reduced && dim.fixed.is_some());
+            let row = self.dims.last().filter(|dim| {
+                dim.role == Role::Reduced && self.longest_row >= dim.fixed.unwrap_or(1)
+            });
             require(
                 row.is_some() && self.reduced_dims().count() == 1,
                 "there is no row to reduce",
@@ -68,8 +69,11 @@ impl Kernel {
             require(is_plain, "a carried value doesn't start as a load")?;
         }
         let mut used = self.effects.iter().flat_map(Effect::inputs).chain(*condition);
+        let is_plain =
+            |effect: &Effect| matches!(effect, Effect::Store { .. } | Effect::Reduce { .. });
         require(
-            only_stores && used.all(|reg| carried.iter().any(|it| it.0 == reg)),
+            self.effects.iter().all(is_plain)
+                && used.all(|reg| carried.iter().any(|it| it.0 == reg)),
             "a loop gives what it doesn't carry",
         )
     }

@@ -17,12 +17,19 @@ pub enum Coord {
     Affine { terms: SmallVec<[(usize, i64); 1]>, offset: i64, wrap: bool },
     /// The kernel computes it, and sees only the elements that the device holds.
     Indexed,
+    /// As `Indexed`, along a whole axis, at most `reach` from the position along `dim`. It may go round.
+    Near { dim: usize, reach: u64 },
 }
 
 impl Coord {
     /// The position along a dimension itself.
     pub fn along(dim: usize) -> Coord {
         Coord::Affine { terms: SmallVec::from_elem((dim, 1), 1), offset: 0, wrap: false }
+    }
+
+    /// Whether the kernel or the routine computes it.
+    pub fn is_indexed(&self) -> bool {
+        !matches!(self, Coord::Affine { .. })
     }
 
     /// The dimension, if it is [`Coord::along`] one.
@@ -42,6 +49,7 @@ impl Coord {
         match self {
             Coord::Affine { terms, .. } => terms.iter().any(|term| term.0 == dim),
             Coord::Indexed => true,
+            Coord::Near { dim: own, .. } => *own == dim,
         }
     }
 }
@@ -93,14 +101,15 @@ impl Access {
         let mut reach = Extents::new();
         for (coord, sharding) in self.coords.iter().zip(&plan.buffers[self.buffer].layout.shardings)
         {
-            let Coord::Affine { terms, offset, .. } = coord else { return None };
-            match terms[..] {
-                [] if sharding.is_whole() => {}
-                [(dim, 1)] if dim == reach.len() && *sharding == domain[dim] => {
-                    reach.push(offset.unsigned_abs())
+            let (dim, distance) = match coord {
+                Coord::Near { dim, reach } => (*dim, *reach),
+                Coord::Affine { terms, .. } if terms.is_empty() && sharding.is_whole() => continue,
+                Coord::Affine { terms, offset, .. } if let [(dim, 1)] = terms[..] => {
+                    (dim, offset.unsigned_abs())
                 }
                 _ => return None,
-            }
+            };
+            (dim == reach.len() && *sharding == domain[dim]).then(|| reach.push(distance))?;
         }
         (reach.len() == domain.len()).then_some(reach)
     }
@@ -138,8 +147,8 @@ impl Plan {
                 };
                 let (writer, later) = (&tiled.body[first], &tiled.body[first + 1..]);
                 tiled
-                    .slab_axis(self, source)
-                    .is_some_and(|axis| tiled.slab_axis(self, target) == Some(axis))
+                    .slab_axes(self, source)
+                    .is_some_and(|axes| tiled.slab_axes(self, target) == Some(axes))
                     && later.iter().all(|step| !touches(step, source))
                     && (!touches(writer, source) || self.may_overwrite(writer, target, source))
             }

@@ -1,6 +1,8 @@
 //! A plan as text.
 
-use super::{Access, BufferId, Coord, Domain, Launch, Mode, Phase, Plan, Step, Tiled, TripCount};
+use super::{
+    Access, Band, BufferId, Coord, Domain, Launch, Mode, Phase, Plan, Step, Tiled, TripCount,
+};
 use crate::kernel::Role;
 use std::fmt::{self, Formatter};
 
@@ -32,7 +34,11 @@ fn spell_trip_count(trip_count: TripCount) -> String {
 
 /// The dimensions of a domain are `i0`, `i1` and so on.
 fn spell_coord(coord: &Coord) -> String {
-    let Coord::Affine { terms, offset, wrap } = coord else { return "?".to_owned() };
+    let (terms, offset, wrap) = match coord {
+        Coord::Affine { terms, offset, wrap } => (terms, offset, wrap),
+        Coord::Indexed => return "?".to_owned(),
+        Coord::Near { dim, reach } => return format!("i{dim} ± {reach}"),
+    };
     let term = |&(dim, factor): &(usize, i64)| match factor {
         1 => format!("i{dim}"),
         -1 => format!("-i{dim}"),
@@ -124,8 +130,11 @@ impl Plan {
                 write!(f, ", with seams at ({})", spell(&skew.seams))?;
             }
         }
+        if let Some(Band { distances: [least, greatest], .. }) = tiled.band {
+            write!(f, ", in a band from {least} to {greatest}")?;
+        }
         writeln!(f, " {{  // {}", tiled.site)?;
-        let regions = tiled.regions(self, device, shape.extents[0]);
+        let regions = tiled.regions(self, device, shape.extents[shape.extents.len() - 1]);
         for scratch in &tiled.scratch {
             let (buffer, bytes) = (self.declaration(scratch.buffer), regions[scratch.region]);
             writeln!(

@@ -53,9 +53,12 @@ pub enum Routine {
     /// with an exchange any layout without parts.
     Fft(Stages),
     /// `target = Σ left · right`, over the dimensions that the target lacks, in one float or complex
-    /// dtype. Each coordinate has at most one term, with a positive factor. At least two of the
-    /// operands use each dimension.
+    /// dtype. A complex one's coordinates have positive factors. At least two of the operands use each
+    /// dimension.
     Product,
+    /// A real product of rows, a table, indices and a target. The table has one indexed axis, which is
+    /// whole. The indices pick along that for each row, and one that is out of range gives zeros.
+    GroupedProduct,
     /// Sorts a source along this dimension, which is whole. It writes the sorted elements, and then
     /// the `i32` position that each came from.
     Sort(usize),
@@ -93,6 +96,7 @@ impl LibraryCall {
                     .join(", ")
             }
             Routine::Product => "matrix product".to_owned(),
+            Routine::GroupedProduct => "indexed matrix product".to_owned(),
             Routine::Sort(_) => "sort".to_owned(),
         }
     }
@@ -102,6 +106,7 @@ impl LibraryCall {
         match &self.routine {
             Routine::Fft(stages) => stages.iter().all(|stage| stage.0 != dim),
             Routine::Product => self.accesses[2].coords.contains(&Coord::along(dim)),
+            Routine::GroupedProduct => self.accesses[3].coords.contains(&Coord::along(dim)),
             Routine::Sort(sorted) => *sorted != dim,
         }
     }
@@ -114,7 +119,7 @@ impl LibraryCall {
             Routine::Product => {
                 Traits { is_exact_in_parts: false, works_in_place: false, runs_on_gpus: true }
             }
-            Routine::Sort(_) => {
+            Routine::GroupedProduct | Routine::Sort(_) => {
                 Traits { is_exact_in_parts: true, works_in_place: false, runs_on_gpus: false }
             }
         }
@@ -128,6 +133,9 @@ impl LibraryCall {
             (Routine::Product, [Mode::Read, Mode::Read, Mode::Write]) => self.verify_product(plan),
             (Routine::Sort(dim), [Mode::Read, Mode::Write, Mode::Write]) => {
                 self.verify_sort(plan, *dim)
+            }
+            (Routine::GroupedProduct, [Mode::Read, Mode::Read, Mode::Read, Mode::Write]) => {
+                self.verify_product(plan)
             }
             (routine, _) => {
                 Err(format!("{routine:?} doesn't take operands in the modes {modes:?}"))
@@ -178,16 +186,33 @@ impl LibraryCall {
             self.domain.iter().all(|sharding| sharding.halo.is_none()),
             "the domain has a halo"
         );
-        let dtype = plan.buffers[self.accesses[2].buffer].dtype;
-        require!(dtype.is_inexact(), "a contraction is in {dtype}");
-        let is_simple = |coord: &Coord| match coord {
-            Coord::Affine { terms, .. } => matches!(terms[..], [] | [(_, 1..)]),
-            Coord::Indexed => false,
-        };
-        for Access { buffer, coords, .. } in &self.accesses {
-            let own = plan.buffers[*buffer].dtype;
-            require!(own == dtype, "b{buffer} is {own}, in a contraction of {dtype}");
-            require!(coords.iter().all(is_simple), "b{buffer} has a coordinate unfit to contract");
+        let dtype = plan.buffers[self.accesses[0].buffer].dtype;
+        let is_grouped = self.routine == Routine::GroupedProduct;
+        require!(
+            if is_grouped { dtype.is_float() } else { dtype.is_inexact() },
+            "a product is in {dtype}"
+        );
+        for (position, Access { buffer, coords, .. }) in self.accesses.iter().enumerate() {
+            let Buffer { dtype: own, layout, .. } = &plan.buffers[*buffer];
+            let is_typed =
+                if is_grouped && position == 2 { own.is_integer() } else { *own == dtype };
+            require!(is_typed, "b{buffer} is {own}, in a product of {dtype}");
+            let mut indexed = 0;
+            for (coord, sharding) in coords.iter().zip(&layout.shardings) {
+                let fits = match coord {
+                    Coord::Affine { terms, .. } => {
+                        dtype.is_float() || terms.iter().all(|term| term.1 > 0)
+                    }
+                    Coord::Indexed => sharding.is_whole(),
+                    Coord::Near { .. } => false,
+                };
+                require!(fits, "b{buffer} has a coordinate unfit for a product");
+                indexed += usize::from(*coord == Coord::Indexed);
+            }
+            require!(
+                indexed == usize::from(is_grouped && position == 1),
+                "b{buffer} has {indexed} indexed axes"
+            );
         }
         Ok(())
     }

@@ -28,7 +28,8 @@ pub use library::{FftKind, LibraryCall, Routine, Stages, Traits, Transform, Work
 pub use step::{Domain, Launch, Step, TripCount};
 pub use summary::{Summary, is_name};
 pub use tiled::{
-    CALL_POINTS, Extents, Phase, Scratch, Skew, TileShape, Tiled, TilingDecision, TilingGain,
+    Band, CALL_POINTS, Dims, Extents, MOST_TILES, Phase, Scratch, Skew, TileShape, Tiled,
+    TilingDecision, TilingGain,
 };
 
 use crate::geometry::Slicing;

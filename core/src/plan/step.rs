@@ -1,6 +1,6 @@
 //! The steps of a plan.
 
-use super::{Access, BufferId, Check, ExchangeId, LibraryCall, Mode, Plan, Site, Tiled};
+use super::{Access, BufferId, Check, ExchangeId, Extents, LibraryCall, Mode, Plan, Site, Tiled};
 use crate::kernel::Role;
 use crate::{AxisSharding, ReduceOp};
 use serde::{Deserialize, Serialize};
@@ -25,6 +25,10 @@ pub struct Launch {
     pub checks: Vec<Check>,
     /// Roughly how many simple operations a point takes.
     pub work: u32,
+    /// The extents of the tiles in which to go through the box, if the schedule has chosen them.
+    pub tile: Option<Extents>,
+    /// Whether all that it writes are additions to one table, which parts of the box may sum apart.
+    pub only_adds: bool,
     pub site: Site,
 }
 
@@ -135,7 +139,7 @@ impl Step {
         }
     }
 
-    /// Whether it is a kernel or a library call that can't fail, fills its results, and has a plain
+    /// Whether it is a kernel or a library call that fills its results and has a plain
     /// box with some points on every device.
     pub fn is_regular(&self, plan: &Plan) -> bool {
         let is_plain = |sharding: &AxisSharding| {
@@ -145,7 +149,6 @@ impl Step {
         };
         self.domain().is_some_and(|domain| domain.iter().all(is_plain))
             && self.accesses().iter().all(|access| access.mode != Mode::Update)
-            && !matches!(self, Step::Kernel(launch) if !launch.checks.is_empty())
     }
 
     /// The steps that do its computing: those in its slabs, or else itself.
@@ -187,5 +190,19 @@ impl Step {
     /// Itself, and every step inside it at any depth.
     pub fn all(&self) -> Vec<&Step> {
         std::iter::once(self).chain(self.bodies().flatten().flat_map(Step::all)).collect()
+    }
+}
+
+impl Plan {
+    /// The launches at any depth, in their order.
+    pub fn launches_mut(&mut self) -> Vec<&mut Launch> {
+        let (mut launches, mut waiting) = (Vec::new(), Vec::from_iter(self.steps.iter_mut().rev()));
+        while let Some(step) = waiting.pop() {
+            match step {
+                Step::Kernel(launch) => launches.push(launch),
+                _ => waiting.extend(Vec::from_iter(step.bodies_mut().flatten()).into_iter().rev()),
+            }
+        }
+        launches
     }
 }

@@ -1,15 +1,22 @@
 //! The tiled step, which takes each tile of a domain through several steps while it is in a cache.
 
-use super::{Access, BufferId, Coord, Domain, Mode, Plan, Site, Step, TripCount};
+use super::{Access, BufferId, Coord, Domain, Mode, Plan, Routine, Site, Step, TripCount};
+use crate::AxisSharding;
 use crate::geometry::{held_sides, may_cut};
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
+use std::ops::Range;
 
 /// A number for each dimension of a domain.
 pub type Extents = SmallVec<[u64; 4]>;
 
+/// A dimension or an axis for each dimension of the tiles.
+pub type Dims = SmallVec<[usize; 4]>;
+
 /// Each slab is prepared on its own when a plan is loaded.
 const MOST_SLABS: u64 = 2048;
+pub const MOST_TILES: u64 = 8 * MOST_SLABS;
+const BAND_GRAIN: u64 = 16;
 /// More passes than this gain little more.
 const MOST_PASSES: u64 = 16;
 /// One call of a kernel should cover about this many points.
@@ -17,8 +24,9 @@ pub const CALL_POINTS: u64 = 1 << 12;
 
 /// A parallel loop over tiles. It gives the results that its steps would give one after another.
 ///
-/// Without a skew its domain has one dimension, a tile is a slab across that, and its body has only
-/// kernels and library calls. With one, its body is that of a loop.
+/// Without a skew, a tile is a slab across the last dimension of its domain, at one point of the others.
+/// Its body then has only kernels and library calls. A product may sum over that last dimension: the
+/// slabs then run in order, and each adds to its target. With a skew, its body is that of a loop.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Tiled {
     pub domain: Domain,
@@ -27,6 +35,7 @@ pub struct Tiled {
     pub phases: Vec<Phase>,
     pub scratch: Vec<Scratch>,
     pub skew: Option<Skew>,
+    pub band: Option<Band>,
     /// What the steps keep in the cache for each point of the domain.
     pub point_bytes: u64,
     /// What a tile should keep there in all.
@@ -42,19 +51,40 @@ pub enum Phase {
     /// For a whole batch of iterations, before their tiles. It reads nothing that those write.
     Before,
     /// In each tile. For each dimension of the tiles, this is the step's own dimension along it.
-    Tile(SmallVec<[usize; 4]>),
+    Tile(Dims),
     /// In its turn, once the tiles of a batch are done. Of a field it reads only boundary layers.
     After,
 }
 
 /// A buffer that is never allocated. Each thread keeps one slab of it at a time.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Scratch {
     pub buffer: BufferId,
-    /// The axis that slabs are cut across.
-    pub axis: usize,
+    /// Its axis along each dimension of the tiles.
+    pub axes: Dims,
     /// Buffers with one number take turns in the same memory.
     pub region: usize,
+}
+
+/// The columns of a slab that a mask of positions leaves. The steps leave out the others, where they
+/// would add nothing to any result.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Band {
+    /// For each step, its dimension along the columns, if it has one. That is whole.
+    pub dims: Vec<Option<usize>>,
+    pub columns: u64,
+    /// The least and the greatest distance from the global position of a row to a column that counts.
+    pub distances: [i64; 2],
+}
+
+impl Band {
+    /// The columns for some rows. There is always one, and they are cut between whole vectors.
+    pub fn columns_of(&self, rows: Range<u64>) -> Range<u64> {
+        let [least, greatest] = self.distances;
+        let start = rows.start.saturating_add_signed(least).min(self.columns - 1);
+        let end = rows.end.saturating_add_signed(greatest).clamp(start + 1, self.columns);
+        start / BAND_GRAIN * BAND_GRAIN..end.next_multiple_of(BAND_GRAIN).min(self.columns)
+    }
 }
 
 /// Lets each tile go through several iterations of a time loop.
@@ -101,18 +131,25 @@ impl Tiled {
         held_sides(&self.domain, &plan.mesh, device).iter().map(|side| side.len).collect()
     }
 
-    /// How many slabs to cut a box into, without a skew. The threads have no say, as they would then
+    /// The extent of the slabs of a box, without a skew. The threads have no say, as they would then
     /// change the bits of a product.
-    pub fn slabs(&self, extent: u64) -> u64 {
+    pub fn slab_extent(&self, extent: u64) -> u64 {
         let wanted = extent.saturating_mul(self.point_bytes).div_ceil(self.tile_bytes);
-        wanted.min(extent / self.grain).clamp(1, MOST_SLABS)
+        extent.div_ceil(wanted.clamp(1, MOST_SLABS)).next_multiple_of(self.grain).min(extent)
+    }
+
+    /// Whether a step of the body is a product that sums over the slabs.
+    pub fn sums_over_slabs(step: &Step, dims: &[usize]) -> bool {
+        matches!(step, Step::Library(call) if call.routine == Routine::Product && !call.may_cut(dims[dims.len() - 1]))
     }
 
     /// The tiles for a box, which is not empty, that so many threads share.
     pub fn shape(&self, extents: &[u64], threads: u64) -> TileShape {
         let mut tile = Extents::from(extents);
         let Some(Skew { lag, seams, .. }) = &self.skew else {
-            tile[0] = extents[0].div_ceil(self.slabs(extents[0]));
+            let last = extents.len() - 1;
+            tile.fill(1);
+            tile[last] = self.slab_extent(extents[last]);
             return TileShape { extents: tile, depth: 1 };
         };
         // More passes share one pass over memory, but leave wider boundaries, which each make their own.
@@ -137,48 +174,94 @@ impl Tiled {
     pub fn regions(&self, plan: &Plan, device: usize, extent: u64) -> Vec<u64> {
         let count = self.scratch.iter().map(|scratch| scratch.region + 1).max().unwrap_or(0);
         let mut regions = vec![0; count];
-        for &Scratch { buffer, axis, region } in &self.scratch {
-            let buffer = &plan.buffers[buffer];
-            let whole = buffer.layout.shardings[axis].held(&plan.mesh, device).len.max(1);
-            let bytes = buffer.bytes(&plan.mesh, device) / whole * extent;
-            regions[region] = regions[region].max(bytes.next_multiple_of(64));
+        for Scratch { buffer, axes, region } in &self.scratch {
+            let buffer = &plan.buffers[*buffer];
+            let held = axes
+                .iter()
+                .map(|&axis| buffer.layout.shardings[axis].held(&plan.mesh, device).len.max(1));
+            let bytes = buffer.bytes(&plan.mesh, device) / held.product::<u64>() * extent;
+            regions[*region] = regions[*region].max(bytes.next_multiple_of(64));
         }
         regions
     }
 
-    /// The axis of a buffer along which every step that touches it stays within its own slab.
-    pub fn slab_axis(&self, plan: &Plan, buffer: BufferId) -> Option<usize> {
+    /// The axes of a buffer along which every step that touches it stays within its own tile.
+    pub fn slab_axes(&self, plan: &Plan, buffer: BufferId) -> Option<Dims> {
+        (0..self.domain.len()).map(|dim| self.axis_along(plan, buffer, dim)).collect()
+    }
+
+    fn axis_along(&self, plan: &Plan, buffer: BufferId, dim: usize) -> Option<usize> {
         let mut axes = self.members().flat_map(|(_, step, dims)| {
             let own = step.accesses().iter().filter(move |access| access.buffer == buffer);
-            own.map(move |access| access.axis_along(plan, dims[0], &self.domain[0]))
+            own.map(move |access| access.axis_along(plan, dims[dim], &self.domain[dim]))
         });
         let first = axes.next()??;
         axes.all(|axis| axis == Some(first)).then_some(first)
     }
 
-    /// Whether a step's code still fits a buffer whose slabs across `axis` lie densely in scratch. A
-    /// kernel is compiled for the strides along its last dimension, which change outside that axis.
-    pub fn fits_scratch(step: &Step, access: &Access, axis: usize) -> bool {
-        let Step::Kernel(launch) = step else { return true };
-        let keeps_stride = |coord: &Coord| !coord.depends_on(launch.domain.len() - 1);
-        access.coords[..axis].iter().all(keeps_stride) && !access.coords.contains(&Coord::Indexed)
+    /// Whether each tile of a step needs only what that tile has written. The target of a sum over the
+    /// slabs is complete only at the end, so no other step may touch it.
+    pub fn keeps_to_tiles(&self, plan: &Plan, step: &Step, dims: &[usize]) -> bool {
+        let (last, sums) = (self.domain.len() - 1, Tiled::sums_over_slabs(step, dims));
+        let is_cut = dims[..last + usize::from(!sums)].iter().all(|&dim| may_cut(step, dim));
+        is_cut
+            && step.written().into_iter().all(|buffer| {
+                let users =
+                    || self.body.iter().flat_map(Step::accesses).filter(|it| it.buffer == buffer);
+                let stays = |dim| self.axis_along(plan, buffer, dim).is_some();
+                (0..last).all(stays) && if sums { users().count() == 1 } else { stays(last) }
+            })
+    }
+
+    /// Whether a step's code still fits a buffer whose tiles along `axes` lie densely in scratch. A
+    /// kernel is compiled for the strides along its last dimension and its indexed axes, which change
+    /// outside those.
+    pub fn fits_scratch(step: &Step, access: &Access, axes: &[usize]) -> bool {
+        match step {
+            Step::Kernel(launch) => {
+                let is_compiled_in = |(axis, coord): (usize, &Coord)| {
+                    let last = launch.domain.len() - 1;
+                    let precedes_last = access
+                        .coords
+                        .get(axis + 1)
+                        .is_some_and(|next| next.dimension() == Some(last));
+                    let is_vector = coord.depends_on(last)
+                        || coord.is_indexed()
+                        || (precedes_last && launch.domain[last].size <= 4);
+                    is_vector && axes.iter().any(|&cut| cut > axis)
+                };
+                !access.coords.iter().enumerate().any(is_compiled_in)
+            }
+            _ => !access.coords.contains(&Coord::Indexed),
+        }
     }
 
     /// Checks that slabs are independent. Each step has been checked on its own.
     pub(super) fn verify_slabs(&self, plan: &Plan) -> Result<(), String> {
         require!(
-            self.domain.len() == 1 && self.members().count() == self.body.len(),
+            !self.domain.is_empty() && self.members().count() == self.body.len(),
             "a slab has no axis"
         );
         for (_, step, dims) in self.members() {
             let domain =
                 step.domain().filter(|_| step.is_regular(plan)).ok_or("a step can't be tiled")?;
-            let is_level = dims.len() == 1 && domain.get(dims[0]) == Some(&self.domain[0]);
-            require!(is_level && may_cut(step, dims[0]), "a step can't be cut as the tiles are");
-            for access in step.accesses().iter().filter(|access| access.mode != Mode::Read) {
-                let buffer = access.buffer;
-                require!(self.slab_axis(plan, buffer).is_some(), "b{buffer} is used beyond a slab");
-            }
+            let is_level = dims.iter().map(|&dim| domain.get(dim)).eq(self.domain.iter().map(Some));
+            require!(is_level, "a step can't be cut as the tiles are");
+        }
+        for (_, step, dims) in self.members() {
+            require!(
+                self.keeps_to_tiles(plan, step, dims),
+                "a step's result is used beyond its tile"
+            );
+        }
+        if let Some(Band { dims, columns, .. }) = &self.band {
+            let is_whole = |(step, dim): (&Step, &Option<usize>)| {
+                dim.is_none_or(|dim| {
+                    step.domain().and_then(|it| it.get(dim)) == Some(&AxisSharding::whole(*columns))
+                })
+            };
+            let fits = dims.len() == self.body.len() && self.body.iter().zip(dims).all(is_whole);
+            require!(fits && *columns > 0, "a band's columns are not those of its steps");
         }
         // For each region, the buffer that it holds.
         let mut held = vec![None; self.scratch.len()];
@@ -187,9 +270,9 @@ impl Tiled {
             let mut accesses =
                 Vec::from_iter(step.accesses().iter().filter_map(|it| Some((it, own(it)?))));
             accesses.sort_by_key(|(access, _)| access.mode != Mode::Read);
-            for (access, &Scratch { buffer, axis, region }) in accesses {
-                let fits = self.slab_axis(plan, buffer) == Some(axis)
-                    && Tiled::fits_scratch(step, access, axis);
+            for (access, &Scratch { buffer, ref axes, region }) in accesses {
+                let fits = self.slab_axes(plan, buffer).as_ref() == Some(axes)
+                    && Tiled::fits_scratch(step, access, axes);
                 require!(fits && region < held.len(), "b{buffer} doesn't fit scratch");
                 let other = held[region].filter(|&other| other != buffer);
                 if access.mode == Mode::Read {

@@ -1,10 +1,11 @@
 //! Checks what the runtime relies on.
 
 use super::{
-    Access, Buffer, BufferId, Coord, ExchangeId, Launch, Mode, Plan, Step, Tiled, TripCount,
+    Access, Buffer, BufferId, Coord, ExchangeId, Extents, Launch, Mode, Plan, Step, Tiled,
+    TripCount,
 };
 use crate::kernel::Role;
-use crate::{DType, MeshShape, ReduceOp};
+use crate::{AxisSharding, DType, MeshShape, ReduceOp};
 
 type Verdict<T = ()> = Result<T, String>;
 
@@ -288,6 +289,23 @@ impl<'a> Verifier<'a> {
             launch.roles.len() == dims && launch.uncut.len() == dims,
             "a dimension lacks a role"
         );
+        let mut changed =
+            launch.accesses.iter().filter(|access| access.mode != Mode::Read).peekable();
+        let table = changed.peek().map(|access| access.buffer);
+        let is_table =
+            |access: &Access| access.mode == Mode::Update && Some(access.buffer) == table;
+        require!(
+            !launch.only_adds || (table.is_some() && changed.all(is_table)),
+            "it does more than add to a table"
+        );
+        let cuts_freely = |(dim, (&extent, sharding)): (usize, (&u64, &AxisSharding))| {
+            extent >= sharding.size
+                || (extent > 0 && launch.roles[dim] == Role::Parallel && !launch.uncut[dim])
+        };
+        let fits = |tile: &Extents| {
+            tile.len() == dims && tile.iter().zip(&launch.domain).enumerate().all(cuts_freely)
+        };
+        require!(launch.tile.as_ref().is_none_or(fits), "its tiles cut what must stay whole");
         for (operand, reduce_op) in launch.reductions() {
             let access = &launch.accesses[operand];
             reducible(self.buffer(access.buffer)?, reduce_op)?;

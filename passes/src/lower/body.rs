@@ -3,7 +3,7 @@
 use super::point::Index;
 use crate::fold::{fold, passed_operand};
 use axloom_core::kernel::{Effect, Instr, Reg};
-use axloom_core::plan::{Access, Check};
+use axloom_core::plan::{Access, Check, Coord};
 use axloom_core::{DType, Elementwise, Scalar};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -11,8 +11,8 @@ use smallvec::SmallVec;
 /// How an access may leave its block.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub struct Reach {
-    /// The runtime may have to cut the domain where it crosses an edge.
-    pub crosses: bool,
+    /// The runtime may have to cut the last loop where it crosses an edge.
+    pub cuts_rows: bool,
     pub may_be_absent: bool,
 }
 
@@ -77,11 +77,26 @@ impl Body {
     }
 
     pub fn operand(&mut self, access: Access, reach: Reach) -> usize {
-        let entry = (access, reach);
-        self.accesses.iter().position(|known| *known == entry).unwrap_or_else(|| {
-            self.accesses.push(entry);
-            self.accesses.len() - 1
-        })
+        // Loads at several distances share one pointer.
+        let widest = |(own, other): (&Coord, &Coord)| match (own, other) {
+            (&Coord::Near { dim, reach }, &Coord::Near { dim: same, reach: other })
+                if dim == same =>
+            {
+                Some(Coord::Near { dim, reach: reach.max(other) })
+            }
+            _ => (own == other).then(|| own.clone()),
+        };
+        for (operand, (known, known_reach)) in self.accesses.iter_mut().enumerate() {
+            if (known.buffer, known.exchange, known.mode, *known_reach)
+                == (access.buffer, access.exchange, access.mode, reach)
+                && let Some(coords) = known.coords.iter().zip(&access.coords).map(widest).collect()
+            {
+                known.coords = coords;
+                return operand;
+            }
+        }
+        self.accesses.push((access, reach));
+        self.accesses.len() - 1
     }
 
     pub fn load(&mut self, operand: usize, indices: &[Reg], dtype: DType) -> Reg {

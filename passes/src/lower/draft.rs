@@ -3,13 +3,15 @@
 use super::body::{Body, Reach};
 use super::operand::operand;
 use crate::cost;
-use axloom_core::AxisSharding;
 use axloom_core::kernel::{Dim, Effect, Instr, Kernel, Recurrence, Reg, Role};
-use axloom_core::plan::{Access, BufferId, Launch, Mode, Plan, Site};
+use axloom_core::plan::{Access, BufferId, Coord, Launch, Mode, Plan, Site};
+use axloom_core::{AxisSharding, Elementwise, ReduceOp};
 use smallvec::SmallVec;
 
 /// A longer innermost loop is left for threads to share.
 const LONGEST_FIXED: u64 = 4096;
+/// A longer row is not worth sweeping twice, as no cache of a core would hold it.
+const LONGEST_ROW: u64 = 1 << 17;
 /// A loop with a condition is taken to run this often, to judge whether threads would pay.
 const LIKELY_ITERATIONS: u64 = 16;
 
@@ -135,6 +137,45 @@ impl Draft {
         is_sound.then_some(self)
     }
 
+    /// The body of a mapped `while` as a kernel in which each vector goes on, up to so many times, only while
+    /// one of its points does. The kernel's reduction is whether any point does, and elsewhere it changes nothing.
+    pub fn repeated_while_active(
+        mut self,
+        carried: &[(BufferId, BufferId)],
+        iterations: u64,
+    ) -> Option<Draft> {
+        let position =
+            self.body.effects.iter().position(|effect| matches!(effect, Effect::Reduce { .. }))?;
+        let Effect::Reduce { operand, value: goes_on, reduce_op: ReduceOp::Or } =
+            self.body.effects.remove(position)
+        else {
+            return None;
+        };
+        let any = self.body.accesses[operand].clone();
+        let mask = self.body.effects.iter().find_map(|effect| match *effect {
+            Effect::Store { operand, value } if value == goes_on => {
+                Some(self.body.accesses[operand].0.buffer)
+            }
+            _ => None,
+        })?;
+        let condition = carried.iter().find(|it| it.1 == mask)?.0;
+        let changes = |buffer| carried.iter().any(|it| it.0 == buffer);
+        let mut draft = self.repeated(carried, iterations, Some(condition), |_| true, changes)?;
+        let recurrence = draft.recurrence.as_ref()?;
+        let active = recurrence.condition?;
+        let is_kept = |&(load, next): &(Reg, Reg)| match &draft.body.instrs[next as usize] {
+            Instr::Apply { op: Elementwise::And, args } => load == active && args.contains(&active),
+            Instr::Apply { op: Elementwise::Select, args } => {
+                load != active && args[0] == active && args[2] == load
+            }
+            _ => false,
+        };
+        recurrence.carried.iter().all(is_kept).then_some(())?;
+        let operand = draft.body.operand(any.0, any.1);
+        draft.body.effects.push(Effect::Reduce { operand, value: active, reduce_op: ReduceOp::Or });
+        Some(draft)
+    }
+
     /// Removes the instructions and the operands that no effect needs. Its effects store or reduce.
     fn prune(&mut self) {
         let old = std::mem::take(&mut self.body);
@@ -180,7 +221,7 @@ impl Draft {
     /// The kernel, and a launch that gives it this number.
     pub fn finish(&self, plan: &Plan, number: usize) -> (Kernel, Launch) {
         let Draft { loops, body, site, recurrence } = self;
-        let is_cut = body.accesses.iter().any(|(_, reach)| reach.crosses);
+        let is_cut = body.accesses.iter().any(|(_, reach)| reach.cuts_rows);
         let scans = body.effects.iter().any(|effect| matches!(effect, Effect::Scan { .. }));
         let dims = loops.iter().enumerate().map(|(dim, (sharding, role))| {
             let is_fixed = dim + 1 == loops.len() && sharding.is_whole() && !is_cut;
@@ -204,15 +245,26 @@ impl Draft {
                 Effect::Check { .. } => {}
             }
         }
+        let mut adds = body.effects.iter().filter(|effect| effect.operand().is_some()).peekable();
+        let is_row = |row: &&AxisSharding| {
+            self.reduces_rows() && row.is_whole() && !is_cut && row.size <= LONGEST_ROW
+        };
+        let longest_row = loops.last().map(|it| &it.0).filter(is_row).map_or(0, |row| row.size);
         let launch = Launch {
             kernel: number,
             domain: loops.iter().map(|(sharding, _)| sharding.clone()).collect(),
             roles: dims.iter().map(|dim| dim.role).collect(),
             uncut: dims
                 .iter()
-                .map(|dim| dim.fixed.is_some() || (scans && dim.role == Role::Reduced))
+                .map(|dim| {
+                    dim.fixed.is_some()
+                        || ((scans || self.reduces_rows()) && dim.role == Role::Reduced)
+                })
                 .collect(),
             work: self.work(),
+            tile: None,
+            only_adds: adds.peek().is_some()
+                && adds.all(|effect| matches!(effect, Effect::Scatter { add: true, .. })),
             accesses,
             checks: body.checks.clone(),
             site: site.clone(),
@@ -222,7 +274,10 @@ impl Draft {
         });
         let (operands, effects, recurrence) =
             (operands.collect(), body.effects.clone(), recurrence.clone());
-        (Kernel { dims, operands, body: body.instrs.clone(), effects, recurrence }, launch)
+        (
+            Kernel { dims, operands, body: body.instrs.clone(), effects, recurrence, longest_row },
+            launch,
+        )
     }
 
     fn work(&self) -> u32 {
@@ -231,7 +286,14 @@ impl Draft {
             Instr::Apply { op, .. } => cost::elementwise_work(*op, dtype),
             Instr::Position { .. } => 1,
             Instr::RowReduce { .. } => 2,
-            Instr::Load { indices, .. } => 2 + 4 * indices.len() as u32,
+            &Instr::Load { operand, .. } => {
+                2 + 4 * self.body.accesses[operand]
+                    .0
+                    .coords
+                    .iter()
+                    .filter(|it| **it == Coord::Indexed)
+                    .count() as u32
+            }
         };
         let once = self.body.instrs.iter().zip(&self.body.dtypes).map(of).sum::<u32>()
             + 2 * self.body.effects.len() as u32;

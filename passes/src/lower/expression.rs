@@ -64,6 +64,9 @@ impl<'l, 'p> Expression<'l, 'p> {
                 value
             }
             Op::Window(reads) if placed.reaches(node) => self.reach(node, reads, &point.before(op)),
+            Op::Gather(axes) if let Some(indices) = placed.strided.get(&node.outputs[0]) => {
+                self.value(node.inputs[0], &point.picked(axes, indices))
+            }
             Op::Gather(axes) => {
                 let (operand, indices) = self.table(node.inputs[0], axes, &node.inputs[1..], point);
                 self.body.load(operand, &indices, dtype)

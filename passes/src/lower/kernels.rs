@@ -131,7 +131,7 @@ impl Lowering<'_> {
             let mut theirs = point.clone();
             theirs.set(&block.axis, point.at(axis).clone());
             let access = Access { exchange, ..totals.access(&theirs) };
-            let operand = body.operand(access, Reach { crosses: true, may_be_absent: false });
+            let operand = body.operand(access, Reach { cuts_rows: true, may_be_absent: false });
             let total = body.load(operand, &[], dtype);
             let [own, other] =
                 [Index::along(0), point.at(axis).clone()].map(|i| body.position(&i, DType::I32));

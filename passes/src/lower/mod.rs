@@ -1,6 +1,7 @@
 //! From the placed program to one SPMD program: fused kernels, library calls and exchanges.
 
 mod body;
+mod calls;
 mod draft;
 mod expression;
 mod kernels;
@@ -20,10 +21,10 @@ use crate::schedule::Fusion;
 use crate::walk::PerValue;
 use axloom_core::kernel::Kernel;
 use axloom_core::plan::{
-    self, Access, Buffer, BufferId, Coord, Exchange, ExchangeId, LibraryCall, Mode, Overlap,
-    Pattern, Plan, Port, Site, Step, Transform,
+    self, Access, Buffer, BufferId, Coord, Exchange, ExchangeId, Overlap, Pattern, Plan, Port,
+    Site, Step, Transform,
 };
-use axloom_ir::library::{Fft, Library};
+use axloom_ir::library::Fft;
 use axloom_ir::{self as ir, Axis, Op, Reindex, TripCount, Value};
 use point::{Index, Point};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -48,23 +49,15 @@ pub struct Lowered {
 }
 
 impl Lowered {
-    /// Gives equal kernels one number, so that they are compiled once.
-    pub fn number_kernels(mut self) -> (Plan, Vec<Kernel>) {
-        let (mut kernels, mut numbers) = (Vec::new(), FxHashMap::default());
-        let mut steps = std::mem::take(&mut self.plan.steps);
-        let mut waiting = Vec::from_iter(steps.iter_mut().rev());
-        while let Some(step) = waiting.pop() {
-            let Step::Kernel(launch) = step else {
-                waiting.extend(Vec::from_iter(step.bodies_mut().flatten()).into_iter().rev());
-                continue;
-            };
-            let kernel = self.drafts[launch.kernel].finish(&self.plan, 0).0;
-            launch.kernel = *numbers.entry(kernel).or_insert_with_key(|kernel| {
-                kernels.push(kernel.clone());
-                kernels.len() - 1
-            });
-        }
-        (Plan { steps, ..self.plan }, kernels)
+    /// The plan, with a kernel for each launch.
+    pub fn finish(mut self) -> (Plan, Vec<Kernel>) {
+        let numbered = self.plan.launches_mut().into_iter().enumerate();
+        let drafts = Vec::from_iter(
+            numbered.map(|(number, launch)| std::mem::replace(&mut launch.kernel, number)),
+        );
+        let kernels =
+            drafts.into_iter().map(|draft| self.drafts[draft].finish(&self.plan, 0).0).collect();
+        (self.plan, kernels)
     }
 }
 
@@ -196,6 +189,7 @@ impl<'p> Lowering<'p> {
                 self.steps.push(Step::Copy { source, target });
             }
             Kind::Transform(stages) => self.transform(node, stages, &[&[node], loader].concat()),
+            Kind::Grouped { axis, .. } => self.grouped(node, axis),
             Kind::Op(Op::Loop(trip_count)) => self.repeat(node, *trip_count),
             Kind::Op(Op::Branch) => {
                 let targets: Vec<_> =
@@ -320,34 +314,6 @@ impl<'p> Lowering<'p> {
         let (source, target) = (self.moved(loader, node.outputs[0]), self.define_output(node));
         let transform = Transform { source, target, stages };
         self.steps.push(Step::Library(transform.into_call(&self.plan, work, node.site.clone())));
-    }
-
-    fn call(&mut self, node: &Node, member: &Library) {
-        let (mut point, shape) = (Point::default(), self.placed.domain_shape(node));
-        shape.names().enumerate().for_each(|(dim, axis)| point.set(axis, Index::along(dim)));
-        let mut accesses =
-            Vec::from_iter(node.inputs.iter().map(|&input| self.view(input, &point)));
-        for &output in &node.outputs {
-            self.define(output, &node.site);
-            accesses.push(Access { mode: Mode::Write, ..self.view(output, &point) });
-        }
-        self.steps.push(Step::Library(LibraryCall {
-            routine: member.routine(&|axis| shape.position(axis).unwrap_or_default()),
-            domain: node.domain.clone(),
-            accesses,
-            work: member.work(&self.placed.input_types(node)),
-            site: node.site.clone(),
-        }));
-    }
-
-    /// A value that is stored, or a slice or renaming of one.
-    fn view(&self, value: Value, point: &Point) -> Access {
-        match self.fusion.definitions[value].filter(|_| !self.fusion.is_stored[value]) {
-            Some(Node { kind: Kind::Op(op), inputs, .. }) => {
-                self.view(inputs[0], &point.before(op))
-            }
-            _ => self.access(value, |axis| point.at(axis).coord(false)),
-        }
     }
 
     fn repeat(&mut self, node: &Node, trip_count: TripCount) {

@@ -3,11 +3,11 @@
 use super::Lowering;
 use super::point::{Index, Point};
 use crate::placed::{Kind, Node};
-use crate::schedule::{MOST_UNROLLED, is_short};
+use crate::schedule::MOST_UNROLLED;
 use crate::{cost, order};
 use axloom_core::AxisSharding;
 use axloom_core::kernel::Role;
-use axloom_ir::{Axis, Op};
+use axloom_ir::{Axis, Op, Reindex, Value};
 use rustc_hash::FxHashSet;
 
 /// Unrolling a kernel with fewer iterations than this would only make it slower to compile.
@@ -88,7 +88,9 @@ impl Lowering<'_> {
         let guide = leader.map_or(output_order, |k| &placed.placement(node.inputs[k]).order);
         loops.sort_by_key(|own| guide.iter().position(|axis| *axis == own.axis));
 
-        let is_long = |own: &Loop| placed.extent(&own.sharding) > cost::SHORT_AXIS;
+        let is_long = |own: &Loop| {
+            placed.extent(&own.sharding) > cost::SHORT_AXIS && !placed.is_short(&own.sharding)
+        };
         // A scatter of whole rows runs along the rows, wherever its indices have their axes.
         let rows =
             output_order.last().filter(|_| matches!(node.kind, Kind::Op(Op::Scatter { .. })));
@@ -105,11 +107,14 @@ impl Lowering<'_> {
             vector.and_then(|k| if slots.contains(&k) { slots.last().copied() } else { Some(k) });
         let long_points = loops
             .iter()
-            .filter(|own| !is_short(&own.sharding))
+            .filter(|own| !placed.is_short(&own.sharding))
             .map(|own| placed.extent(&own.sharding));
         let may_unroll = long_points.fold(1, u64::saturating_mul) >= LEAST_POINTS_TO_UNROLL;
         let vector_loop = vector.map(|position| loops[position].clone());
         let fused = self.fused_nodes(node);
+        if self.stays_interleaved(&loops, &fused) {
+            return Nest { loops, unrolled: Vec::new() };
+        }
 
         let (mut nest, mut copies) = (Nest { loops: vec![], unrolled: vec![] }, 1);
         for (position, own) in loops.into_iter().enumerate().rev() {
@@ -121,8 +126,9 @@ impl Lowering<'_> {
                         .any(|node| self.is_shared_along(node, &own.axis, vector_loop.as_ref()))
             };
             let stays = is_ordered(&own) && (own.role == Role::Reduced || own.sharding.size > 1);
-            let fits =
-                is_short(&own.sharding) && !stays && copies * own.sharding.size <= MOST_UNROLLED;
+            let fits = placed.is_short(&own.sharding)
+                && !stays
+                && copies * own.sharding.size <= MOST_UNROLLED;
             if fits && (own.sharding.size == 1 || (may_unroll && gains())) {
                 copies *= own.sharding.size;
                 nest.unrolled.insert(0, own);
@@ -133,6 +139,42 @@ impl Lowering<'_> {
         nest.loops.extend(vector_loop);
         nest.gather_reduced();
         nest
+    }
+
+    /// Whether the last loop is short, and nothing tells its positions apart, so that it can share vectors
+    /// with the loop before it.
+    fn stays_interleaved(&self, loops: &[Loop], fused: &[&Node]) -> bool {
+        let ([.., long, short], placed) = (loops, self.placed) else { return false };
+        let pair = [long.axis.clone(), short.axis.clone()];
+        let has_neither = |value| !pair.iter().any(|axis| placed.ty(value).shape.has(axis));
+        let fits = |&value: &Value| {
+            has_neither(value)
+                || placed
+                    .tensor(value)
+                    .placement
+                    .as_ref()
+                    .is_some_and(|it| it.order.ends_with(&pair))
+        };
+        let is_blind = |node: &&Node| match &node.kind {
+            Kind::Op(Op::Window(reads)) => {
+                let is_shift = |read: &Reindex| {
+                    read.axis != long.axis
+                        || (read.step == 1 && read.size.is_some() && long.sharding.is_whole())
+                };
+                reads.iter().all(|read| read.axis != short.axis && is_shift(read))
+                    && placed.remote_reads(node, reads).is_empty()
+            }
+            Kind::Op(Op::Map(_)) => true,
+            _ => has_neither(node.outputs[0]) && node.inputs.iter().all(|&it| has_neither(it)),
+        };
+        let mut loaded =
+            fused.iter().flat_map(|node| &node.inputs).filter(|&&it| self.fusion.is_stored[it]);
+        placed.target.vector_rows
+            && short.sharding.is_whole()
+            && (2..=cost::SHORT_AXIS).contains(&short.sharding.size)
+            && placed.extent(&long.sharding) >= LEAST_POINTS_TO_UNROLL
+            && fused.iter().all(is_blind)
+            && loaded.all(fits)
     }
 
     /// The nodes that are computed inside the kernel of `root`.

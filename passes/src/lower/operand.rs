@@ -1,6 +1,7 @@
 //! What a kernel may assume of the memory behind an access.
 
 use super::body::Reach;
+use crate::cost::SHORT_AXIS;
 use axloom_core::kernel::{IndexedAxis, Operand, Stride};
 use axloom_core::plan::{Access, Buffer, Coord};
 use axloom_core::{AxisSharding, MeshShape};
@@ -29,12 +30,17 @@ pub fn operand(
             .iter()
             .try_fold(1i64, |stride, sharding| Some(stride * same_everywhere(sharding)? as i64))
     };
+    // Vectors then run along the dimension before the last.
+    let ends_short = shardings.last().is_some_and(|it| it.is_whole() && it.size <= SHORT_AXIS)
+        && access.coords.last().and_then(Coord::dimension).is_some_and(|dim| dim + 1 == dims);
     let stride = |dim: usize| {
         let mut sum = Some(0i64);
         for (axis, coord) in access.coords.iter().enumerate() {
             let Coord::Affine { terms, .. } = coord else { continue };
             for &(_, factor) in terms.iter().filter(|(own, _)| *own == dim) {
-                let step = axis_stride(axis).filter(|&step| dim + 1 == dims && step > 0);
+                let is_vector = terms.iter().any(|term| term.0 + 1 == dims)
+                    || (ends_short && dim + 2 == dims && axis + 2 == shardings.len());
+                let step = axis_stride(axis).filter(|&step| is_vector && step > 0);
                 sum = sum
                     .zip(step)
                     .and_then(|(sum, step)| sum.checked_add(step.checked_mul(factor)?));
@@ -43,7 +49,7 @@ pub fn operand(
         sum.map_or(Stride::Given, Stride::Fixed)
     };
     let indexed =
-        (0..shardings.len()).filter(|&axis| access.coords[axis] == Coord::Indexed).map(|axis| {
+        (0..shardings.len()).filter(|&axis| access.coords[axis].is_indexed()).map(|axis| {
             let stride = axis_stride(axis).map_or(Stride::Given, Stride::Fixed);
             IndexedAxis { size: shardings[axis].size, whole: shardings[axis].is_whole(), stride }
         });
@@ -60,6 +66,7 @@ pub fn operand(
         dtype: buffer.dtype,
         strides: (0..dims).map(stride).collect(),
         indexed: indexed.collect(),
+        streams: false,
         optional: reach.may_be_absent,
         small: bytes < i32::MAX as u64,
     }

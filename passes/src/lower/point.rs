@@ -1,5 +1,6 @@
 //! A point of a tensor, in terms of a step's dimensions.
 
+use crate::ranges::Affine;
 use axloom_core::plan::Coord;
 use axloom_ir::{Axis, Op, Shape};
 use smallvec::SmallVec;
@@ -23,7 +24,13 @@ impl Index {
     /// `self · factor + other`. It can wrap only on an axis of one element, where no term counts.
     pub fn scaled_onto(&self, factor: i64, mut other: Index) -> Index {
         let terms = self.terms.iter().map(|&(dim, own)| (dim, own.wrapping_mul(factor)));
-        other.terms.extend(terms.filter(|&(_, factor)| factor != 0));
+        for (dim, factor) in terms {
+            match other.terms.iter_mut().find(|term| term.0 == dim) {
+                Some(term) => term.1 = term.1.wrapping_add(factor),
+                None => other.terms.push((dim, factor)),
+            }
+        }
+        other.terms.retain(|term| term.1 != 0);
         other.offset = other.offset.wrapping_add(self.offset.wrapping_mul(factor));
         other
     }
@@ -86,6 +93,21 @@ impl Point {
                 point.set(axis, self.joined(&outer.0, &inner.0, inner.1))
             }
             _ => {}
+        }
+        point
+    }
+
+    /// The point of a table that some indices pick, one along each of `axes`.
+    pub fn picked(&self, axes: &[Axis], indices: &[Affine]) -> Point {
+        let mut point = self.clone();
+        for (axis, Affine { terms, offset }) in axes.iter().zip(indices) {
+            let start = Index { offset: *offset, ..Index::default() };
+            point.set(
+                axis,
+                terms
+                    .iter()
+                    .fold(start, |sum, (own, factor)| self.at(own).scaled_onto(*factor, sum)),
+            );
         }
         point
     }

@@ -1,23 +1,33 @@
 //! Loads through a window that wraps, pads or leaves the device.
 //!
-//! The runtime cuts a kernel's box wherever such a load crosses an edge, and calls the kernel on each
-//! piece. Where calls are dear, the kernel computes the position along a whole axis instead.
+//! Along a whole axis the kernel computes the position. Along any other, the runtime cuts the kernel's
+//! box wherever the load crosses an edge, and calls the kernel on each piece.
 
 use super::body::Reach;
 use super::expression::Expression;
-use super::point::Point;
+use super::point::{Index, Point};
 use crate::placed::Node;
-use crate::window;
+use crate::{cost, window};
 use axloom_core::kernel::Reg;
 use axloom_core::plan::Coord;
 use axloom_core::{DType, Elementwise, Scalar};
 use axloom_ir::{Axis, Reindex};
 use smallvec::SmallVec;
 
+/// A shorter row could go round more than once within a vector.
+const LEAST_WRAPPED: u64 = 32;
+/// How many elements of each row an exchange may bring that a shift doesn't read.
+const MOST_SPARE: u64 = 4;
+
 /// Whether the axis, and every position that is read before any wrapping, can be counted in an `i32`.
 fn is_narrow(read: &Reindex, size: u64) -> bool {
     let span = u128::from(read.step.unsigned_abs()) * u128::from(read.size.unwrap_or(1));
     (u128::from(read.start.unsigned_abs()) + span).max(size.into()) <= i32::MAX as u128
+}
+
+fn near(index: &Index) -> Option<Coord> {
+    let [(dim, 1)] = index.terms[..] else { return None };
+    Some(Coord::Near { dim, reach: index.offset.unsigned_abs() })
 }
 
 impl Expression<'_, '_> {
@@ -32,29 +42,52 @@ impl Expression<'_, '_> {
             let terms = &point.at(axis).terms;
             !terms.is_empty() && terms.iter().all(|term| term.0 + 1 < self.dims)
         });
-        let computes = placed.target.edges_in_kernels && !is_transposed;
+        let last = self.dims.wrapping_sub(1);
+        let is_along_rows =
+            |read: &Reindex| point.at(&read.axis).terms.iter().any(|term| term.0 == last);
+        // Vectors need their elements side by side, or nearly, in rows that are longer than they are.
+        let suits_vectors = |read: &Reindex| {
+            let inner = order.iter().rev().take_while(|axis| **axis != read.axis);
+            let spacing = inner
+                .map(|axis| placed.sharding(input, axis))
+                .map(|it| if it.is_whole() { it.size } else { u64::MAX });
+            let reals = spacing
+                .fold(1 + u64::from(placed.ty(input).dtype.is_complex()), u64::saturating_mul);
+            let is_dense = reals <= cost::SHORT_AXIS && (reals == 1 || exchange.is_none());
+            near(point.at(&read.axis)).is_some()
+                && (!is_along_rows(read)
+                    || (is_dense && (!read.wrap || sharding(read).size >= LEAST_WRAPPED)))
+        };
+        let computes =
+            |read: &Reindex| !is_transposed && (!placed.target.vector_rows || suits_vectors(read));
         let leaves = |read: &Reindex| read.wrap || !window::is_inside(read, sharding(read).size);
         // An exchange brings all of an axis whose position is computed.
         let brings_no_more = |read: &Reindex| {
             let is_roll = window::is_roll(read, sharding(read).size);
+            let is_shift = read.step == 1
+                && read.size >= Some(sharding(read).size)
+                && read.start.unsigned_abs() <= MOST_SPARE;
             exchange.is_none()
-                || (is_roll && placed.sharding(node.outputs[0], &read.axis).is_whole())
+                || ((is_roll || is_shift)
+                    && placed.sharding(node.outputs[0], &read.axis).is_whole())
         };
         let can_compute =
             |read: &Reindex| sharding(read).is_whole() && is_narrow(read, sharding(read).size);
         let (computed, tracked): (Vec<_>, Vec<_>) = (reads.iter()).partition(|read| {
-            computes && leaves(read) && can_compute(read) && brings_no_more(read)
+            computes(read) && leaves(read) && can_compute(read) && brings_no_more(read)
         });
 
         let computed_along = |axis: &Axis| computed.iter().find(|read| read.axis == *axis);
         let wraps = |axis: &Axis| tracked.iter().any(|read| read.axis == *axis && read.wrap);
         let mut access = self.lowering.access(input, |axis| match computed_along(axis) {
-            Some(_) => Coord::Indexed,
+            Some(_) => near(point.at(axis)).unwrap_or(Coord::Indexed),
             None => point.at(axis).coord(wraps(axis)),
         });
         access.exchange = exchange;
         let reach = Reach {
-            crosses: tracked.iter().any(|read| leaves(read) || !sharding(read).is_whole()),
+            cuts_rows: tracked
+                .iter()
+                .any(|read| is_along_rows(read) && (leaves(read) || !sharding(read).is_whole())),
             may_be_absent: tracked.iter().any(|read| leaves(read) && !read.wrap),
         };
         let index = |read: &&Reindex| {

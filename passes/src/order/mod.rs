@@ -42,10 +42,10 @@ pub fn memory_orders(function: &Function, solution: &Solution) -> MemoryOrders {
         variables: PerValue::new(function.values.len(), usize::MAX),
         problem: Problem::default(),
     };
-    function.body.params.iter().for_each(|&param| search.add_variable(param, 1.0));
+    function.body.params.iter().for_each(|&param| search.add_variable(param, None, 1.0));
     let nodes = walk::nodes(function);
     for &(node, runs) in &nodes {
-        node.outputs.iter().for_each(|&output| search.add_variable(output, runs));
+        node.outputs.iter().for_each(|&output| search.add_variable(output, Some(node), runs));
         let params = node.blocks.iter().flat_map(|block| &block.params);
         for (&param, &output) in params.zip(&node.outputs) {
             search.variables[param] = search.variables[output];
@@ -93,10 +93,27 @@ impl OrderSearch<'_> {
         Operand::new(self.function.ty(value), layout, &self.solution.layouts)
     }
 
-    fn add_variable(&mut self, value: Value, runs: f64) {
+    fn add_variable(&mut self, value: Value, node: Option<&Node>, runs: f64) {
         let Some(layout) = self.solution.layout[value] else { return };
         let operand = self.operand(value, layout);
-        let costs = self.candidates.of(value).iter().map(|order| runs * operand.awkwardness(order));
+        let is_blind_to = |axis: &Axis| {
+            let Some(Node { op, inputs, .. }) = node else { return true };
+            let shapes = inputs.iter().map(|&input| &self.function.ty(input).shape);
+            match op {
+                Op::Map(_) => shapes
+                    .clone()
+                    .all(|shape| shape.rank() == 0 || shape == &self.function.ty(value).shape),
+                Op::Window(reads) => {
+                    reads.iter().all(|read| read.axis != *axis && operand.is_whole(&read.axis))
+                }
+                _ => matches!(op, Op::Loop(_)),
+            }
+        };
+        let costs = self
+            .candidates
+            .of(value)
+            .iter()
+            .map(|order| runs * operand.awkwardness(order, is_blind_to));
         self.variables[value] = self.problem.variable(costs.collect());
     }
 

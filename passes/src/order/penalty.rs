@@ -8,6 +8,9 @@ use axloom_ir::library::{Library, Product};
 use axloom_ir::{Axis, Node, Op, TensorType};
 use smallvec::SmallVec;
 
+/// From this many reads of each element on, even a small operand deserves a good order.
+const MANY_READS: f64 = 16.0;
+
 /// A tensor, as the fullest device has it.
 pub struct Operand<'t> {
     ty: &'t TensorType,
@@ -28,6 +31,14 @@ impl<'t> Operand<'t> {
         count * self.bytes * self.target.byte_seconds
     }
 
+    pub fn is_whole(&self, axis: &Axis) -> bool {
+        self.ty.shape.size(axis) == Some(self.extent(axis))
+    }
+
+    fn elements(&self) -> f64 {
+        self.bytes / self.ty.dtype.bytes() as f64
+    }
+
     /// 0 for an axis that it lacks.
     fn extent(&self, axis: &Axis) -> u64 {
         self.ty.shape.position(axis).map_or(0, |position| self.extents[position])
@@ -43,12 +54,17 @@ impl<'t> Operand<'t> {
         order.iter().rev().find(|axis| self.extent(axis) > cost::SHORT_AXIS)
     }
 
-    /// The time lost to an innermost axis that fills vectors badly.
-    pub fn awkwardness(&self, order: &[Axis]) -> f64 {
+    /// The time lost to an innermost axis that fills vectors badly. None is lost to a short one that the
+    /// op `is_blind_to`, since that shares vectors with the axis before it.
+    pub fn awkwardness(&self, order: &[Axis], is_blind_to: impl Fn(&Axis) -> bool) -> f64 {
         let Some(axis) = self.vector_axis(order) else { return 0.0 };
         let (extent, lanes) = (self.extent(axis), self.target.lanes);
         let idle_lanes = (extent.next_multiple_of(lanes) + lanes) as f64 / extent as f64 - 1.0;
-        let is_interleaved = self.real(order).last() != Some(&axis);
+        let is_interleaved = match self.real(order)[..] {
+            [.., last] if last == axis => false,
+            [.., before, last] if before == axis => !(self.target.vector_rows && is_blind_to(last)),
+            _ => true,
+        };
         self.passes(0.2 * idle_lanes + if is_interleaved { 0.5 } else { 0.0 })
     }
 }
@@ -125,14 +141,28 @@ impl<'r> Relation<'r> {
             vector.is_some_and(|axis| self.follow.vector_axis(follow) != Some(&axis))
         };
         let is_large = self.follow.bytes > self.follow.target.l1_bytes as f64;
+        // A kernel pays for a bad stride each time that it reads an element, and only for those that it reads.
+        let reads = match self.need {
+            Need::Kernel if !matches!(self.op, Op::Scatter { .. }) => {
+                self.lead.elements() / self.follow.elements().max(1.0)
+            }
+            _ => 1.0,
+        };
+        let is_spaced = || {
+            let vector = self.lead.vector_axis(lead);
+            vector.is_some_and(|axis| own.contains(&axis) && own.last() != Some(&axis))
+        };
         self.follow.passes(match &self.need {
+            Need::Kernel if reads >= MANY_READS && is_spaced() => {
+                reads * if is_across() { 1.0 } else { 0.2 }
+            }
             Need::Same if lead == follow => 0.0,
             Need::Same => 4.0,
             Need::Matrix(batch) => return self.matrix_penalty(lead, follow, batch),
             _ if agrees && !is_across() => 0.0,
-            Need::Kernel if is_large && is_across() => 8.0,
-            _ if is_across() => 0.5,
-            _ => 0.1,
+            Need::Kernel if is_large && is_across() => 8.0 * reads.min(1.0),
+            _ if is_across() => 0.5 * reads.min(1.0),
+            _ => 0.1 * reads.min(1.0),
         })
     }
 

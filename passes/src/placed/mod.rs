@@ -6,11 +6,13 @@ mod verify;
 pub use print::local_move;
 
 use crate::order::Order;
+use crate::ranges::Affine;
 use crate::walk;
 use axloom_core::plan::{Pattern, Site};
 use axloom_core::{AxisSharding, Layout, MeshAxes, MeshShape};
 use axloom_ir::library::Fft;
 use axloom_ir::{Axis, Op, Port, Shape, TensorType, Value};
+use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 /// Where a value lies.
@@ -47,6 +49,8 @@ pub enum Kind {
     Move(Option<Collective>),
     /// Transforms that share tiles.
     Transform(Vec<Fft>),
+    /// A product over `domain` of rows, and of the matrices that indices pick along an axis of a table.
+    Grouped { axis: Axis, domain: Shape },
 }
 
 #[derive(Clone, Debug)]
@@ -79,6 +83,10 @@ pub struct Placed {
     pub results: Vec<Port>,
     pub body: Block,
     pub tensors: Vec<Tensor>,
+    /// The indices of the gathers that are strided views of their tables.
+    pub strided: FxHashMap<Value, Vec<Affine>>,
+    /// The sizes of the axes that the program stacks or takes apart, position by position.
+    pub components: Vec<u64>,
 }
 
 impl Node {
@@ -145,6 +153,7 @@ impl Placed {
         let output = self.ty(node.outputs[0]);
         match &node.kind {
             Kind::Op(op) => walk::domain_shape(op, &self.input_types(node), output),
+            Kind::Grouped { domain, .. } => domain.clone(),
             _ => output.shape.clone(),
         }
     }

@@ -82,6 +82,12 @@ impl Placed {
                     stages.iter().all(|stage| self.sharding(output, &stage.axis).is_whole());
                 require(is_whole, || "a transformed axis is split".into())
             }
+            Kind::Grouped { axis, .. } => {
+                node.inputs.iter().try_for_each(|&input| self.placed(input).map(drop))?;
+                require(self.sharding(node.inputs[1], axis).is_whole(), || {
+                    "the groups are split".into()
+                })
+            }
             Kind::Op(Op::Loop(_) | Op::Branch) => {
                 let ends = node.blocks.iter().flat_map(|block| [&block.params[..], &block.results]);
                 let starts = matches!(node.kind, Kind::Op(Op::Loop(_))).then_some(&node.inputs[..]);

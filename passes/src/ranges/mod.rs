@@ -9,7 +9,7 @@ pub use near::Near;
 use crate::walk::{self, PerValue};
 use crate::window;
 use axloom_core::Elementwise;
-use axloom_ir::{Axis, Function, Node, Op, Reindex, TensorType, TripCount, Value};
+use axloom_ir::{Axis, Function, Node, Op, Reindex, Shape, TensorType, TripCount, Value};
 use smallvec::SmallVec;
 
 /// What happens to a sum at the ends of an axis.
@@ -37,6 +37,25 @@ pub struct Range {
     hi: i128,
     divisor: i128,
     ends: Ends,
+}
+
+/// `offset + Σ factor · position along an axis`.
+#[derive(Clone, Debug)]
+pub struct Affine {
+    pub terms: Vec<(Axis, i64)>,
+    pub offset: i64,
+}
+
+impl Affine {
+    /// The least and the greatest sum of its terms along the axes of `shape`.
+    pub fn spans(&self, shape: &Shape) -> (i64, i64) {
+        let span = |(axis, factor): &(Axis, i64)| {
+            factor.saturating_mul(shape.size(axis).unwrap_or(1).saturating_sub(1) as i64)
+        };
+        self.terms.iter().map(span).fold((0i64, 0i64), |(least, most), span| {
+            (least.saturating_add(span.min(0)), most.saturating_add(span.max(0)))
+        })
+    }
 }
 
 /// The range of every value that has one.
@@ -185,6 +204,21 @@ impl Range {
             size: Some(term.size),
             wrap,
         })
+    }
+
+    /// The same index as a sum of multiples of positions, if it is exactly one.
+    pub fn as_affine(&self) -> Option<Affine> {
+        (self.lo == self.hi && self.divisor == 1 && self.ends == Ends::Open).then_some(())?;
+        let narrow = |number: i128| i32::try_from(number).ok().map(i64::from);
+        let terms = self.terms.iter().filter(|term| term.factor != 0);
+        let terms = terms.map(|term| Some((term.axis.clone(), narrow(term.factor)?)));
+        Some(Affine { terms: terms.collect::<Option<_>>()?, offset: narrow(self.lo)? })
+    }
+
+    /// The sum that it wraps round an axis of `size`, if it is exactly that.
+    pub fn as_wrapped(&self, size: u64) -> Option<Affine> {
+        (self.ends == Ends::Wrapped(size.into()))
+            .then(|| Range { ends: Ends::Open, ..self.clone() }.as_affine())?
     }
 
     fn constant(&self) -> Option<i128> {

@@ -3,10 +3,11 @@
 use crate::placed::{Block, Kind, Node, Placed};
 use crate::walk::{self, PerValue};
 use crate::{cost, window};
-use axloom_core::AxisSharding;
+use axloom_core::{AxisSharding, Elementwise};
 use axloom_ir::{Axis, Library, Op, Reindex, Value};
-use rustc_hash::FxBuildHasher;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 use smallvec::SmallVec;
+use std::collections::{BTreeMap, BTreeSet};
 use std::hash::BuildHasher;
 
 /// How many copies of a kernel's body its unrolled axes may make.
@@ -17,6 +18,8 @@ const MOST_READERS: usize = 12;
 const LONGEST_CHAIN: u32 = 96;
 /// A shared value that takes more operations than this is expected to be stored.
 const CHEAP_WORK: f64 = 16.0;
+/// A gather is sparse if its table has this many elements for each that it reads.
+pub const SPARSE: f64 = 64.0;
 
 pub struct Fusion<'p> {
     pub definitions: PerValue<Option<&'p Node>>,
@@ -55,11 +58,49 @@ struct Recomputation {
     bytes: f64,
 }
 
-pub fn is_short(sharding: &AxisSharding) -> bool {
-    sharding.is_whole() && (1..=cost::SHORT_AXIS).contains(&sharding.size)
+/// The sizes of the longer axes that are best unrolled too, since the program picks most of their positions
+/// one by one, or chooses by them as a stack does.
+pub fn component_sizes(placed: &Placed) -> Vec<u64> {
+    let mut positions = BTreeMap::<u64, BTreeSet<i128>>::new();
+    let mut simple = FxHashMap::default();
+    for node in placed.body.all_nodes() {
+        let Kind::Op(op) = &node.kind else { continue };
+        simple.insert(node.outputs[0], op);
+        match (op, &Vec::from_iter(node.inputs.iter().map(|input| simple.get(input)))[..]) {
+            (Op::Window(reads), _) => {
+                for read in reads.iter().filter(|read| read.size.is_none()) {
+                    let size = placed.ty(node.inputs[0]).shape.size(&read.axis).unwrap_or(0);
+                    positions.entry(size).or_default().insert(read.start.into());
+                }
+            }
+            (
+                Op::Map(Elementwise::Eq | Elementwise::Lt),
+                [Some(Op::Iota { size, .. }), Some(Op::Const(position))],
+            ) => {
+                positions.entry(*size).or_default().extend(position.as_int());
+            }
+            _ => {}
+        }
+    }
+    let is_component = |(&size, picked): (&u64, &BTreeSet<i128>)| {
+        (size > cost::SHORT_AXIS && size <= MOST_UNROLLED && picked.len() as u64 + 1 >= size)
+            .then_some(size)
+    };
+    positions.iter().filter_map(is_component).collect()
 }
 
 impl Placed {
+    pub fn is_short(&self, sharding: &AxisSharding) -> bool {
+        sharding.is_whole()
+            && ((1..=cost::SHORT_AXIS).contains(&sharding.size)
+                || self.components.contains(&sharding.size))
+    }
+
+    fn work(&self, node: &Node, op: &Op) -> u32 {
+        let output = node.outputs[0];
+        if self.strided.contains_key(&output) { 0 } else { cost::work(op, self.ty(output).dtype) }
+    }
+
     /// The elements along an axis on the fullest device, near enough.
     pub fn extent(&self, sharding: &AxisSharding) -> u64 {
         sharding.size.div_ceil(self.mesh.extent(&sharding.mesh) as u64)
@@ -70,7 +111,8 @@ impl Placed {
         let stays = |read: &Reindex| {
             let to = read.size.map(|_| self.sharding(node.outputs[0], &read.axis));
             let from = self.sharding(node.inputs[0], &read.axis);
-            window::stays_on_device(read, &from, to.as_ref(), &self.mesh)
+            to.as_ref().is_none_or(|to| to.halo.is_none())
+                && window::stays_on_device(read, &from, to.as_ref(), &self.mesh)
         };
         reads.iter().filter(|read| !stays(read)).collect()
     }
@@ -92,6 +134,12 @@ impl Placed {
         match &node.kind {
             Kind::Op(Op::Rename(_) | Op::Shard(_)) => true,
             Kind::Op(Op::Window(reads)) => reads.iter().all(|r| r.step > 0) && !self.reaches(node),
+            Kind::Op(Op::Gather(_)) => {
+                let output = node.outputs[0];
+                self.target.product_views
+                    && self.ty(output).dtype.is_float()
+                    && self.strided.contains_key(&output)
+            }
             _ => false,
         }
     }
@@ -107,7 +155,7 @@ impl Placed {
                     |axis: &Axis| &node.domain[domain.position(axis).unwrap_or_default()];
                 let terms =
                     axes.iter().map(|axis| sharding(axis).size).fold(1, u64::saturating_mul);
-                let all_short = axes.iter().all(|axis| is_short(sharding(axis)));
+                let all_short = axes.iter().all(|axis| self.is_short(sharding(axis)));
                 all_short && terms <= MOST_UNROLLED
             }
             Op::Merge { .. } | Op::Scan { .. } | Op::Scatter { .. } => false,
@@ -124,7 +172,7 @@ impl Placed {
     fn points(&self, shardings: &[AxisSharding]) -> f64 {
         shardings
             .iter()
-            .filter(|sharding| !is_short(sharding))
+            .filter(|sharding| !self.is_short(sharding))
             .map(|sharding| self.extent(sharding) as f64)
             .product()
     }
@@ -179,7 +227,7 @@ impl<'p> Planner<'p> {
             return;
         }
         let elements = placed.elements(&node.domain);
-        let work = f64::from(cost::work(op, placed.ty(output).dtype));
+        let work = f64::from(placed.work(node, op));
         let mut cost = Recomputation { operations: elements * work, bytes: 0.0 };
         for (k, &input) in node.inputs.iter().enumerate() {
             let (own, bytes) = (self.recomputations[input], self.stored_bytes(input));
@@ -203,7 +251,7 @@ impl<'p> Planner<'p> {
     fn loads(&self, node: &Node, k: usize) -> bool {
         match &node.kind {
             Kind::Generate => false,
-            Kind::Move(_) | Kind::Transform(_) => true,
+            Kind::Move(_) | Kind::Transform(_) | Kind::Grouped { .. } => true,
             // One view serves for a reshape that takes several splits.
             Kind::Op(Op::Split { .. }) => !self.fusion.definitions[node.inputs[k]]
                 .is_some_and(|before| matches!(before.kind, Kind::Op(Op::Split { .. }))),
@@ -231,6 +279,10 @@ impl<'p> Planner<'p> {
     fn node(&mut self, node: &'p Node, block: usize) {
         let (placed, output) = (self.placed, node.outputs[0]);
         let mut demand = std::mem::take(&mut self.demands[output]);
+        let is_unused = self.fusion.uses[output] == 0 && !self.fusion.is_stored[output];
+        if is_unused && matches!(node.kind, Kind::Op(Op::Gather(_) | Op::Window(_))) {
+            return;
+        }
         if self.fusion.is_stored[output] || self.must_store(node, &demand, block) {
             node.outputs.iter().for_each(|&output| self.store(output));
             let in_order = node.runs_in_order();
@@ -245,7 +297,11 @@ impl<'p> Planner<'p> {
             demand.readers.iter_mut().for_each(reread);
         }
         for (k, &input) in node.inputs.iter().enumerate() {
-            if placed.library_call(node).is_some() {
+            if k > 0 && placed.strided.contains_key(&output) {
+                continue;
+            } else if placed.library_call(node).is_some()
+                || (matches!(node.kind, Kind::Grouped { .. }) && k != 1)
+            {
                 self.demands[input].as_view = true;
             } else if self.loads(node, k) {
                 self.store(input);
@@ -277,7 +333,7 @@ impl<'p> Planner<'p> {
         if placed.reaches(node) {
             return is_elsewhere || readers.iter().any(|reader| reader.in_order);
         }
-        if cost::work(op, placed.ty(output).dtype) == 0 {
+        if placed.work(node, op) == 0 {
             return false;
         }
         // Reading a table inside the kernel that writes it would force a copy of the table.
@@ -287,11 +343,17 @@ impl<'p> Planner<'p> {
         let shardings = &placed.placement(output).layout.shardings;
         let copies = shardings
             .iter()
-            .filter(|sharding| is_short(sharding))
+            .filter(|sharding| placed.is_short(sharding))
             .map(|sharding| sharding.size)
             .product::<u64>();
         let is_bulky = op.reduced_axes().is_some() && copies > MOST_UNROLLED;
-        if is_elsewhere || reads_target || is_bulky || readers.len() > MOST_READERS {
+        // A few picks from a large intermediate are best made while its tiles are at hand.
+        let is_sparse = matches!(op, Op::Gather(_))
+            && self.fusion.definitions[node.inputs[0]].is_some()
+            && placed.ty(output).shape.rank() > 0
+            && self.stored_bytes(node.inputs[0])
+                > (placed.target.cache_bytes as f64).max(SPARSE * self.stored_bytes(output));
+        if is_elsewhere || reads_target || is_sparse || is_bulky || readers.len() > MOST_READERS {
             return true;
         }
         self.is_cheaper_stored(output, readers)

@@ -4,11 +4,12 @@
 //! the later one needs a reduction along the last dimension, each row is swept again while it is in the
 //! first-level cache.
 
+use super::fusion::SPARSE;
 use super::{Freedom, changed_by, each_list, price, use_counts, used_by};
 use crate::Target;
 use crate::lower::{Draft, Lowered};
 use axloom_core::kernel::Role;
-use axloom_core::plan::{Access, BufferId, Launch, Mode, Plan, Step};
+use axloom_core::plan::{Access, BufferId, Coord, Launch, Mode, Plan, Step};
 
 /// Each buffer is a stream that the processor has to follow, and each instruction takes time to compile.
 const MOST_BUFFERS: usize = 24;
@@ -114,6 +115,16 @@ impl Merger<'_> {
     fn gains(&self, earlier: &Launch, later: &Launch) -> bool {
         let (longer, shorter) = (&earlier.domain, &later.domain);
         if !is_mergeable(earlier) || !is_mergeable(later) || !longer.starts_with(shorter) {
+            return false;
+        }
+        // Picks from a large table may share its tiles, but a sum of them could not.
+        let is_sparse = |access: &Access| {
+            let least = (self.target.cache_bytes as f64)
+                .max(SPARSE * price::footprint(self.plan, access, longer));
+            access.coords.contains(&Coord::Indexed)
+                && price::bytes(self.plan, access.buffer) > least
+        };
+        if later.roles.contains(&Role::Reduced) && earlier.accesses.iter().any(is_sparse) {
             return false;
         }
         let is_shared =

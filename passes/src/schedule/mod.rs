@@ -1,26 +1,32 @@
 //! Decides what shares a pass over memory, and what overlaps with an exchange.
 //!
-//! The first two passes work on the placed program. The others work on its steps, whose accesses are
+//! The passes for transforms, views and fusion work on the placed program. The others work on its steps, whose accesses are
 //! affine in their loops, so that whether two steps can share a loop or a tile is a comparison.
 
+mod band;
 mod fusion;
 mod merge;
 mod overlap;
 mod price;
 mod recurrence;
+mod scratch;
 mod skew;
 mod slabs;
+mod traffic;
 mod transforms;
+mod views;
 
-pub use fusion::{Fusion, MOST_UNROLLED, is_short};
+pub use fusion::{Fusion, MOST_UNROLLED, component_sizes};
 pub use price::seconds;
 pub use transforms::join_transforms;
+pub use views::find_views;
 
 use crate::Target;
 use crate::lower::Lowered;
 use axloom_core::kernel::Kernel;
 use axloom_core::peak_bytes;
-use axloom_core::plan::{BufferId, Plan, Site, Step, TilingDecision};
+use axloom_core::plan::{BufferId, Launch, Plan, Site, Step, TilingDecision};
+use rustc_hash::FxHashMap;
 
 /// How far the schedule may move steps. Each move may lengthen the life of a buffer.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -49,12 +55,36 @@ fn apply(mut lowered: Lowered, target: &Target, freedom: Freedom) -> (Plan, Vec<
         merge::merge_kernels(&mut lowered, target, freedom);
         recurrence::move_loops_into_kernels(&mut lowered, target);
     }
-    let (mut plan, kernels) = lowered.number_kernels();
+    let (mut plan, mut kernels) = lowered.finish();
     slabs::tile_chains(&mut plan, target, freedom);
+    band::skip_masked_columns(&mut plan, &mut kernels);
+    traffic::block_stencils(&mut plan, target);
     crate::lower::add_lifetimes(&mut plan);
     skew::tile_loops(&mut plan, target, &kernels);
+    traffic::stream_results(&mut plan, &mut kernels, target);
     overlap::plan_overlap(&mut plan, target);
+    let kernels = number_kernels(&mut plan, &kernels);
     (plan, kernels)
+}
+
+/// Gives a launch a changed copy of its kernel.
+fn variant(launch: &mut Launch, kernels: &mut Vec<Kernel>, change: impl FnOnce(&mut Kernel)) {
+    let mut kernel = kernels[launch.kernel].clone();
+    change(&mut kernel);
+    launch.kernel = kernels.len();
+    kernels.push(kernel);
+}
+
+/// The kernels that are launched. Equal ones get one number, so that they are compiled once.
+fn number_kernels(plan: &mut Plan, kernels: &[Kernel]) -> Vec<Kernel> {
+    let (mut used, mut numbers) = (Vec::new(), FxHashMap::default());
+    for launch in plan.launches_mut() {
+        launch.kernel = *numbers.entry(&kernels[launch.kernel]).or_insert_with_key(|&kernel| {
+            used.push(kernel.clone());
+            used.len() - 1
+        });
+    }
+    used
 }
 
 /// Changes each list of a plan's steps, the inner ones first. The plan has no steps meanwhile.

@@ -33,7 +33,7 @@ pub fn plan_overlap(plan: &mut Plan, target: &Target) {
             let mut options = Slicing::options(plan, reader, access);
             if let Some(tiled) = tiled {
                 let (.., dims) = tiled.members().find(|member| std::ptr::eq(member.1, reader))?;
-                options.retain(|option| option.dim == dims[0]);
+                options.retain(|option| [option.dim] == dims);
             }
             let wanted = (bytes(exchange) / target.cache_bytes).max(LEAST_SLICES);
             Some((exchange, Slicing::best(&options, wanted)?))

@@ -6,6 +6,9 @@ use axloom_core::geometry::held_sides;
 use axloom_core::plan::{Access, BufferId, Coord, Phase, Plan, Step, Tiled, TripCount, Work};
 use std::collections::BTreeMap;
 
+/// What a byte from a cache costs, beside one from memory.
+const NEAR_PRICE: f64 = 0.4;
+
 pub fn points(plan: &Plan, domain: &[AxisSharding]) -> f64 {
     held_sides(domain, &plan.mesh, plan.mesh.devices() - 1)
         .iter()
@@ -88,13 +91,30 @@ pub fn tiled_seconds(plan: &Plan, target: &Target, tiled: &Tiled) -> f64 {
         time += tiles * target.launch_seconds + arithmetic(plan, target, step);
         for (buffer, bytes) in traffic(plan, step).into_iter().filter(|it| !tiled.is_scratch(it.0))
         {
-            let mut own = step.accesses().iter().filter(|access| access.buffer == buffer);
+            let own = step.accesses().iter().filter(|access| access.buffer == buffer);
             // Each tile reads again what lacks its dimension. A product even packs that again.
-            let is_repeated =
-                !own.any(|it| it.coords.iter().any(|coord| coord.depends_on(dims[0])));
+            let own = Vec::from_iter(own.flat_map(|access| &access.coords));
+            let lacked = (0..dims.len()).filter(|&dim| {
+                !own.iter().any(|it| **it != Coord::Indexed && it.depends_on(dims[dim]))
+            });
+            let mut times: f64 =
+                lacked.map(|dim| extents[dim].div_ceil(shape.extents[dim]) as f64).product();
+            if times > 1.0 && tiled.skew.is_none() && step.written().contains(&buffer) {
+                times *= 2.0;
+            }
             let stays = bytes <= target.cache_bytes as f64 / 4.0 && matches!(step, Step::Kernel(_));
+            // What one matrix of a batch reads again is still in a cache.
+            let batch: f64 = extents[..extents.len() - 1].iter().map(|&it| it as f64).product();
+            let is_near = tiled.skew.is_none() && bytes / batch <= target.cache_bytes as f64;
+            let again = if stays {
+                0.0
+            } else if is_near {
+                NEAR_PRICE
+            } else {
+                1.0
+            };
             let total = moved.entry(buffer).or_default();
-            *total = total.max(if is_repeated && !stays { bytes * tiles } else { bytes });
+            *total = total.max(bytes * (1.0 + again * (times - 1.0)));
         }
     }
     let memory = moved.values().sum::<f64>() * target.byte_seconds;

@@ -23,10 +23,50 @@ pub fn move_loops_into_kernels(Lowered { plan, drafts }: &mut Lowered, target: &
                 && let Some(moved) = moved(plan, target, drafts, *trip_count, body)
             {
                 (*trip_count, *body) = moved;
+            } else if let Step::Loop { trip_count: TripCount::While(condition), body } = step
+                && let Some(draft) = mapped_while(plan, target, drafts, *condition, body)
+            {
+                body[0] = Step::Kernel(draft.finish(plan, drafts.len()).1);
+                drafts.push(draft);
             }
         }
     });
     plan.steps = steps;
+}
+
+fn most_iterations(plan: &Plan, target: &Target, launches: &[&Launch]) -> u64 {
+    let cost = |launch: &&Launch| {
+        price::points(plan, &launch.domain).max(SCALAR_POINTS) * f64::from(launch.work)
+    };
+    let seconds = launches.iter().map(cost).sum::<f64>() * target.operation_seconds;
+    ((LAUNCH_SECONDS / seconds) as u64).clamp(LEAST_ITERATIONS, u32::MAX.into())
+}
+
+/// The kernel of a loop that goes on while any of its points does, with several iterations in each launch.
+fn mapped_while(
+    plan: &Plan,
+    target: &Target,
+    drafts: &[Draft],
+    condition: BufferId,
+    body: &[Step],
+) -> Option<Draft> {
+    let [Step::Kernel(launch), rest @ ..] = body else { return None };
+    let (mut any, mut carried) =
+        (launch.accesses[launch.reductions().next()?.0].buffer, Vec::new());
+    for step in rest {
+        match *step {
+            Step::Copy { ref source, target } if source.buffer == any => any = target,
+            Step::Share { from, to } if (from, to) == (any, condition) => {}
+            Step::Share { from, to } if writes(launch, from) => carried.push((to, from)),
+            _ => return None,
+        }
+    }
+    let is_local = launch.accesses.iter().all(|it| it.exchange.is_none() && it.buffer != condition);
+    let decides = rest.contains(&Step::Share { from: any, to: condition });
+    (is_local && decides && launch.checks.is_empty()).then_some(())?;
+    drafts[launch.kernel]
+        .clone()
+        .repeated_while_active(&carried, most_iterations(plan, target, &[launch]))
 }
 
 /// The same loop, with several iterations in each run of its body.
@@ -49,11 +89,7 @@ fn moved(
             _ => return None,
         }
     }
-    let cost = |launch: &&Launch| {
-        price::points(plan, &launch.domain).max(SCALAR_POINTS) * f64::from(launch.work)
-    };
-    let seconds = launches.iter().map(cost).sum::<f64>() * target.operation_seconds;
-    let most = ((LAUNCH_SECONDS / seconds) as u64).clamp(LEAST_ITERATIONS, u32::MAX.into());
+    let most = most_iterations(plan, target, &launches);
     let (outer, iterations, condition) = match trip_count {
         TripCount::Fixed(..2) => return None,
         TripCount::Fixed(count) => {

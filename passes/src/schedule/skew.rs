@@ -83,6 +83,7 @@ fn skewed(
         phases: Vec::new(),
         scratch: Vec::new(),
         skew: None,
+        band: None,
         point_bytes: 0,
         tile_bytes: (target.cache_bytes as f64 * CACHE_SHARE).ceil() as u64,
         grain: 1,

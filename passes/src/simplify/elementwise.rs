@@ -56,7 +56,7 @@ impl Simplifier<'_> {
         }
     }
 
-    fn is_within(&self, value: Value, least: i128, most: i128) -> bool {
+    pub(super) fn is_within(&self, value: Value, least: i128, most: i128) -> bool {
         let bounds = self.range(value).map(|range| range.bounds());
         let bounds = bounds.or(self.out.ty(value).dtype.integer_range());
         bounds.is_some_and(|(lo, hi)| least <= lo && hi <= most)

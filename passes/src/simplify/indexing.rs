@@ -4,6 +4,9 @@ use super::{Inputs, LOOKBACK, Simpler, Simplifier};
 use axloom_core::{Elementwise, Scalar};
 use axloom_ir::{Axes, Axis, Op, Reindex, Value};
 
+/// Along a shorter axis, a gather leaves too much of its table to be worth computing that again.
+const LEAST_PICKED_FROM: u64 = 64;
+
 impl Simplifier<'_> {
     pub(super) fn gather(&mut self, axes: &Axes, inputs: &[Value]) -> Simpler {
         if axes.is_empty() {
@@ -25,11 +28,67 @@ impl Simplifier<'_> {
                 return self.emit(Op::Gather(axes), &inputs).map(Some);
             }
         }
-        self.gather_as_window(axes, inputs)
+        match self.gather_as_window(axes, inputs)? {
+            None => self.gather_before_maps(axes, inputs),
+            window => Ok(window),
+        }
+    }
+
+    /// A few elements of a formula are that formula of a few elements, so that the whole need not be stored.
+    fn gather_before_maps(&mut self, axes: &Axes, inputs: &[Value]) -> Simpler {
+        let table = self.shape(inputs[0]);
+        let is_inside = |(axis, &index): (&Axis, &Value)| {
+            let picks_in_rows =
+                self.shape(index).names().all(|own| table.has(own) && !axes.contains(own));
+            picks_in_rows
+                && table.size(axis).is_some_and(|size| {
+                    size >= LEAST_PICKED_FROM && self.is_within(index, 0, i128::from(size) - 1)
+                })
+        };
+        let has_rows = inputs[1..].iter().any(|&index| self.shape(index).rank() > 0);
+        if !has_rows || !axes.iter().zip(&inputs[1..]).all(is_inside) {
+            return Ok(None);
+        }
+        match self.definition(inputs[0]) {
+            Some((op @ Op::Map(_), args)) => {
+                let mut picked = Inputs::new();
+                for arg in args {
+                    let had = axes.iter().zip(&inputs[1..]).filter(|it| self.shape(arg).has(it.0));
+                    let (axes, indices): (Axes, Inputs) =
+                        had.map(|(axis, &index)| (axis.clone(), index)).unzip();
+                    picked.push(self.emit(Op::Gather(axes), &[&[arg], &indices[..]].concat())?);
+                }
+                self.emit(op, &picked).map(Some)
+            }
+            Some((Op::Rename(pairs), args)) => {
+                let back =
+                    Vec::from_iter(pairs.iter().map(|(from, to)| (to.clone(), from.clone())));
+                let before = |axis: &Axis| {
+                    back.iter().find(|pair| pair.0 == *axis).map_or(axis, |pair| &pair.1).clone()
+                };
+                let mut operands = args;
+                for &index in &inputs[1..] {
+                    operands.push(self.renamed(&back, index)?);
+                }
+                let picked = self.emit(Op::Gather(axes.iter().map(before).collect()), &operands)?;
+                self.renamed(&pairs, picked).map(Some)
+            }
+            _ => Ok(None),
+        }
+    }
+
+    /// A value with those of some axes renamed that it has.
+    pub(super) fn renamed(
+        &mut self,
+        pairs: &[(Axis, Axis)],
+        value: Value,
+    ) -> Result<Value, String> {
+        let own = pairs.iter().filter(|pair| self.shape(value).has(&pair.0)).cloned().collect();
+        self.emit(Op::Rename(own), &[value])
     }
 
     /// A gather by multiples of positions is a slice, a roll or a flip, whose elements are known.
-    fn gather_as_window(&mut self, axes: &Axes, inputs: &[Value]) -> Simpler {
+    pub(super) fn gather_as_window(&mut self, axes: &Axes, inputs: &[Value]) -> Simpler {
         let table = self.shape(inputs[0]);
         let (mut reads, mut names) = (Vec::new(), Vec::<(Axis, Axis)>::new());
         for (axis, &index) in axes.iter().zip(&inputs[1..]) {
@@ -48,7 +107,7 @@ impl Simplifier<'_> {
     }
 
     /// Whether a value is made of positions and constants with no check, so that it may be dropped.
-    fn cannot_fail(&self, value: Value, depth: usize) -> bool {
+    pub(super) fn cannot_fail(&self, value: Value, depth: usize) -> bool {
         match self.definition(value) {
             Some((Op::Const(_) | Op::Iota { .. } | Op::Map(_), inputs)) if depth > 0 => {
                 inputs.iter().all(|&input| self.cannot_fail(input, depth - 1))
@@ -100,6 +159,41 @@ impl Simplifier<'_> {
     }
 
     pub(super) fn scatter(&mut self, op: &Op, inputs: &[Value]) -> Simpler {
-        self.sink_broadcasts(op.clone(), inputs, inputs.len() - 1)
+        if let Some(value) = self.sink_broadcasts(op.clone(), inputs, inputs.len() - 1)? {
+            return Ok(Some(value));
+        }
+        match op {
+            Op::Scatter { axes, add: true } if self.is_cropped => {
+                self.scatter_as_select(axes, inputs)
+            }
+            Op::Scatter { axes, add: true } => match self.scatter_as_product(axes, inputs, &[])? {
+                None => self.scatter_as_select(axes, inputs),
+                product => Ok(product),
+            },
+            _ => Ok(None),
+        }
+    }
+
+    /// Zeros with one element set in each row are a formula of positions, which fuses with what uses it.
+    fn scatter_as_select(&mut self, axes: &Axes, inputs: &[Value]) -> Simpler {
+        let (&[table, index, update], [axis]) = (inputs, &axes[..]) else { return Ok(None) };
+        let (shape, dtype) = (self.shape(table), self.out.ty(index).dtype);
+        let size = shape.size(axis).unwrap_or(0);
+        let is_per_row = self.shape(index).rank() > 0
+            && self.shape(index).names().all(|own| shape.has(own) && own != axis);
+        let is_zero = self.constant(self.unbroadcast(table)).is_some_and(Scalar::is_zero);
+        if !is_per_row
+            || !is_zero
+            || dtype.integer_range().is_none_or(|range| range.1 < size.into())
+        {
+            return Ok(None);
+        }
+        let (position, zero) = (
+            self.emit(Op::Iota { axis: axis.clone(), size, dtype }, &[])?,
+            self.unbroadcast(table),
+        );
+        let is_set = self.emit(Op::Map(Elementwise::Eq), &[position, index])?;
+        let sum = self.emit(Op::Map(Elementwise::Add), &[zero, update])?;
+        self.emit(Op::Map(Elementwise::Select), &[is_set, sum, zero]).map(Some)
     }
 }

@@ -9,15 +9,17 @@ mod elementwise;
 mod indexing;
 mod reductions;
 mod shapes;
+mod stencils;
+mod taps;
 
 pub use dead::remove_dead;
 
 use crate::ranges::Range;
-use crate::walk::PerValue;
+use crate::walk::{self, PerValue};
 use axloom_core::Scalar;
 use axloom_core::plan::Site;
 use axloom_ir::{Block, Function, Library, Node, Op, Shape, TensorType, TripCount, Value};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::{SmallVec, smallvec};
 
 /// How many rules may be under way, one inside another. It bounds the stack.
@@ -31,6 +33,7 @@ type Simpler = Result<Option<Value>, String>;
 pub fn simplify(function: &Function) -> Result<Function, String> {
     let mut builder = Simplifier {
         source: function,
+        source_uses: walk::use_counts(function),
         mapped: PerValue::new(function.values.len(), Value(u32::MAX)),
         out: Function {
             name: function.name.clone(),
@@ -43,6 +46,7 @@ pub fn simplify(function: &Function) -> Result<Function, String> {
         scopes: Vec::new(),
         site: Site::default(),
         depth: 0,
+        is_cropped: false,
     };
     let body = builder.block(&function.body)?;
     let mut simplified = Function { body, ..builder.out };
@@ -56,6 +60,8 @@ struct Facts {
     definition: Option<(Op, Inputs)>,
     range: Option<Range>,
     site: Site,
+    /// How often the source uses the values that it stands for, as far as they have been met.
+    uses: u32,
 }
 
 /// A block that is being built.
@@ -67,12 +73,15 @@ struct Scope {
 
 struct Simplifier<'f> {
     source: &'f Function,
+    source_uses: PerValue<u32>,
     mapped: PerValue<Value>,
     out: Function,
     facts: Vec<Facts>,
     scopes: Vec<Scope>,
     site: Site,
     depth: usize,
+    /// Whether only a window uses the scatter that is being simplified.
+    is_cropped: bool,
 }
 
 impl Simplifier<'_> {
@@ -85,6 +94,9 @@ impl Simplifier<'_> {
 
     /// Adds a block's nodes to the current one, and gives its results.
     fn inline(&mut self, block: &Block) -> Result<Vec<Value>, String> {
+        let windows = block.nodes.iter().filter(|node| matches!(node.op, Op::Window(_)));
+        let windowed = FxHashSet::from_iter(windows.map(|node| node.inputs[0]));
+        let is_cropped = |node: &Node| windowed.contains(&node.outputs[0]);
         for node in &block.nodes {
             let inputs: Inputs = node.inputs.iter().map(|&input| self.mapped[input]).collect();
             self.site = node.site.clone();
@@ -95,10 +107,24 @@ impl Simplifier<'_> {
                 }
                 Op::Loop(_) | Op::Branch => self.copy(node, inputs)?,
                 _ if node.outputs.len() > 1 => self.with_several_outputs(node, inputs)?,
+                // The window's rule then works out no more of the sums than it reads.
+                Op::Scatter { add: true, .. }
+                    if self.source_uses[node.outputs[0]] == 1 && is_cropped(node) =>
+                {
+                    self.is_cropped = true;
+                    let value = self.emit(node.op.clone(), &inputs);
+                    self.is_cropped = false;
+                    vec![value?]
+                }
                 op => vec![self.emit(op.clone(), &inputs)?],
             };
             for (&old, new) in node.outputs.iter().zip(outputs) {
                 self.mapped[old] = new;
+                // A value that merely stands for its input takes that use over.
+                let taken =
+                    node.inputs.iter().filter(|&&input| self.mapped[input] == new).count() as u32;
+                let uses = &mut self.facts[new.0 as usize].uses;
+                *uses = (*uses + self.source_uses[old]).saturating_sub(taken);
                 let name = &mut self.out.values[new.0 as usize].name;
                 if name.is_none() {
                     name.clone_from(&self.source.values[old.0 as usize].name);
@@ -168,7 +194,8 @@ impl Simplifier<'_> {
             Some(value) => self.broadcast_to(value, &ty.shape)?,
             None => {
                 let ((op, inputs), site) = (key.clone(), self.site.clone());
-                let facts = Facts { definition: Some(key.clone()), range, site: site.clone() };
+                let facts =
+                    Facts { definition: Some(key.clone()), range, site: site.clone(), uses: 0 };
                 let value = self.define(ty, facts);
                 let node = Node { op, inputs, outputs: smallvec![value], blocks: vec![], site };
                 self.scope().nodes.push(node);
@@ -207,6 +234,10 @@ impl Simplifier<'_> {
 
     fn shape(&self, value: Value) -> &Shape {
         &self.out.ty(value).shape
+    }
+
+    fn uses(&self, value: Value) -> u32 {
+        self.facts[value.0 as usize].uses
     }
 
     fn range(&self, value: Value) -> Option<&Range> {

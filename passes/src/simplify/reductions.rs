@@ -1,6 +1,6 @@
 //! Rules for reductions and contractions.
 
-use super::{LOOKBACK, Simplifier};
+use super::{LOOKBACK, Simpler, Simplifier};
 use crate::walk;
 use axloom_core::{Elementwise, ReduceOp, Scalar};
 use axloom_ir::{Axes, Axis, Library, Op, Value};
@@ -14,6 +14,11 @@ impl Simplifier<'_> {
     ) -> Result<Option<Value>, String> {
         if axes.is_empty() {
             return Ok(Some(input));
+        }
+        if reduce_op == ReduceOp::Sum
+            && let Some(sum) = self.sum_of_taps(axes, input, None)?
+        {
+            return Ok(Some(sum));
         }
         let bare = self.unbroadcast(input);
         if bare != input && axes.iter().all(|axis| self.shape(bare).has(axis)) {
@@ -70,12 +75,60 @@ impl Simplifier<'_> {
         axes.iter().filter(is_shared).cloned().collect()
     }
 
+    /// A matrix product's rows are divided afterwards, where they are much shorter, as those of attention are.
+    fn divide_later(&mut self, axes: &Axes, divided: Value, other: Value) -> Simpler {
+        let (pairs, quotient) = match self.definition(divided) {
+            Some((Op::Rename(pairs), inputs)) => (pairs, inputs[0]),
+            _ => (Vec::new(), divided),
+        };
+        let Some((Op::Map(Elementwise::Div), parts)) = self.definition(quotient) else {
+            return Ok(None);
+        };
+        let (product, types) =
+            (Op::product(axes.clone()), [self.out.ty(divided), self.out.ty(other)]);
+        let after = |axis: &Axis| {
+            pairs.iter().find(|pair| pair.0 == *axis).map_or(axis, |pair| &pair.1).clone()
+        };
+        let gains = walk::is_matrix_product(&product, &types)
+            && self.is_at_most_one(parts[0])
+            && self.uses(divided).max(self.uses(quotient)) <= 1
+            && self.shape(parts[0]) == self.shape(quotient)
+            && self.shape(parts[1]).names().all(|axis| !axes.contains(&after(axis)))
+            && product.result(&types)?.shape.elements().saturating_mul(4)
+                <= self.shape(divided).elements();
+        if !gains {
+            return Ok(None);
+        }
+        let [dividend, divisor] =
+            [self.renamed(&pairs, parts[0])?, self.renamed(&pairs, parts[1])?];
+        let sums = self.emit(product, &[dividend, other])?;
+        self.emit(Op::Map(Elementwise::Div), &[sums, divisor]).map(Some)
+    }
+
+    /// Whether it is `exp(t - max(t, …))`. Anything else may need its divisor to keep a sum in range.
+    fn is_at_most_one(&self, value: Value) -> bool {
+        let Some((Op::Map(Elementwise::Exp), exponent)) = self.definition(value) else {
+            return false;
+        };
+        let Some((Op::Map(Elementwise::Sub), parts)) = self.definition(exponent[0]) else {
+            return false;
+        };
+        matches!(self.definition(parts[1]), Some((Op::Reduce { reduce_op: ReduceOp::Max, .. }, terms)) if terms[0] == parts[0])
+    }
+
     pub(super) fn contract(
         &mut self,
         axes: &Axes,
         left: Value,
         right: Value,
     ) -> Result<Option<Value>, String> {
+        for (this, other) in [(left, right), (right, left)] {
+            if let Some(value) = self.divide_later(axes, this, other)? {
+                return Ok(Some(value));
+            } else if let Some(value) = self.sum_of_taps(axes, this, Some(other))? {
+                return Ok(Some(value));
+            }
+        }
         let mut operands = [self.unbroadcast(left), self.unbroadcast(right)];
         let (mut shared, mut own, mut copies) = (Axes::new(), [Axes::new(), Axes::new()], 1i128);
         let product = Op::product(self.shared_axes(axes, left, right));

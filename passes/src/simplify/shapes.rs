@@ -65,8 +65,30 @@ impl Simplifier<'_> {
             return self.emit(Op::Window(tidy), &[input]).map(Some);
         }
         let picks = reads.iter().all(|read| read.size.is_none());
+        if let Some(value) = self.padded_slices(reads, input)? {
+            return Ok(Some(value));
+        }
+        let size = |read: &Reindex| self.shape(input).size(&read.axis).unwrap_or(0);
         let is_exact = |value: &Value| !self.out.ty(*value).dtype.is_inexact();
         match self.definition(input) {
+            // The shifts of one value then read one buffer, whatever its helpers call its axes.
+            Some((Op::Rename(pairs), inputs))
+                if !window::all_inside(reads, self.shape(input))
+                    || matches!(self.definition(inputs[0]), Some((Op::Window(_), _))) =>
+            {
+                let before = |read: &Reindex| {
+                    let axis = pairs
+                        .iter()
+                        .find(|pair| pair.1 == read.axis)
+                        .map_or(&read.axis, |pair| &pair.0);
+                    Reindex { axis: axis.clone(), ..read.clone() }
+                };
+                let window = self.emit(Op::Window(reads.iter().map(before).collect()), &inputs)?;
+                self.renamed(&pairs, window).map(Some)
+            }
+            Some((Op::Scatter { axes, add: true }, inputs)) if self.uses(input) <= 1 => {
+                self.scatter_as_product(&axes, &inputs, reads)
+            }
             Some((Op::Window(earlier), inputs)) => self.compose(earlier, reads, inputs[0]),
             // A scan between two flips runs the other way, and moves only its blocks' totals.
             Some((Op::Scan { axis, reverse }, inputs))
@@ -101,7 +123,11 @@ impl Simplifier<'_> {
         }
     }
 
-    fn window_what_it_has(&mut self, reads: &[Reindex], input: Value) -> Result<Value, String> {
+    pub(super) fn window_what_it_has(
+        &mut self,
+        reads: &[Reindex],
+        input: Value,
+    ) -> Result<Value, String> {
         let had = reads.iter().filter(|read| self.shape(input).has(&read.axis)).cloned().collect();
         self.emit(Op::Window(had), &[input])
     }

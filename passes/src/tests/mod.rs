@@ -4,8 +4,10 @@ mod collectives;
 mod fusion;
 mod indices;
 mod memory;
+mod products;
 mod schedule;
 mod search;
+mod stencils;
 mod windows;
 
 use crate::{Link, Options, Planned, Target};

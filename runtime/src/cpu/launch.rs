@@ -3,11 +3,12 @@
 use super::{Job, SharedPointer};
 use crate::device::{Bases, Map};
 use crate::partition::{
-    Grid, LaunchBoxes, Output, Point, SubBox, Tiling, extents_of, failed_check, outputs,
+    Grid, LaunchBoxes, Output, Point, SubBox, Tiling, extents_of, failed_check, outputs, table,
 };
 use crate::strided::{Move, fill};
 use crate::threads::ThreadPool;
 use crate::{Error, Result, lock};
+use axloom_core::Scalar;
 use axloom_core::abi::{Fault, KernelFn, Slots};
 use axloom_core::geometry::held_sides;
 use axloom_core::kernel::Role;
@@ -24,6 +25,13 @@ const ROW: u64 = 256;
 /// A long reduction goes in at most this many chunks, whose outputs take at most so many bytes.
 const MOST_CHUNKS: u64 = 64;
 const CHUNK_BYTES: u64 = 1 << 20;
+/// The chunks of a scatter add into at most so many tables of their own, of so many bytes in all. Each
+/// takes this many points for each of its bytes, to pay for clearing it and adding it up.
+const MOST_TABLES: u64 = 16;
+const TABLE_BYTES: u64 = 8 << 20;
+const POINTS_PER_BYTE: u64 = 1;
+/// A kernel that reduces rows takes this many at once.
+const ROWS_AT_ONCE: u64 = 4;
 
 /// A launch with nothing to reduce.
 struct Identities(Vec<Output>);
@@ -46,7 +54,9 @@ pub(super) struct Calls {
     slots: Slots,
     /// The global position of the box's first point.
     origin: Point,
+    /// The dimensions along which chunks are cut.
     reduced: SmallVec<[usize; 4]>,
+    only_adds: bool,
     widths: Vec<i64>,
     grid: Grid,
     tiling: Tiling,
@@ -62,7 +72,8 @@ pub(super) struct Calls {
 pub(super) fn prepare(map: &Map, launch: &Launch) -> Result<Box<dyn Job>> {
     let sides = map.subdomain.of(held_sides(&launch.domain, &map.plan.mesh, map.device));
     if extents_of(&sides).contains(&0) {
-        return Ok(Box::new(Identities(outputs(map, launch, &sides)?.0)));
+        let outputs = if launch.only_adds { Vec::new() } else { outputs(map, launch, &sides)?.0 };
+        return Ok(Box::new(Identities(outputs)));
     }
     Ok(Box::new(Calls::new(map, launch)?))
 }
@@ -79,13 +90,20 @@ fn tiling(
     let grain = |role: Role| {
         move |dim: usize| {
             let may_cut = launch.roles[dim] == role && !launch.uncut[dim];
-            may_cut.then_some(if dim + 1 == dims { ROW } else { 1 })
+            let holds_rows =
+                dim + 2 == dims && role == Role::Parallel && launch.roles[dim + 1] == Role::Reduced;
+            let rows = if holds_rows && whole[dim] >= MOST_CHUNKS { ROWS_AT_ONCE } else { 1 };
+            may_cut.then_some(if dim + 1 == dims { ROW } else { rows })
         }
     };
     let points_of = |keep: &dyn Fn(usize) -> bool| -> u64 {
         (0..dims).filter(|&dim| keep(dim)).fold(1, |points, dim| points.saturating_mul(whole[dim]))
     };
     let mut tiling = Tiling::whole(whole);
+    if let Some(tile) = &launch.tile {
+        tiling.sizes = tile.iter().copied().collect();
+        return tiling.within(subdomain);
+    }
     let mut points = TILE_WORK / u64::from(launch.work.max(1));
     let outer_cells = points_of(&|dim| dim + 1 < dims && grain(Role::Parallel)(dim).is_some());
     if output_bytes > 0 && outer_cells < MOST_CHUNKS && !launch.roles.contains(&Role::Serial) {
@@ -97,6 +115,17 @@ fn tiling(
             // That is enough to share, so rows stay whole.
             points = tiling.points() / outer_cells;
         }
+    }
+    if launch.only_adds && outer_cells < MOST_TABLES {
+        let updates = points_of(&|dim| launch.roles[dim] == Role::Serial);
+        let worthwhile =
+            tiling.points() / output_bytes.saturating_mul(POINTS_PER_BYTE).max(points).max(1);
+        let tables =
+            MOST_TABLES.min(TABLE_BYTES / output_bytes.max(1)).min(worthwhile).min(updates);
+        tiling = tiling
+            .clone()
+            .shrunk(tiling.points().div_ceil(1 << tables.max(1).ilog2()), grain(Role::Serial));
+        points = if tables > 1 { tiling.points() / outer_cells } else { points };
     }
     if (1..dims).any(|dim| grid.is_cut(dim)) {
         points = points.min(CACHED_POINTS);
@@ -114,13 +143,15 @@ impl Calls {
         let held = held_sides(&launch.domain, &plan.mesh, map.device);
         let (whole, sides) = (extents_of(&held), map.subdomain.of(held));
         let (dims, extents) = (sides.len(), extents_of(&sides));
-        let (outputs, output_bytes) = outputs(map, launch, &sides)?;
+        let (outputs, output_bytes) =
+            if launch.only_adds { table(map, launch) } else { outputs(map, launch, &sides)? };
         let LaunchBoxes { grid, slots, words, bases } = LaunchBoxes::new(map, launch, &sides)?;
         Ok(Calls {
             kernel,
             slots,
             origin: sides.iter().map(|side| side.start).collect(),
-            reduced: (0..dims).filter(|&dim| launch.roles[dim] == Role::Reduced).collect(),
+            reduced: (0..dims).filter(|&dim| launch.roles[dim] != Role::Parallel).collect(),
+            only_adds: launch.only_adds,
             widths: accesses
                 .iter()
                 .map(|access| plan.buffers[access.buffer].dtype.bytes() as i64)
@@ -185,7 +216,7 @@ impl Calls {
                 let steps: i64 = strides.map(|(stride, &skipped)| stride * skipped as i64).sum();
                 let base = self.bases[sub_box * self.widths.len() + operand];
                 let is_diverted = |output: &&Output| {
-                    chunk > 0 && output.operand == operand && base != Bases::NULL
+                    chunk > 0 && output.operands.contains(&operand) && base != Bases::NULL
                 };
                 let block = match self.outputs.iter().find(is_diverted) {
                     Some(output) => self.chunk_block(scratch, chunk as usize, output),
@@ -211,6 +242,21 @@ impl Job for Calls {
         workers: &mut ThreadPool,
         scratch: SharedPointer,
     ) -> Result<()> {
+        if self.only_adds {
+            workers.share(self.chunks() - 1, &|_, chunk| {
+                let (table, bytes) = (&self.outputs[0], self.output_bytes as u64);
+                // Adding -0.0 changes nothing, not even the sign of a zero.
+                let nothing = if table.dtype.is_inexact() {
+                    Scalar::float(table.dtype.real(), -0.0)
+                } else {
+                    Scalar::zero(table.dtype)
+                };
+                let (block, width) =
+                    (self.chunk_block(scratch, chunk + 1, table), nothing.dtype().bytes());
+                // SAFETY: each chunk has this much of the scratch.
+                unsafe { fill(nothing, (block, &[width as i64]), &[bytes / width as u64]) }
+            })?;
+        }
         let earliest = Mutex::new(None);
         workers.share(self.tiling.len(), &|_, index| {
             // SAFETY: the caller vouches for the bases and the scratch.

@@ -1,9 +1,9 @@
 //! A device made of a few of the host's cores.
 
-mod contract;
 mod copy;
 mod fft;
 mod launch;
+mod product;
 mod slabs;
 mod sort;
 mod wavefront;
@@ -92,7 +92,8 @@ fn job(step: &Step, map: &Map, threads: usize) -> Result<Box<dyn Job>> {
 fn library(call: &LibraryCall, map: &Map, threads: usize) -> Result<Box<dyn Job>> {
     match call.routine {
         Routine::Fft(_) => fft::prepare(map, call, threads),
-        Routine::Product => contract::prepare(map, call, threads),
+        Routine::Product => product::prepare(map, call, threads),
+        Routine::GroupedProduct => product::prepare_grouped(map, call, threads),
         Routine::Sort(dim) => sort::prepare(map, call, dim, threads),
     }
 }

@@ -5,12 +5,13 @@ use crate::device::{Bases, Map, StridedView};
 use crate::{Error, ErrorKind, Result};
 use axloom_core::abi::{Fault, Slots};
 use axloom_core::geometry::{Footprint, Side};
-use axloom_core::plan::{Access, Check, Coord, Launch};
+use axloom_core::plan::{Access, Check, Launch, Mode};
 use axloom_core::{DType, ReduceOp};
+use smallvec::SmallVec;
 
-/// Elements of an operand that is reduced into.
+/// Elements of a buffer that is reduced or added into.
 pub(crate) struct Output {
-    pub operand: usize,
+    pub operands: SmallVec<[usize; 1]>,
     pub dtype: DType,
     pub reduce_op: ReduceOp,
     /// Where a chunk keeps its own version of the operand's block.
@@ -35,7 +36,7 @@ pub(crate) fn outputs(map: &Map, launch: &Launch, sides: &[Side]) -> Result<(Vec
             pieces.extend(found.map(|(view, _)| (view, sub_box.extents)));
         }
         outputs.push(Output {
-            operand,
+            operands: [operand].into(),
             dtype: buffer.dtype,
             reduce_op,
             scratch_offset: bytes,
@@ -44,6 +45,23 @@ pub(crate) fn outputs(map: &Map, launch: &Launch, sides: &[Side]) -> Result<(Vec
         bytes += (buffer.bytes(&map.plan.mesh, map.device) as usize).next_multiple_of(64);
     }
     Ok((outputs, bytes))
+}
+
+/// The whole block of the table that a launch only adds to, and its bytes.
+pub(crate) fn table(map: &Map, launch: &Launch) -> (Vec<Output>, usize) {
+    let updates = launch.accesses.iter().enumerate().filter(|it| it.1.mode == Mode::Update);
+    let operands = SmallVec::<[usize; 1]>::from_iter(updates.map(|it| it.0));
+    let id = launch.accesses[operands[0]].buffer;
+    let (dtype, bytes) =
+        (map.plan.buffers[id].dtype, map.plan.buffers[id].bytes(&map.plan.mesh, map.device));
+    let view = StridedView {
+        base: Bases::of_slot(id),
+        offset: 0,
+        strides: [dtype.bytes() as i64][..].into(),
+    };
+    let pieces = vec![(view, Point::from_elem(bytes / dtype.bytes() as u64, 1))];
+    let output = Output { operands, dtype, reduce_op: ReduceOp::Sum, scratch_offset: 0, pieces };
+    (vec![output], (bytes as usize).next_multiple_of(64))
 }
 
 /// Replicas must reduce in the same order, and so cut their box alike, even where each finds other
@@ -93,9 +111,8 @@ impl LaunchBoxes {
             let why = format!("is in a launch whose uncut dimension {dim} has several pieces");
             return Err(map.malformed(accesses[0].buffer, &why));
         }
-        let indexed = |access: &Access| {
-            access.coords.iter().filter(|coord| **coord == Coord::Indexed).count()
-        };
+        let indexed =
+            |access: &Access| access.coords.iter().filter(|coord| coord.is_indexed()).count();
         let slots = Slots::new(sides.len(), accesses.iter().map(indexed));
         let mut sub_boxes =
             LaunchBoxes { grid: grid.clone(), slots, words: Vec::new(), bases: Vec::new() };

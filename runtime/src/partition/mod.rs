@@ -7,5 +7,5 @@ mod library;
 
 pub(crate) use boxes::{Grid, Point, SubBox, Tiling, each_point, extents_of};
 pub(crate) use copy::{Copied, own_access};
-pub(crate) use launch::{LaunchBoxes, Output, failed_check, outputs};
+pub(crate) use launch::{LaunchBoxes, Output, failed_check, outputs, table};
 pub(crate) use library::strided_operands;

@@ -23,6 +23,7 @@ pub(crate) struct Move {
     to: *mut u8,
     /// Never empty. The last has the shortest stride in the target.
     legs: SmallVec<[Leg; 6]>,
+    streams: bool,
 }
 
 impl Move {
@@ -47,7 +48,12 @@ impl Move {
         if legs.is_empty() {
             legs.push(Leg { len: 1, from: 0, to: 0 });
         }
-        Move { from: from.0, to: to.0, legs }
+        Move { from: from.0, to: to.0, legs, streams: false }
+    }
+
+    /// Lets a transposition write past the caches. [`simd::fence`] must follow.
+    pub fn streaming(self, streams: bool) -> Move {
+        Move { streams, ..self }
     }
 
     /// Visits the start of each innermost row.
@@ -85,7 +91,8 @@ impl Move {
                 Some(across) if inner.from != width => {
                     self.legs.pop();
                     let across = self.legs.remove(across);
-                    let mut plane = |from, to| transpose::<T>(from, to, across, inner);
+                    let mut plane =
+                        |from, to| transpose::<T>(from, to, across, inner, self.streams);
                     each_start(self.from, self.to, &self.legs, &mut plane);
                 }
                 _ => self.rows(|from, to, row| copy_row::<T>(from, to, row)),
@@ -125,7 +132,7 @@ unsafe fn copy_row<T: Copy>(from: *const u8, to: *mut u8, row: Leg) {
 }
 
 /// The source is contiguous along `across`, and the target along `inner`.
-unsafe fn transpose<T: Copy>(from: *const u8, to: *mut u8, across: Leg, inner: Leg) {
+unsafe fn transpose<T: Copy>(from: *const u8, to: *mut u8, across: Leg, inner: Leg, streams: bool) {
     for a in (0..across.len).step_by(SQUARE) {
         for i in (0..inner.len).step_by(SQUARE) {
             let from = from.wrapping_offset(a as isize * across.from + i as isize * inner.from);
@@ -134,7 +141,7 @@ unsafe fn transpose<T: Copy>(from: *const u8, to: *mut u8, across: Leg, inner: L
             let inner = Leg { len: SQUARE.min(inner.len - i), ..inner };
             // SAFETY: the square lies in the caller's plane.
             unsafe {
-                if !simd::transpose(size_of::<T>(), from, to, across, inner) {
+                if !simd::transpose(size_of::<T>(), from, to, across, inner, streams) {
                     let (outer, row) =
                         if across.len > inner.len { (inner, across) } else { (across, inner) };
                     each_start(from, to, &[outer], &mut |from, to| copy_row::<T>(from, to, row));

@@ -56,6 +56,8 @@ unsafe extern "C" fn mix<const REDUCED: usize>(words: *const i64, _: *mut Fault)
 pub(super) fn launch(kernel: usize, domain: &[AxisSharding], mut accesses: Vec<Access>) -> Launch {
     accesses[0].mode = Mode::Write;
     Launch {
+        tile: None,
+        only_adds: false,
         kernel,
         domain: domain.into(),
         roles: vec![Role::Parallel; domain.len()].into(),

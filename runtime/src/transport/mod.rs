@@ -42,23 +42,23 @@ pub(crate) struct Spot {
 impl Spot {
     /// In the block of the device that holds them.
     pub fn in_block(layout: &Layout, mesh: &MeshShape, source: &Source) -> Spot {
-        Spot::in_stretch(layout, mesh, source, None)
+        Spot::in_stretch(layout, mesh, source, &[])
     }
 
-    /// In a dense copy of that block, or of a stretch of one of its axes.
+    /// In a dense copy of that block, or of stretches of some of its axes.
     pub fn in_stretch(
         layout: &Layout,
         mesh: &MeshShape,
         source: &Source,
-        stretch: Option<(usize, Range<u64>)>,
+        stretches: &[(usize, Range<u64>)],
     ) -> Spot {
         let mut strides = SmallVec::from_elem(0, layout.shardings.len());
         let (mut offset, mut stride) = (0, 1);
         for (axis, sharding) in layout.shardings.iter().enumerate().rev() {
             strides[axis] = stride;
-            let elements = match &stretch {
-                Some((along, elements)) if *along == axis => elements.clone(),
-                _ => 0..sharding.held(mesh, source.region.device).len,
+            let elements = match stretches.iter().find(|it| it.0 == axis) {
+                Some((_, elements)) => elements.clone(),
+                None => 0..sharding.held(mesh, source.region.device).len,
             };
             offset += (source.first[axis] - elements.start) as i64 * stride;
             stride *= (elements.end - elements.start) as i64;

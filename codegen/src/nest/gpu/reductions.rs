@@ -6,7 +6,7 @@
 use super::{Array, Thread, divide, low_bits};
 use crate::ir::{Elem, Value};
 use crate::nest::Point;
-use crate::nest::loops::{Accumulators, flatten};
+use crate::nest::loops::{Accumulators, flatten, unflatten};
 use crate::nest::reduction::{Kind, Reduction};
 use crate::ops::Number;
 use axloom_core::DType;
@@ -32,7 +32,7 @@ impl<'b> Thread<'b> {
         state: &[Number<'b>],
         then: impl FnOnce() -> Accumulators<'b>,
     ) -> Accumulators<'b> {
-        self.nest.unflatten(self.nest.b.update_if(condition, &flatten(state), || flatten(&then())))
+        unflatten(state, self.nest.b.update_if(condition, &flatten(state), || flatten(&then())))
     }
 
     /// Runs over the numbers below `end`, from `first` on, in steps of `1 << shift`.

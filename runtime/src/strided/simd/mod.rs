@@ -1,5 +1,6 @@
 //! Vectors of floats, for code that is written once and compiled for each instruction set.
 
+pub(crate) mod portable;
 #[cfg(target_arch = "x86_64")]
 pub(crate) mod x86;
 
@@ -67,7 +68,8 @@ pub(crate) fn fence() {
 }
 
 /// Copies a plane whose source is contiguous along `across`, and whose target is along `inner`.
-/// Does nothing, and says so, unless vectors suit its elements and its shape.
+/// Does nothing, and says so, unless vectors suit its elements and its shape. If it `streams`, [`fence`]
+/// must follow.
 ///
 /// # Safety
 /// Both planes must be valid for elements of `width` bytes, and disjoint.
@@ -77,7 +79,25 @@ pub(crate) unsafe fn transpose(
     to: *mut u8,
     across: Leg,
     inner: Leg,
+    streams: bool,
 ) -> bool {
+    #[cfg(target_arch = "x86_64")]
+    if streams
+        && matches!(width, 4 | 8)
+        && x86::has_avx2()
+        && x86::fills_lines(width, to, across, inner)
+    {
+        // SAFETY: the CPU has the instructions, and the target's rows are whole cache lines.
+        unsafe {
+            match (width, x86::has_avx512()) {
+                (4, true) => x86::stream_widest::<x86::F32x16>(from, to, across, inner),
+                (_, true) => x86::stream_widest::<x86::F64x8>(from, to, across, inner),
+                (4, false) => x86::stream::<x86::F32x8>(from, to, across, inner),
+                (_, false) => x86::stream::<x86::F64x4>(from, to, across, inner),
+            }
+        }
+        return true;
+    }
     #[cfg(target_arch = "x86_64")]
     if matches!(width, 4 | 8) && across.len.min(inner.len) >= 4 && x86::has_avx2() {
         // SAFETY: the CPU has the instructions, which move any bits unchanged.

@@ -184,3 +184,51 @@ pub(crate) unsafe fn transpose<V: Vector>(from: *const u8, to: *mut u8, across: 
         }
     }
 }
+
+/// Whether a plane is squares of whole cache lines in its target.
+pub(crate) fn fills_lines(width: usize, to: *mut u8, across: Leg, inner: Leg) -> bool {
+    [to.addr(), across.to as usize, across.len * width, inner.len * width]
+        .iter()
+        .all(|it| it.is_multiple_of(64))
+}
+
+/// As [`transpose`], past the caches, for a plane that [`fills_lines`].
+#[target_feature(enable = "avx2")]
+pub(crate) unsafe fn stream<V: Vector>(from: *const u8, to: *mut u8, across: Leg, inner: Leg) {
+    // SAFETY: the caller vouches for the plane.
+    unsafe { stream_squares::<V>(from, to, across, inner) }
+}
+
+#[target_feature(enable = "avx512f")]
+pub(crate) unsafe fn stream_widest<V: Vector>(
+    from: *const u8,
+    to: *mut u8,
+    across: Leg,
+    inner: Leg,
+) {
+    // SAFETY: the caller vouches for the plane.
+    unsafe { stream_squares::<V>(from, to, across, inner) }
+}
+
+#[inline(always)]
+unsafe fn stream_squares<V: Vector>(from: *const u8, to: *mut u8, across: Leg, inner: Leg) {
+    for a in (0..across.len as isize).step_by(V::LANES) {
+        for i in (0..inner.len as isize).step_by(V::LANES) {
+            // SAFETY: the square lies in the caller's plane, and its rows are aligned in the target.
+            unsafe {
+                let (from, to) = (
+                    from.offset(a * across.from + i * inner.from),
+                    to.offset(a * across.to + i * inner.to),
+                );
+                let mut square = [V::load(from, V::LANES); MOST_LANES];
+                for (row, vector) in square.iter_mut().enumerate().take(V::LANES) {
+                    *vector = V::load(from.offset(row as isize * inner.from), V::LANES);
+                }
+                V::transpose(&mut square);
+                for (column, vector) in square.iter().enumerate().take(V::LANES) {
+                    vector.stream(to.offset(column as isize * across.to));
+                }
+            }
+        }
+    }
+}

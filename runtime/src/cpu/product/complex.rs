@@ -1,14 +1,13 @@
-//! Contractions, as loops around a matrix product.
+//! Complex products, as loops around the `gemm` crate's matrix product.
 
-use super::{Clear, Job, SharedPointer};
+use super::offsets::Loop;
 use crate::Result;
-use crate::device::{Bases, Map, StridedView};
-use crate::partition::{Point, Tiling, each_point, strided_operands};
+use crate::cpu::{Job, SharedPointer};
+use crate::device::{Bases, StridedView};
+use crate::partition::{Point, Tiling, each_point};
 use crate::threads::ThreadPool;
 use axloom_core::DType;
-use axloom_core::Encoding::*;
 use axloom_core::Precision::{Double, Single};
-use axloom_core::plan::LibraryCall;
 use num_complex::{Complex32, Complex64};
 use smallvec::SmallVec;
 
@@ -25,33 +24,6 @@ const NARROW: u64 = 4;
 const SMALL_TASKS: u64 = 4;
 const NARROW_TASKS: u64 = 128;
 
-/// A loop, with its strides in bytes in the left factor, the right one and the target.
-#[derive(Clone, Copy)]
-struct Loop {
-    len: u64,
-    strides: [i64; 3],
-}
-
-/// Joins the loops that make up one longer one in all three operands.
-fn merged(mut loops: Vec<Loop>) -> Vec<Loop> {
-    loops.retain(|one| one.len > 1);
-    loops.sort_by_key(|one| std::cmp::Reverse((one.strides[2], one.strides[0])));
-    let mut outer = 0;
-    while outer < loops.len() {
-        let spans = |inner: &Loop| {
-            inner.strides.map(|stride| stride * inner.len as i64) == loops[outer].strides
-        };
-        match (outer + 1..loops.len()).find(|&inner| spans(&loops[inner])) {
-            Some(inner) => {
-                loops[inner].len *= loops[outer].len;
-                loops.remove(outer);
-            }
-            None => outer += 1,
-        }
-    }
-    loops
-}
-
 /// Takes out the longest loop on which only operand `still` stands still.
 fn take_longest(loops: &mut Vec<Loop>, still: usize) -> Loop {
     let fits = |one: &Loop| (0..3).all(|operand| (one.strides[operand] == 0) == (operand == still));
@@ -61,6 +33,7 @@ fn take_longest(loops: &mut Vec<Loop>, still: usize) -> Loop {
 
 struct Contract {
     dtype: DType,
+    adds: bool,
     operands: [StridedView; 3],
     /// The loops that the target depends on. The last two are the matrix's rows and columns.
     kept: Vec<Loop>,
@@ -74,16 +47,20 @@ struct Contract {
     summed: Vec<Loop>,
 }
 
-pub(super) fn prepare(map: &Map, call: &LibraryCall, threads: usize) -> Result<Box<dyn Job>> {
-    let target = call.accesses[2].buffer;
-    let Some((extents, operands)) = strided_operands(map, call)? else {
-        return Ok(Box::new(Clear::new(map, target)));
-    };
+pub(super) fn prepare(
+    dtype: DType,
+    extents: &[u64],
+    operands: [StridedView; 3],
+    adds: bool,
+    threads: usize,
+) -> Box<dyn Job> {
     let along = |dim: usize| Loop {
         len: extents[dim],
         strides: operands.each_ref().map(|view| view.strides[dim]),
     };
-    let mut loops = merged((0..extents.len()).map(along).collect());
+    let mut loops = Vec::from_iter((0..extents.len()).map(along));
+    loops.sort_by_key(|one| std::cmp::Reverse((one.strides[2], one.strides[0])));
+    let mut loops = super::offsets::merged(loops).into_vec();
     let [columns, rows, depth] = [0, 1, 2].map(|still| take_longest(&mut loops, still));
     let (summed, mut kept): (Vec<_>, Vec<_>) =
         loops.into_iter().partition(|one| one.strides[2] == 0);
@@ -94,8 +71,9 @@ pub(super) fn prepare(map: &Map, call: &LibraryCall, threads: usize) -> Result<B
     let tiling = Tiling::whole(&lens).shrunk(task, |dim| (dim < batch).then_some(1));
     let sides = [rows.len.min(columns.len), rows.len.max(columns.len)];
     let pieces = pieces(sides, tiling.len() as u64, threads as u64);
-    Ok(Box::new(Contract {
-        dtype: map.plan.buffers[target].dtype,
+    Box::new(Contract {
+        dtype,
+        adds,
         operands,
         kept,
         longer: batch + usize::from(columns.len > rows.len),
@@ -103,7 +81,7 @@ pub(super) fn prepare(map: &Map, call: &LibraryCall, threads: usize) -> Result<B
         tiling,
         depth,
         summed,
-    }))
+    })
 }
 
 /// How many pieces to cut the longer side of each matrix into, given the tasks of the batch. The
@@ -150,7 +128,7 @@ impl Contract {
             [tile.extents[batch], tile.extents[batch + 1], self.depth.len].map(|len| len as usize);
         let sums: SmallVec<[u64; 4]> = self.summed.iter().map(|one| one.len).collect();
         each_point(&tile.extents[..batch], |outer| {
-            let (matrices, mut adds) = (advance(first, &self.kept, outer), false);
+            let (matrices, mut adds) = (advance(first, &self.kept, outer), self.adds);
             each_point(&sums, |inner| {
                 let [left, right, target] =
                     advance(matrices, &self.summed, inner).map(<*mut u8>::cast::<T>);
@@ -175,14 +153,9 @@ impl Job for Contract {
     unsafe fn run(&self, bases: &Bases, workers: &mut ThreadPool, _: SharedPointer) -> Result<()> {
         // SAFETY: the caller vouches for the bases, and each type is that of the dtype.
         workers.share(self.tiling.len() * self.pieces as usize, &|_, index| unsafe {
-            match self.dtype.encoding() {
-                Float(Single) => self.multiply(index, bases, 1f32),
-                Float(Double) => self.multiply(index, bases, 1f64),
-                Complex(Single) => self.multiply(index, bases, Complex32::ONE),
-                Complex(Double) => self.multiply(index, bases, Complex64::ONE),
-                Truth | Signed(_) | Unsigned(_) => {
-                    unreachable!("the verifier admits no exact product")
-                }
+            match self.dtype.precision().expect("the dtype is complex") {
+                Single => self.multiply(index, bases, Complex32::ONE),
+                Double => self.multiply(index, bases, Complex64::ONE),
             }
         })
     }
