@@ -255,17 +255,17 @@ fn row_sums(rng: &mut Rng) -> [String; 3] {
     ]
 }
 
-fn draw(seed: u64) -> (String, Case) {
+fn draw(seed: u64, floats: &[&str]) -> (String, Case) {
     let rng = &mut Rng::with_seed(seed);
     let [sizes, resources, rest] = FAMILIES[seed as usize % FAMILIES.len()](rng);
     let is_used =
         |size: &&str| crate::case::words(&rest).any(|word| size.split(' ').next() == Some(word));
     let sizes = Vec::from_iter(sizes.split(", ").filter(is_used)).join(", ");
-    let rest = rest.replace('T', pick(rng, &["f32", "f32", "f64"]));
+    let rest = rest.replace('T', pick(rng, floats));
     let source = format!(
         "mesh a, b;\n#[axis_sizes({sizes})]\n#[axis_resources({resources})]\npub fn main{rest}"
     );
-    let [a, b] = [[1, 1], [1, 1], [2, 1], [3, 1], [1, 2], [2, 2]][rng.usize(..6)];
+    let [a, b] = [[1, 1], [2, 1], [3, 1], [1, 2], [2, 2]][rng.usize(..8).saturating_sub(3)];
     let (mesh, random_plan) =
         (vec![("a".into(), a), ("b".into(), b)], (rng.u8(..5) > 0).then(|| rng.u64(..)));
     (source, Case { seed, mesh, threads: rng.usize(1..=3), random_plan, ..Case::default() })
@@ -276,12 +276,19 @@ fn each_schedule_is_reached_and_matches_the_interpreter() {
     let (seeds, mut counts, mut failures) =
         (crate::seeds(QUICK_PROGRAMS), BTreeMap::<String, u32>::new(), Vec::new());
     for seed in seeds.clone() {
-        let (source, case) = draw(seed);
-        match check_source(&source, &case) {
+        let (mut source, mut case) = draw(seed, &["f32", "f32", "f64"]);
+        let mut outcome = check_source(&source, &case);
+        if let Err(Stop::IllConditioned) = outcome {
+            (source, case) = draw(seed, &["f64"; 3]);
+            outcome = check_source(&source, &case);
+        }
+        match outcome {
             Ok(reached) => {
                 reached.into_iter().for_each(|name| *counts.entry(name).or_default() += 1)
             }
-            Err(Stop::IllConditioned) => {}
+            Err(Stop::IllConditioned) => {
+                failures.push(format!("seed {seed} is ill conditioned:\n{source}"))
+            }
             Err(Stop::Fault { kind, detail }) => {
                 failures.push(format!("seed {seed} on {:?}: {kind}: {detail}\n{source}", case.mesh))
             }

@@ -90,12 +90,35 @@ impl Expression<'_, '_> {
                 .any(|read| is_along_rows(read) && (leaves(read) || !sharding(read).is_whole())),
             may_be_absent: tracked.iter().any(|read| leaves(read) && !read.wrap),
         };
+        // Only short axes lie inside such an axis, so vectors may run along it.
+        let is_inner = |axis: &Axis| {
+            order
+                .iter()
+                .rev()
+                .take_while(|own| *own != axis)
+                .all(|own| placed.is_short(&placed.sharding(input, own)))
+        };
         let index = |read: &&Reindex| {
             let position = self.body.position(point.at(&read.axis), DType::I32);
             if !read.wrap {
                 return position;
             }
             let size = self.body.constant(Scalar::int(DType::I32, sharding(read).size.into()));
+            // Across the rows, a roll passes just one end, and needs no division.
+            if window::is_roll(read, sharding(read).size)
+                && !is_inner(&read.axis)
+                && !is_along_rows(read)
+            {
+                let zero = self.body.constant(Scalar::zero(DType::I32));
+                let (turn, test) = match read.start < 0 {
+                    true => (Elementwise::Add, self.body.apply(Elementwise::Lt, &[position, zero])),
+                    false => {
+                        (Elementwise::Sub, self.body.apply(Elementwise::Le, &[size, position]))
+                    }
+                };
+                let turned = self.body.apply(turn, &[position, size]);
+                return self.body.apply(Elementwise::Select, &[test, turned, position]);
+            }
             self.body.apply(Elementwise::RemEuclid, &[position, size])
         };
         let indices: SmallVec<[Reg; 2]> =

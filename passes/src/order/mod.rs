@@ -96,6 +96,20 @@ impl OrderSearch<'_> {
     fn add_variable(&mut self, value: Value, node: Option<&Node>, runs: f64) {
         let Some(layout) = self.solution.layout[value] else { return };
         let operand = self.operand(value, layout);
+        // Where data pick whole rows of a table, vectors should run along those rows.
+        let picking = |order: &[Axis]| match node {
+            Some(Node { op: Op::Gather(axes), inputs, .. })
+                if inputs[1..].iter().any(|&it| self.solution.layout[it].is_some()) =>
+            {
+                let table = &self.function.ty(inputs[0]).shape;
+                operand.missed_rows(
+                    order,
+                    |axis| table.has(axis) && !axes.contains(axis),
+                    |axis| inputs[1..].iter().any(|&index| self.function.ty(index).shape.has(axis)),
+                )
+            }
+            _ => 0.0,
+        };
         let is_blind_to = |axis: &Axis| {
             let Some(Node { op, inputs, .. }) = node else { return true };
             let shapes = inputs.iter().map(|&input| &self.function.ty(input).shape);
@@ -113,7 +127,7 @@ impl OrderSearch<'_> {
             .candidates
             .of(value)
             .iter()
-            .map(|order| runs * operand.awkwardness(order, is_blind_to));
+            .map(|order| runs * (operand.awkwardness(order, is_blind_to) + picking(order)));
         self.variables[value] = self.problem.variable(costs.collect());
     }
 

@@ -54,6 +54,23 @@ impl<'t> Operand<'t> {
         order.iter().rev().find(|axis| self.extent(axis) > cost::SHORT_AXIS)
     }
 
+    /// The time lost if a gather's vectors run along an axis of its indices, when it could copy rows.
+    pub fn missed_rows(
+        &self,
+        order: &[Axis],
+        is_passed: impl Fn(&Axis) -> bool,
+        is_of_indices: impl Fn(&Axis) -> bool,
+    ) -> f64 {
+        let has_rows = order.iter().any(|axis| {
+            is_passed(axis) && !is_of_indices(axis) && self.extent(axis) >= 2 * self.target.lanes
+        });
+        self.passes(if has_rows && self.vector_axis(order).is_some_and(is_of_indices) {
+            2.0
+        } else {
+            0.0
+        })
+    }
+
     /// The time lost to an innermost axis that fills vectors badly. None is lost to a short one that the
     /// op `is_blind_to`, since that shares vectors with the axis before it.
     pub fn awkwardness(&self, order: &[Axis], is_blind_to: impl Fn(&Axis) -> bool) -> f64 {

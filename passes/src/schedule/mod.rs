@@ -56,7 +56,7 @@ fn apply(mut lowered: Lowered, target: &Target, freedom: Freedom) -> (Plan, Vec<
         recurrence::move_loops_into_kernels(&mut lowered, target);
     }
     let (mut plan, mut kernels) = lowered.finish();
-    slabs::tile_chains(&mut plan, target, freedom);
+    slabs::tile_chains(&mut plan, &mut kernels, target, freedom);
     band::skip_masked_columns(&mut plan, &mut kernels);
     traffic::block_stencils(&mut plan, target);
     crate::lower::add_lifetimes(&mut plan);

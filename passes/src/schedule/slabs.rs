@@ -1,9 +1,10 @@
 //! Tiles a chain of steps by slabs, so that what they hand on stays in a thread's cache.
 
 use super::scratch::{Sized, Sizer, is_product, touches};
-use super::{Freedom, changed_by, declined, each_list, price, use_counts, used_by};
+use super::{Freedom, changed_by, declined, each_list, price, use_counts, used_by, variant};
 use crate::Target;
 use axloom_core::geometry::may_cut;
+use axloom_core::kernel::{Kernel, Role};
 use axloom_core::plan::{BufferId, Coord, Dims, Phase, Plan, Step, Tiled, TilingDecision};
 
 /// Longer chains gain little more, and take longer to search.
@@ -21,7 +22,7 @@ struct Tiler<'t> {
     decisions: Vec<TilingDecision>,
 }
 
-pub fn tile_chains(plan: &mut Plan, target: &Target, freedom: Freedom) {
+pub fn tile_chains(plan: &mut Plan, kernels: &mut Vec<Kernel>, target: &Target, freedom: Freedom) {
     let (uses, mut steps) = (use_counts(plan), std::mem::take(&mut plan.steps));
     let mut tiler =
         Tiler { plan, sizer: Sizer { plan, target, uses }, freedom, decisions: Vec::new() };
@@ -29,6 +30,11 @@ pub fn tile_chains(plan: &mut Plan, target: &Target, freedom: Freedom) {
         each_list(&mut steps, &mut |list| *list = tiler.list(std::mem::take(list)));
     }
     (plan.tilings, plan.steps) = (tiler.decisions, steps);
+    for launch in plan.launches_mut() {
+        if launch.uncut[..] == [false] && kernels[launch.kernel].dims[0].fixed.is_some() {
+            variant(launch, kernels, |kernel| kernel.dims[0].fixed = None);
+        }
+    }
 }
 
 /// The first steps of a list: some in tiles, and the others before or after those.
@@ -262,6 +268,12 @@ impl Tiler<'_> {
             })
             .ok_or(NO_AXIS)?;
         tiled.body.insert(place, step.clone());
+        // A map with one element for each row gains more from the tiles than from knowing its extent.
+        if let Step::Kernel(launch) = &mut tiled.body[place]
+            && launch.roles[..] == [Role::Parallel]
+        {
+            launch.uncut[0] = false;
+        }
         tiled.phases.insert(place, Phase::Tile(dims));
         let has_exchange =
             tiled.body.iter().flat_map(Step::accesses).any(|it| it.exchange.is_some());
