@@ -1,16 +1,14 @@
 //! The loops of reductions. Several rows share a loop, and a sum of computed terms goes in short runs.
 
 use super::loops::{Accumulators, Body, flatten, unflatten};
-use super::reduction::NARROW_TERMS;
-use super::schedule::Shape;
 use super::{Nest, Point};
 use crate::ir::Value;
 use crate::ops::Number;
 
 /// The room for a strip's accumulators, which should stay in the first cache beside its rows.
 const STRIP_BYTES: usize = 16 << 10;
-/// How many rows a strip takes between loading an accumulator and saving it.
-const STRIP_ROWS: usize = 8;
+/// The terms of a run, and the rows that a strip takes between loading an accumulator and saving it.
+const RUN: usize = 8;
 
 impl<'b> Nest<'b> {
     /// Reduces the rows at some points side by side, so that they share loads and hide each other's latency.
@@ -44,7 +42,7 @@ impl<'b> Nest<'b> {
         if !self.reductions.iter().any(|reduction| reduction.has_runs) {
             return self.vector_loop((first, length), at, state, body);
         }
-        let step = NARROW_TERMS as usize * self.schedule.lanes;
+        let step = RUN * self.schedule.lanes;
         self.carry((length, step), &state, |first, state| {
             self.in_one_run(state, |state| {
                 self.vector_loop((first, (length - first).at_most(step as i64)), at, state, body)
@@ -88,11 +86,9 @@ impl<'b> Nest<'b> {
     ) -> Accumulators<'b> {
         let (&last, outer) = self.schedule.inner.split_last().expect("a reduced dimension");
         let extent = self.extent(last);
-        let rows =
-            if self.schedule.shape == Shape::Strips { STRIP_ROWS } else { NARROW_TERMS as usize };
         self.scalar_loops(outer, false, at, state, &|at, state| {
-            self.carry((extent, rows), &state, |first, state| {
-                body(at, [first, (extent - first).at_most(rows as i64)], state)
+            self.carry((extent, RUN), &state, |first, state| {
+                body(at, [first, (extent - first).at_most(RUN as i64)], state)
             })
         })
     }

@@ -9,7 +9,7 @@ use axloom_core::kernel::{Effect, Instr, Kernel, Reg};
 use axloom_core::{DType, Elementwise, ReduceOp};
 
 /// The most terms that one lane adds in `f32`. NumPy's pairwise sum has runs of this length too.
-pub const NARROW_TERMS: u64 = 16;
+const NARROW_TERMS: u64 = 16;
 
 #[derive(Clone, Copy)]
 pub enum Kind {

@@ -114,6 +114,26 @@ fn a_sum_of_a_hundred_million_terms_is_rounded_once() {
     }
 }
 
+#[test]
+fn a_hundred_million_products_are_summed_in_short_runs_and_lose_only_a_last_bit() {
+    let mut kernel = fold(ReduceOp::Sum, 0);
+    let value = push(&mut kernel, Instr::Apply { op: Mul, args: vec![0, 0].into() });
+    kernel.effects = vec![Effect::Reduce { operand: 1, value, reduce_op: ReduceOp::Sum }];
+    let text = mlir(std::slice::from_ref(&kernel), &Target::portable()).unwrap();
+    assert!(
+        text.lines().any(|line| line.contains("arith.addf") && line.contains("xf32>")),
+        "{text}"
+    );
+    for target in targets().into_iter().filter(|target| matches!(target, Machine::Cpu(_))) {
+        let mut elements = [0.3f32, 0.0];
+        let words =
+            line_words(100_000_001, elements.each_mut().map(|element| &raw mut *element as i64));
+        Loaded::new(std::slice::from_ref(&kernel), &target).call(0, &words);
+        let exact = f64::from(0.3f32 * 0.3) * 100_000_001.0;
+        assert!((f64::from(elements[1]) / exact - 1.0).abs() < f32::EPSILON.into(), "{elements:?}");
+    }
+}
+
 /// It runs itself again, as the environment is shared with the other tests.
 #[test]
 fn a_missing_or_failing_linker_is_named() {

@@ -85,7 +85,13 @@ fn compile(
     let options = axloom_passes::Options { random_plan, target, ..Default::default() };
     let Planned { plan, kernels, .. } = axloom_passes::plan(&instance.function, &options)?;
     kernels.iter().for_each(|kernel| list_kernel(kernel, reached));
-    Ok(Executable { plan, code: Code::Cpu(axloom_codegen::compile(&kernels, &Target::host())?) })
+    // Narrower vectors, and those without masks, take other paths.
+    let lesser =
+        ["x86-64-v3", "x86-64", "native", "native"][(random_plan.unwrap_or(0) / 7 % 4) as usize];
+    let can_run =
+        |cpu: &Target| cpu.features().iter().all(|it| Target::host().features().contains(it));
+    let cpu = Target::named(lesser).ok().filter(can_run).unwrap_or_else(Target::host);
+    Ok(Executable { plan, code: Code::Cpu(axloom_codegen::compile(&kernels, &cpu)?) })
 }
 
 fn compare(source: &str, case: &Case) -> Result<Reached, Stop> {

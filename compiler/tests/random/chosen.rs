@@ -158,3 +158,25 @@ fn stores_under_mapped_conditions_and_bounds() {
         pub fn main(u: i32[t, y], n: i32[y]) -> i32[t, y] { sweep(u, n) }";
     on_meshes(source, &[([1, 1], 1), ([2, 3], 1)]);
 }
+
+#[test]
+fn an_update_that_is_summed_along_its_own_index_is_no_convolution() {
+    let source = "mesh a, b;
+        #[axis_sizes(x = 8, k = 3, y = 10)]
+        pub fn main(g: f64[x], w: f64[k]) -> f64[y] {
+            let mut t = pad(g, x = (0, 2));
+            t[x = index(x) + index(k)] += sum(g * w, x);
+            rename(t, x -> y)
+        }";
+    on_meshes(source, &[([1, 1], 1)]);
+}
+
+#[test]
+fn taps_that_do_not_move_are_summed_too() {
+    let source = "mesh a, b;
+        #[axis_sizes(x = 300, k = 70, j = 3)]
+        pub fn main(p: f64[x], w: f64[k]) -> f64[x] {
+            dot(p[x = wrap(index(x) + index(k) + 0 * index(j))], w, k, j)
+        }";
+    on_meshes(source, &[([1, 1], 1)]);
+}

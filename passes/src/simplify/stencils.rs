@@ -189,7 +189,8 @@ impl Simplifier<'_> {
         // Nothing else may be summed by the scatter, or be broadcast over it.
         let is_known = |axis: &Axis| taps.has(axis) || table.has(axis);
         let covers = inputs[1..].iter().all(|&it| self.shape(it).names().all(is_known));
-        let is_apart = taps.names().all(|axis| !table.has(axis) && !summed.contains(axis));
+        let is_apart = summed.iter().all(|axis| !table.has(axis))
+            && taps.names().all(|axis| !table.has(axis) && !summed.contains(axis));
         if !covers
             || !is_apart
             || taps.rank() == 0

@@ -7,6 +7,8 @@ use axloom_ir::{Axes, Axis, Op, Reindex, Value};
 
 /// A sum over more taps than this stays a loop.
 const MOST_TAPS: u64 = 64;
+/// A longer sum of stored terms is promised double precision.
+const MOST_PLAIN_TAPS: u64 = 16;
 /// Over fewer positions than this, shifts would only take longer to compile.
 const LEAST_POSITIONS: u64 = 256;
 
@@ -30,11 +32,16 @@ impl Simplifier<'_> {
         let is_matrix = weights.is_some_and(|it| {
             walk::is_matrix_product(&product, &[self.out.ty(gathered), self.out.ty(it)])
         });
-        if is_matrix || count > MOST_TAPS || axes.iter().any(|axis| table.has(axis)) {
+        if is_matrix
+            || count > if weights.is_some() { MOST_TAPS } else { MOST_PLAIN_TAPS }
+            || axes.iter().any(|axis| table.has(axis))
+        {
             let (Some(weights), Some(view)) = (weights, self.without_wraps(&along, &inputs)?)
             else {
                 return Ok(None);
             };
+            // An axis along which no index moves is summed too.
+            let view = self.broadcast_to(view, &shape)?;
             return self.emit(product, &[view, weights]).map(Some);
         }
         let mut terms = Vec::new();

@@ -139,3 +139,28 @@ fn a_large_array_is_resharded_by_axis_name() {
     let expected = points(&[270, 301]).into_iter().map(|p| values[flat(&[p[1], p[0]], &sizes)]);
     assert!(numbers(&builder.arguments[0].reshard(ty).unwrap()).into_iter().eq(expected));
 }
+
+#[test]
+fn a_streamed_transposition_moves_every_element_whether_or_not_its_rows_are_whole_lines() {
+    for (width, rows, columns) in [(4, 64, 96), (8, 40, 72), (4, 48, 37), (8, 13, 16)] {
+        let source = Vec::from_iter((0..rows * columns * width).map(|byte| (byte % 251) as u8));
+        let mut room = vec![0u8; source.len() + 64];
+        let start = room.as_ptr().align_offset(64);
+        let target = &mut room[start..start + source.len()];
+        let strides =
+            [[columns * width, width], [width, rows * width]].map(|it| it.map(|it| it as i64));
+        let from = (source.as_ptr(), &strides[0][..]);
+        let plane = crate::strided::Move::new(
+            from,
+            (target.as_mut_ptr(), &strides[1]),
+            &[rows as u64, columns as u64],
+        );
+        // SAFETY: both planes lie in their vectors.
+        unsafe { plane.streaming(true).copy(width) };
+        crate::strided::simd::fence();
+        for (element, expected) in source.chunks(width).enumerate() {
+            let moved = element % columns * rows + element / columns;
+            assert_eq!(&target[moved * width..][..width], expected);
+        }
+    }
+}

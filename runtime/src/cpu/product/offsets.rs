@@ -42,12 +42,14 @@ impl Offsets<'_> {
         }
     }
 
-    /// Visits the offsets of some positions in order.
+    /// Visits some positions in order, in evenly spaced runs: the first's offsets, their strides and their number.
     #[inline(always)]
-    pub fn each(self, positions: Range<usize>, mut visit: impl FnMut([i64; 3])) {
+    fn each_run(self, positions: Range<usize>, mut visit: impl FnMut([i64; 3], [i64; 3], i64)) {
         let loops = match self {
-            Offsets::Listed(list) => return list[positions].iter().copied().for_each(visit),
-            Offsets::Loops([]) => return positions.for_each(|_| visit([0; 3])),
+            Offsets::Listed(list) => {
+                return list[positions].iter().for_each(|&at| visit(at, [0; 3], 1));
+            }
+            Offsets::Loops([]) => return visit([0; 3], [0; 3], positions.len() as i64),
             Offsets::Loops(loops) => loops,
         };
         let (inner, mut position) = (loops[loops.len() - 1], positions.start as u64);
@@ -58,19 +60,28 @@ impl Offsets<'_> {
                 rest /= len;
             }
             let count = (inner.len - position % inner.len).min(positions.end as u64 - position);
-            for _ in 0..count {
-                visit(at);
-                at = [0, 1, 2].map(|it| at[it] + inner.strides[it]);
-            }
+            visit(at, inner.strides, count as i64);
             position += count;
         }
+    }
+
+    /// Visits the offsets of some positions in order.
+    #[inline(always)]
+    pub fn each(self, positions: Range<usize>, mut visit: impl FnMut([i64; 3])) {
+        self.each_run(positions, |at, strides, count| {
+            (0..count).for_each(|nth| visit([0, 1, 2].map(|it| at[it] + nth * strides[it])))
+        });
     }
 
     /// Lists the offsets of some positions in two of the operands.
     #[inline(always)]
     pub fn list(self, positions: Range<usize>, operands: [usize; 2], lists: &mut [Vec<i64>; 2]) {
         lists.iter_mut().for_each(Vec::clear);
-        self.each(positions, |at| (0..2).for_each(|it| lists[it].push(at[operands[it]])));
+        self.each_run(positions, |at, strides, count| {
+            for (list, it) in lists.iter_mut().zip(operands) {
+                list.extend((0..count).map(|nth| at[it] + nth * strides[it]));
+            }
+        });
     }
 
     /// How many positions in a row are neighbours in an operand whose elements have `width` bytes.
@@ -88,20 +99,28 @@ impl Offsets<'_> {
 }
 
 /// The distance from each of some offsets to the next, if that is always the same.
+#[inline(always)]
 pub fn spacing(offsets: &[i64]) -> Option<i64> {
     let step = offsets.get(1).map_or(0, |second| second - offsets[0]);
-    offsets.windows(2).all(|pair| pair[1] - pair[0] == step).then_some(step)
+    // With no early exit, this runs on vectors.
+    let gaps =
+        offsets.iter().zip(&offsets[offsets.len().min(1)..]).map(|(one, next)| (next - one) ^ step);
+    (gaps.fold(0, |all, gap| all | gap) == 0).then_some(step)
 }
 
 /// Cuts some offsets into runs of neighbours, none of which crosses a multiple of `most`.
+#[inline(always)]
 pub fn find_runs(offsets: &[i64], width: usize, most: usize, runs: &mut Vec<Range<usize>>) {
     runs.clear();
-    for (position, &offset) in offsets.iter().enumerate() {
-        match runs.last_mut() {
-            Some(run) if position % most != 0 && offset - offsets[position - 1] == width as i64 => {
-                run.end += 1
-            }
-            _ => runs.push(position..position + 1),
+    for (first, some) in (0..).step_by(most).zip(offsets.chunks(most)) {
+        if spacing(some) == Some(width as i64) {
+            runs.push(first..first + some.len());
+            continue;
+        }
+        let mut start = first;
+        for run in some.chunk_by(|one, next| next - one == width as i64) {
+            runs.push(start..start + run.len());
+            start += run.len();
         }
     }
 }
