@@ -29,8 +29,8 @@ impl<T: FftNum> Vector for Portable<T> {
     }
 
     unsafe fn load(from: *const u8, lanes: usize) -> Self {
-        // SAFETY: the caller vouches for these lanes.
         Portable(from_fn(|lane| {
+            // SAFETY: the caller vouches for these lanes.
             if lane < lanes { unsafe { *from.cast::<T>().add(lane) } } else { T::zero() }
         }))
     }
