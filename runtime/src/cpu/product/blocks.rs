@@ -6,6 +6,8 @@
 
 use super::offsets::{Loop, Offsets, find_runs, spacing};
 use super::panels::{Panel, Side, Tile, pack, tile};
+use super::skinny::dots;
+use super::small::Small;
 use crate::strided::simd::{MOST_LANES, Vector};
 use std::array::from_fn;
 use std::cell::RefCell;
@@ -35,6 +37,8 @@ pub struct Matrices<'a> {
     pub columns: (Offsets<'a>, Range<usize>),
     pub depth: Offsets<'a>,
     pub adds: bool,
+    /// The factor that has only a few rows, if the product goes by [`dots`].
+    pub few: Option<usize>,
 }
 
 /// A thread's lists of offsets: those of the rows, the columns and the depth, each in two operands.
@@ -84,27 +88,37 @@ impl Matrices<'_> {
 /// the factors, and `scratch` must have [`SCRATCH_BYTES`].
 #[inline(always)]
 pub unsafe fn multiply<V: Vector, const WIDEST: usize>(matrices: &Matrices, scratch: *mut u8) {
+    // SAFETY: the caller vouches for all of it.
+    unsafe {
+        if let Some(few) = matrices.few {
+            return dots::<V, WIDEST>(matrices, few);
+        } else if let Some(small) = Small::new(matrices, size_of::<V::Real>()) {
+            return small.multiply::<V>();
+        }
+    }
     let (width, Matrices { rows, columns, .. }) = (size_of::<V::Real>(), matrices);
     let choices = [([0, 1], [rows, columns]), ([1, 0], [columns, rows])];
     let [plain, swapped] =
         choices.map(|(factors, sides)| matrices.cost(factors, sides, V::LANES, width));
     let (factors, [rows, columns]) = choices[usize::from(swapped < plain)];
-    // Eight rows take one vector fewer. They win where they leave less of the last tiles empty.
+    // Another shape of tile wins where it leaves less of the last ones empty.
     let (m, vectors) = (rows.1.len(), columns.1.len().div_ceil(V::LANES));
     let cycles = |height: usize, most: usize| {
         let panel =
             |vectors: usize| (height * vectors).max(height + vectors).max(8) * vectors.min(1);
         m.div_ceil(height) * (vectors / most * panel(most) + panel(vectors % most))
     };
-    // With a list of terms to follow, they would run out of registers.
-    let is_even = matches!(matrices.depth, Offsets::Loops([] | [_]));
     let mut lists = LISTS.take();
     let block = Block { matrices, factors, rows, columns, scratch };
     // SAFETY: the caller vouches for all of it.
     unsafe {
-        match is_even && cycles(8, WIDEST - 1) * 33 < cycles(6, WIDEST) * 32 {
-            true => block.all::<V, 8>(WIDEST - 1, &mut lists),
-            false => block.all::<V, 6>(WIDEST, &mut lists),
+        let wins = |height, most| cycles(height, most) * 33 < cycles(6, WIDEST) * 32;
+        if WIDEST == 4 && wins(8, 2) {
+            block.all::<V, 8>(2, &mut lists);
+        } else if WIDEST == 2 && wins(4, 2) {
+            block.all::<V, 4>(2, &mut lists);
+        } else {
+            block.all::<V, 6>(WIDEST, &mut lists);
         }
     }
     LISTS.set(lists);
@@ -120,7 +134,7 @@ struct Block<'a> {
     scratch: *mut u8,
 }
 
-fn stretches(range: Range<usize>, step: usize) -> impl Iterator<Item = Range<usize>> {
+pub fn stretches(range: Range<usize>, step: usize) -> impl Iterator<Item = Range<usize>> {
     range.clone().step_by(step).map(move |start| start..range.end.min(start + step))
 }
 
@@ -159,8 +173,7 @@ impl Block<'_> {
                     |step: &i64, most: usize| step.unsigned_abs() <= (most * width) as u64;
                 // Terms that are far apart would crowd into a few of the cache's sets.
                 let is_spread = |step: i64| !is_dense(&step, FARTHEST) && terms.len() > 16;
-                let left_step = spacing(left_terms);
-                let packs_left = left_step.is_some_and(is_spread);
+                let packs_left = spacing(left_terms).is_some_and(is_spread);
                 let right_step = spacing(right_terms)
                     .filter(|step| is_row[0] && (is_near || is_dense(step, panel)));
                 let pitch = (block_rows.next_multiple_of(V::LANES) * width) as i64;
@@ -192,7 +205,6 @@ impl Block<'_> {
                                     .map(|it| operands[it].wrapping_offset(at[it] as isize)),
                                 lists,
                                 packs_left,
-                                left_step: if packs_left { Some(pitch) } else { left_step },
                                 right_step,
                                 scratch: self.scratch,
                                 panel,
@@ -216,7 +228,6 @@ struct Pass<'a> {
     operands: [*mut u8; 3],
     lists: &'a Lists,
     packs_left: bool,
-    left_step: Option<i64>,
     /// If the right factor is read where it lies, the distance from one term to the next.
     right_step: Option<i64>,
     scratch: *mut u8,
@@ -318,7 +329,7 @@ impl Pass<'_> {
                         left_rows,
                         right,
                         terms,
-                        step: self.left_step,
+                        leads: across == 0 && !self.packs_left,
                         target: c,
                         target_rows: &target_rows[first..target_rows.len().min(first + HEIGHT)],
                         target_columns: &columns[1][some.clone()],

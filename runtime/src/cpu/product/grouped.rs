@@ -49,7 +49,13 @@ pub(in crate::cpu) fn prepare(
         strides: [0, 2, 3].map(|it| operands[it].strides[dim]),
     };
     Ok(Box::new(Grouped {
-        sides: Sides::new(&extents, [0, 1, 3].map(|it| &operands[it]), [left, table, target]),
+        sides: Sides::new(
+            map,
+            call,
+            &extents,
+            [0, 1, 3].map(|it| &operands[it]),
+            [left, table, target],
+        ),
         rows: (0..extents.len()).filter(is_row).map(row).collect(),
         operands,
         index_dtype: plan.buffers[index.buffer].dtype,

@@ -5,16 +5,19 @@ mod complex;
 mod grouped;
 mod offsets;
 mod panels;
+mod skinny;
+mod small;
 
 pub(super) use grouped::prepare as prepare_grouped;
 
 use super::{Clear, Job, SharedPointer};
 use crate::Result;
 use crate::device::{Bases, Map, StridedView};
-use crate::partition::strided_operands;
+use crate::partition::{extents_of, strided_operands};
 use crate::strided::simd::portable::Portable;
 use crate::threads::ThreadPool;
 use axloom_core::Precision::{self, Double, Single};
+use axloom_core::geometry::held_sides;
 use axloom_core::plan::{Access, Coord, LibraryCall};
 use blocks::{Matrices, SCRATCH_BYTES, multiply};
 use offsets::{Loop, Loops, Offsets, merged};
@@ -73,11 +76,18 @@ struct Sides {
     rows: Loops,
     columns: Loops,
     depth: Loops,
+    few: Option<usize>,
 }
 
 impl Sides {
     /// Takes the left factor, the right one and the target.
-    fn new(extents: &[u64], views: [&StridedView; 3], accesses: [&Access; 3]) -> Sides {
+    fn new(
+        map: &Map,
+        call: &LibraryCall,
+        extents: &[u64],
+        views: [&StridedView; 3],
+        accesses: [&Access; 3],
+    ) -> Sides {
         // Strides can't tell: one is 0 along an empty axis, or where windows cancel.
         let moves = |operand: usize, dim| {
             accesses[operand].coords.iter().any(|it| *it != Coord::Indexed && it.depends_on(dim))
@@ -97,11 +107,27 @@ impl Sides {
         let run = |factor: usize| {
             depth[factor].last().map(|it| (Reverse(it.strides[factor].unsigned_abs()), it.len))
         };
+        let depth = depth[usize::from(run(1) > run(0))].clone();
+        // The device's whole box decides, as slabs and their bits must not depend on the threads.
+        let whole = extents_of(&held_sides(&call.domain, &map.plan.mesh, map.device));
+        let count = |wanted: &dyn Fn(usize) -> bool| {
+            (0..whole.len())
+                .filter(|&dim| wanted(dim))
+                .fold(1u64, |all, dim| all.saturating_mul(whole[dim]))
+        };
+        let width = map.plan.buffers[accesses[2].buffer].dtype.bytes() as i64;
+        let has_dots = matches!(depth[..], [Loop { len, strides }] if len >= skinny::LEAST_TERMS && strides[..2] == [width; 2]);
+        let rows = |factor: usize| count(&|dim| moves(2, dim) && !moves(1 - factor, dim));
+        let few = [0, 1]
+            .into_iter()
+            .filter(|&it| has_dots && rows(it) <= skinny::MOST_ROWS)
+            .min_by_key(|&it| rows(it));
         Sides {
+            few,
             batch: merged(side(&|dim| moves(2, dim) && moves(0, dim) && moves(1, dim), 2)),
             rows: merged(side(&|dim| moves(2, dim) && !moves(1, dim), 2)),
             columns: merged(side(&|dim| moves(2, dim) && moves(1, dim) && !moves(0, dim), 2)),
-            depth: depth[usize::from(run(1) > run(0))].clone(),
+            depth,
         }
     }
 
@@ -115,6 +141,7 @@ impl Sides {
             columns: (columns, 0..columns.len()),
             depth: Offsets::Loops(&self.depth),
             adds,
+            few: self.few,
         }
     }
 }
@@ -183,7 +210,13 @@ pub(super) fn prepare(map: &Map, call: &LibraryCall, threads: usize) -> Result<B
     if dtype.is_complex() {
         return Ok(complex::prepare(dtype, &extents, operands, adds, threads));
     }
-    let sides = Sides::new(&extents, operands.each_ref(), [0, 1, 2].map(|it| &call.accesses[it]));
+    let sides = Sides::new(
+        map,
+        call,
+        &extents,
+        operands.each_ref(),
+        [0, 1, 2].map(|it| &call.accesses[it]),
+    );
     Ok(Box::new(Product { operands, sides, adds, engine: fastest(dtype.precision()), threads }))
 }
 

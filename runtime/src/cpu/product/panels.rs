@@ -124,8 +124,8 @@ pub struct Tile<'a, const HEIGHT: usize> {
     pub right: Panel,
     /// Their offsets in the left factor.
     pub terms: &'a [i64],
-    /// The distance from each of those to the next, if that is always the same.
-    pub step: Option<i64>,
+    /// Whether it is the first to take these rows and terms, and so asks for the next rows.
+    pub leads: bool,
     pub target: *mut u8,
     pub target_rows: &'a [i64],
     pub target_columns: &'a [i64],
@@ -142,8 +142,8 @@ pub unsafe fn tile<V: Vector, const HEIGHT: usize>(tile: &Tile<HEIGHT>) {
         match tile.target_columns.len().div_ceil(V::LANES) {
             1 => tile.run::<V, 1>(),
             2 => tile.run::<V, 2>(),
-            3 if size_of::<V>() == 64 => tile.run::<V, 3>(),
-            4 if size_of::<V>() == 64 && HEIGHT <= 6 => tile.run::<V, 4>(),
+            3 if size_of::<V>() == 64 && HEIGHT == 6 => tile.run::<V, 3>(),
+            4 if size_of::<V>() == 64 && HEIGHT == 6 => tile.run::<V, 4>(),
             vectors => unreachable!("no tile is {vectors} vectors wide"),
         }
     }
@@ -152,43 +152,47 @@ pub unsafe fn tile<V: Vector, const HEIGHT: usize>(tile: &Tile<HEIGHT>) {
 impl<const HEIGHT: usize> Tile<'_, HEIGHT> {
     /// `last` is how many lanes of the last vector may be read.
     #[inline(always)]
-    unsafe fn sums<V: Vector, const VECTORS: usize>(
-        &self,
-        last: usize,
-        step: Option<i64>,
-    ) -> [[V; VECTORS]; HEIGHT] {
+    unsafe fn sums<V: Vector, const VECTORS: usize>(&self, last: usize) -> [[V; VECTORS]; HEIGHT] {
         let (rows, mut right) =
             (self.left_rows.map(|row| self.left.wrapping_offset(row as isize)), self.right.start);
         // The rows of the next tile most likely lie as far on again.
         let ahead = (self.left_rows[1] - self.left_rows[0]) as isize * HEIGHT as isize;
+        let (line, step) = (64 / size_of::<V::Real>(), self.right.step as isize);
+        let mut targets = self.target_rows.chunks(if self.terms.len() < 4 * line { 3 } else { 1 });
         // SAFETY: the caller vouches for the rows and the panel, for so many terms.
         unsafe {
             let mut sums = [[V::splat(V::Real::zero()); VECTORS]; HEIGHT];
-            for terms in self.terms.chunks(64 / size_of::<V::Real>()) {
-                for row in rows {
-                    prefetch(row.wrapping_offset(terms[0] as isize + ahead));
+            let mut rest = self.terms;
+            while let Some(&first) = rest.first() {
+                for row in rows.iter().filter(|_| self.leads) {
+                    prefetch(row.wrapping_offset(first as isize + ahead));
                 }
-                let mut term = terms[0];
-                for &listed in terms {
-                    if step.is_none() {
-                        term = listed;
-                    }
+                // All at once, these would fill the queue of misses and hold up the loads.
+                let wanted = targets.next().unwrap_or_default();
+                for row in wanted {
+                    let first =
+                        self.target.wrapping_offset((row + self.target_columns[0]) as isize);
+                    (0..VECTORS).for_each(|nth| prefetch(first.wrapping_add(nth * size_of::<V>())));
+                }
+                let asks = self.leads || !wanted.is_empty();
+                let count = if asks { line.min(rest.len()) } else { rest.len() };
+                let terms;
+                (terms, rest) = rest.split_at(count);
+                // A list costs one load for each term. Counting along each row would take the ports that multiply.
+                for &term in terms {
                     let mut columns = [V::splat(V::Real::zero()); VECTORS];
                     for (nth, column) in columns.iter_mut().enumerate() {
-                        *column = V::load(
-                            right.add(nth * size_of::<V>()),
-                            if nth + 1 == VECTORS { last } else { V::LANES },
-                        );
+                        let lanes = if nth + 1 == VECTORS { last } else { V::LANES };
+                        *column = V::load(right.add(nth * size_of::<V>()), lanes);
                     }
-                    for (sums, row) in sums.iter_mut().zip(rows) {
+                    for (sums, row) in sums.iter_mut().zip(&rows) {
                         let factor =
                             V::splat(row.wrapping_offset(term as isize).cast::<V::Real>().read());
-                        for (sum, column) in sums.iter_mut().zip(columns) {
+                        for (sum, &column) in sums.iter_mut().zip(&columns) {
                             *sum = sum.add_product(factor, column);
                         }
                     }
-                    term += step.unwrap_or(0);
-                    right = right.wrapping_offset(self.right.step as isize);
+                    right = right.wrapping_offset(step);
                 }
             }
             sums
@@ -203,13 +207,9 @@ impl<const HEIGHT: usize> Tile<'_, HEIGHT> {
             |row: i64, column: usize| self.target.wrapping_offset((row + columns[column]) as isize);
         // SAFETY: the caller vouches for the tile, and only its own rows and columns are stored.
         unsafe {
-            for &row in self.target_rows.iter().filter(|_| self.terms.len() > 16) {
-                (0..VECTORS).for_each(|nth| prefetch(at(row, nth * V::LANES)));
-            }
-            let sums = match self.step {
-                _ if readable < V::LANES => self.sums::<V, VECTORS>(readable, None),
-                None => self.sums::<V, VECTORS>(V::LANES, None),
-                step => self.sums::<V, VECTORS>(V::LANES, step),
+            let sums = match readable < V::LANES {
+                true => self.sums::<V, VECTORS>(readable),
+                false => self.sums::<V, VECTORS>(V::LANES),
             };
             if !self.is_row {
                 return self.scatter(sums.as_ptr().cast::<V::Real>(), VECTORS * V::LANES);

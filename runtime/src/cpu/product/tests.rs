@@ -6,7 +6,19 @@ use crate::memory::Pages;
 #[test]
 fn every_engine_takes_every_order_and_remainder() {
     let scratch = Pages::scratch(SCRATCH_BYTES).unwrap();
-    let shapes = [[1, 1, 1], [8, 8, 8], [7, 70, 33], [50, 17, 300], [100, 530, 20], [9, 33, 2100]];
+    let shapes = [
+        [1, 1, 1],
+        [8, 8, 8],
+        [3, 13, 16],
+        [16, 5, 2],
+        [7, 70, 33],
+        [50, 17, 300],
+        [100, 530, 20],
+        [9, 33, 2100],
+        [32, 70, 40],
+        [7, 103, 131],
+        [10, 2, 4500],
+    ];
     for ([m, n, k], orders) in
         shapes.into_iter().flat_map(|it| (0..8).map(move |orders| (it, orders)))
     {
@@ -30,7 +42,9 @@ fn every_engine_takes_every_order_and_remainder() {
         };
         let (rows, columns, depth) =
             (side(m, [a[0], 0, c[0]]), side(n, [0, b[1], c[1]]), side(k, [a[1], b[0], 0]));
-        let sides = Sides { batch: Loops::new(), rows, columns, depth };
+        let has_dots = k as u64 >= skinny::LEAST_TERMS && [a[1], b[0]] == [1, 1];
+        let few = [m, n].iter().position(|&rows| has_dots && rows as u64 <= skinny::MOST_ROWS);
+        let sides = Sides { batch: Loops::new(), rows, columns, depth, few };
         for (rank, engine) in engines(Single).enumerate() {
             let mut found = start.clone();
             let operands = [&mut left, &mut right, &mut found].map(|it| it.as_mut_ptr().cast());
