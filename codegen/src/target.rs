@@ -143,6 +143,11 @@ impl Target {
         self.level >= Level::V3
     }
 
+    /// Whether a multiplication that meets a subnormal number may take a hundred cycles, as Intel's do.
+    pub(crate) fn has_slow_subnormals(&self) -> bool {
+        matches!(self.level, Level::V3 | Level::V4) && !self.cpu.starts_with("znver")
+    }
+
     /// Whether any load, store or gather takes a mask at next to no cost.
     pub(crate) fn has_masks(&self) -> bool {
         self.level == Level::V4

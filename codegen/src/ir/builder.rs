@@ -24,6 +24,14 @@ impl Op {
         Op { name, attributes: Vec::new(), results: results.to_vec() }
     }
 
+    /// A call of one of LLVM's intrinsics that MLIR has no operation for.
+    pub fn intrinsic(name: &str, arguments: usize, results: &[Ty]) -> Op {
+        Op::new("llvm.call_intrinsic", results)
+            .with("intrin", format!("\"llvm.{name}\""))
+            .with("operandSegmentSizes", format!("array<i32: {arguments}, 0>"))
+            .with("op_bundle_sizes", "array<i32>")
+    }
+
     pub fn with(mut self, name: &'static str, attribute: impl Into<String>) -> Op {
         self.attributes.push((name, attribute.into()));
         self

@@ -105,10 +105,11 @@ impl<'b> Value<'b> {
         };
         let mut arguments = Vec::from_iter(operands.map(filled));
         arguments.extend([arguments[0], b.int(Elem::Unsigned(16), -1)].iter().chain(flags));
-        let call = Op::new("llvm.call_intrinsic", &[arguments[0].ty])
-            .with("intrin", format!("\"llvm.x86.avx512.{name}.ps.512\""))
-            .with("operandSegmentSizes", format!("array<i32: {}, 0>", arguments.len()))
-            .with("op_bundle_sizes", "array<i32>");
+        let call = Op::intrinsic(
+            &format!("x86.avx512.{name}.ps.512"),
+            arguments.len(),
+            &[arguments[0].ty],
+        );
         let results = b.pure(call, &arguments);
         Some(results.shuffle(results, 0..lanes))
     }

@@ -7,6 +7,8 @@ use axloom_core::{DType, Elementwise};
 
 /// The widest spacing, in reals, at which whole vectors and shuffles beat a gather.
 const WIDEST_SHUFFLED: i64 = 4;
+/// How many lanes of a scatter share an iteration.
+const UNROLLED_LANES: usize = 8;
 
 /// Where each lane's element lies from the first, in reals.
 #[derive(Clone, Copy)]
@@ -279,12 +281,22 @@ impl<'b> Elements<'b> {
         let absent = i64::MIN >> (64 - self.offset_type.bits());
         let offsets = spill(wanted.select(offsets, absent));
         let parts: Vec<_> = value.parts().map(spill).collect();
-        b.repeat(b.index(lanes as i64), 1, |lane| {
-            let offset = offsets(lane);
-            b.when(offset.ne(absent), || {
-                let element = self.first.offset(self.elem(), offset.to(Elem::I64));
-                visit(element, Number::build(self.dtype, |part| parts[part](lane)));
-            });
+        let visit = |lane, offset: Value<'b>| {
+            let element = self.first.offset(self.elem(), offset.to(Elem::I64));
+            visit(element, Number::build(self.dtype, |part| parts[part](lane)));
+        };
+        let has_gaps = (!wanted).splat(lanes).any();
+        b.when(!has_gaps, || {
+            let unrolled = lanes.min(UNROLLED_LANES);
+            b.repeat(b.index(lanes as i64), unrolled, |first| {
+                (0..unrolled as i64).for_each(|nth| visit(first + nth, offsets(first + nth)))
+            })
+        });
+        b.when(has_gaps, || {
+            b.repeat(b.index(lanes as i64), 1, |lane| {
+                let offset = offsets(lane);
+                b.when(offset.ne(absent), || visit(lane, offset));
+            })
         });
     }
 }

@@ -16,7 +16,7 @@ pub type Body<'a, 'b> = &'a dyn Fn(&Point<'b>, Accumulators<'b>) -> Accumulators
 impl<'b> Nest<'b> {
     pub(super) fn run(&self) {
         let index = vec![self.b.index(0); self.kernel.dims.len()];
-        let origin = Point { index, lanes: 1, active: None, is_interior: false };
+        let origin = Point { index, lanes: 1, active: None, is_interior: false, is_widened: false };
         if !self.schedule.thin_rows {
             return self.vectorised(&origin);
         }
@@ -39,6 +39,14 @@ impl<'b> Nest<'b> {
                     self.rows(&Vec::from_iter((0..count as i64).map(|row| each(at, first + row))))
                 });
                 self.b.repeat(extent - full, 1, |row| self.rows(&[each(at, full + row)]));
+                nothing
+            });
+            return;
+        }
+        if self.watches_subnormals() {
+            let (last, outer) = (outer.last().copied(), &outer[..outer.len().saturating_sub(1)]);
+            self.scalar_loops(outer, false, origin, Vec::new(), &|at, nothing| {
+                self.watched_rows(last, at, &|at| self.columns(at));
                 nothing
             });
             return;

@@ -11,6 +11,7 @@ mod loops;
 mod recurrence;
 mod reduction;
 mod schedule;
+mod subnormals;
 mod sweeps;
 
 use crate::ir::{Builder, Elem, Value};
@@ -66,6 +67,8 @@ struct Point<'b> {
     active: Option<Value<'b>>,
     /// Whether it is within [`Nest::interior`].
     is_interior: bool,
+    /// Whether its row expects subnormal numbers.
+    is_widened: bool,
 }
 
 impl<'b> Point<'b> {
@@ -178,6 +181,12 @@ impl<'b> Nest<'b> {
                 self.read_edged(edged, operand, &inputs, at, get)
             }
             Instr::Load { operand, .. } => load(operand, &inputs),
+            Instr::Apply { .. }
+                if let (true, [x, y]) = (at.is_widened, &inputs[..])
+                    && let Some(value) = self.widened(reg, [x.re, y.re]) =>
+            {
+                value.into()
+            }
             Instr::Apply { op, .. } => ops::apply(op, &inputs),
             Instr::RowReduce { .. } => unreachable!("a row kernel's sweeps give its reductions"),
         }

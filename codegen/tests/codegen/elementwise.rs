@@ -200,3 +200,48 @@ fn threefry_gives_the_published_words() {
         got == word(row[if op == Threefry(0) { 4 } else { 5 }])
     });
 }
+
+#[test]
+fn rows_that_expect_subnormals_round_as_the_others_do() {
+    use crate::harness::{Machine, Memory, line, operand, push};
+    use axloom_core::abi::Slots;
+    use axloom_core::kernel::{Dim, Effect, Instr, Role};
+    const ROWS: usize = 40;
+    const ROW: usize = 37;
+    let mut kernel = line(Role::Parallel);
+    kernel.dims.push(Dim { role: Role::Parallel, fixed: Some(ROW as u64) });
+    kernel.operands = vec![operand(F32, &[ROW as i64, 1]); 4];
+    kernel.operands[0].optional = true;
+    let args =
+        [0, 1].map(|operand| push(&mut kernel, Instr::Load { operand, indices: [][..].into() }));
+    for (operand, op) in [(2, Mul), (3, Div)] {
+        let value = push(&mut kernel, Instr::Apply { op, args: args[..].into() });
+        kernel.effects.push(Effect::Store { operand, value });
+    }
+    // Stretches of ordinary rows lie between those whose numbers straddle the least normal one.
+    let mut rng = fastrand::Rng::with_seed(1);
+    let tiny = |nth| {
+        if nth / ROW % 13 < 6 { rng.u32(..1 << 25) } else { rng.u32(0x3e00_0000..0x4100_0000) }
+    };
+    let x = Vec::from_iter((0..ROWS * ROW).map(tiny).map(f32::from_bits));
+    let y = Vec::from_iter(x.iter().map(|_| 3.0 * rng.f32() - 1.5));
+    let column = |of: &dyn Fn(f32, f32) -> f32| {
+        Vec::from_iter(x.iter().zip(&y).map(|(&x, &y)| Scalar::float(F32, of(x, y).into())))
+    };
+    for machine in targets().into_iter().filter(|it| matches!(it, Machine::Cpu(_))) {
+        let inputs = [column(&|x, _| x), column(&|_, y| y)];
+        let memories = [0, 1, 0, 0].map(|nth| Memory::of(&inputs[nth], true));
+        let slots = Slots::new(2, [0; 4]);
+        let mut words = vec![0; slots.words()];
+        (words[slots.extent(0)], words[slots.extent(1)]) = (ROWS as i64, ROW as i64);
+        (0..4).for_each(|nth| words[slots.pointer(nth)] = memories[nth].address(0));
+        Loaded::new(std::slice::from_ref(&kernel), &machine).call(0, &words);
+        assert!(memories[2].values() == column(&|x, y| x * y), "{machine:?}");
+        assert!(memories[3].values() == column(&|x, y| x / y), "{machine:?}");
+    }
+    for (cpu, widens) in [("skylake", true), ("znver3", false)] {
+        let Ok(target) = axloom_codegen::Target::named(cpu) else { continue };
+        let text = axloom_codegen::llvm(std::slice::from_ref(&kernel), &target).unwrap();
+        assert_eq!(text.contains("fmul <8 x double>"), widens, "{text}");
+    }
+}

@@ -129,7 +129,7 @@ impl<'b> Thread<'b> {
 
     fn origin(&self) -> Point<'b> {
         let index = vec![self.nest.b.index(0); self.nest.kernel.dims.len()];
-        Point { index, lanes: 1, active: None, is_interior: false }
+        Point { index, lanes: 1, active: None, is_interior: false, is_widened: false }
     }
 
     /// Splits off a flat index's last digit, which counts along `dim`.
