@@ -104,6 +104,7 @@ fn place_and_lower(
     let mut placed = egraph.emit(&extraction).map_err(fault("egraph"))?;
     placed.verify().map_err(fault("placed"))?;
     schedule::join_transforms(&mut placed);
+    schedule::find_conflicts(&mut placed);
     schedule::find_views(&mut placed);
     placed.components = schedule::component_sizes(&placed);
     placed.verify().map_err(fault("placed"))?;

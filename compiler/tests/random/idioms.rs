@@ -5,21 +5,21 @@ use crate::check::{Stop, check_source};
 use fastrand::Rng;
 use std::collections::BTreeMap;
 
-const QUICK_PROGRAMS: u64 = 154;
+const QUICK_PROGRAMS: u64 = 156;
 /// How many of those must reach each schedule.
 const LEAST_COUNT: u32 = 2;
 
 #[rustfmt::skip]
-const MUST_REACH: [&str; 14] = [
+const MUST_REACH: [&str; 15] = [
     "slabs of a batch", "sums over slabs", "band", "windows in a product", "grouped product", "edges in a kernel",
     "strided gather", "blocked stencil", "skewed tiles", "interleaved rows", "unrolled components", "streamed stores",
-    "loop for each vector", "additions to a table",
+    "loop for each vector", "additions to a table", "stripes",
 ];
 
 /// Gives the sizes, the placement, and the rest of the entry point, in which `T` is a float type.
 type Family = fn(&mut Rng) -> [String; 3];
 
-const FAMILIES: [Family; 11] = [
+const FAMILIES: [Family; 13] = [
     attention,
     attention,
     stencil,
@@ -31,6 +31,8 @@ const FAMILIES: [Family; 11] = [
     escape_time,
     histogram,
     row_sums,
+    deposit,
+    thin_products,
 ];
 
 fn pick<'a>(rng: &mut Rng, choices: &[&'a str]) -> &'a str {
@@ -230,6 +232,37 @@ fn histogram(rng: &mut Rng) -> [String; 3] {
             counts
         }"
         .to_owned(),
+    ]
+}
+
+fn deposit(rng: &mut Rng) -> [String; 3] {
+    let (ends, reach) = (pick(rng, &["wrap", "clamp"]), rng.u32(1..5));
+    [
+        format!("x = {}, y = {}", rng.u32(120..200), rng.u32(300..400)),
+        pick(rng, &["x = a", "y = b"]).to_owned(),
+        format!(
+            "(by: i32[x, y], mass: T[x, y]) -> T[x, y] {{
+                let near = index(x) + bounded(rem_euclid(by, {reach}), 0, {reach}) - {};
+                let mut rho = mass;
+                rho[x = {ends}(near), y = wrap(index(y) + by)] += mass * mass;
+                rho
+            }}",
+            rng.u32(0..7)
+        ),
+    ]
+}
+
+fn thin_products(rng: &mut Rng) -> [String; 3] {
+    let [i, m, n, k] = match rng.bool() {
+        true => [rng.u32(1..3), rng.u32(2..12), rng.u32(20..120), rng.u32(128..400)],
+        false => [rng.u32(20..200), rng.u32(2..17), rng.u32(2..17), rng.u32(2..17)],
+    };
+    let (right, result) =
+        (pick(rng, &["i, n, k", "i, n, k", "i, k, n"]), pick(rng, &["i, m, n", "i, n, m"]));
+    [
+        format!("i = {i}, m = {m}, n = {n}, k = {k}"),
+        pick(rng, &["i = a", "n = b", "k = a"]).to_owned(),
+        format!("(p: T[i, m, k], q: T[{right}]) -> T[{result}] {{ dot(p, q, k) }}"),
     ]
 }
 

@@ -67,6 +67,7 @@ fn schedules(step: &Step) -> Vec<(bool, &'static str)> {
             (coords().any(|coord| matches!(coord, Coord::Near { .. })), "edges in a kernel"),
             (launch.tile.is_some(), "blocked stencil"),
             (launch.only_adds, "additions to a table"),
+            (launch.conflicts.is_some(), "stripes"),
         ],
         _ => Vec::new(),
     }

@@ -88,6 +88,10 @@ impl Plan {
                 Some(Role::Serial) => " serial",
                 _ => "",
             };
+            let role = match launch.conflicts {
+                Some((own, distance)) if own == dim => format!("{role} within {distance}"),
+                _ => role.to_owned(),
+            };
             format!("{role}{}", if launch.uncut.get(dim) == Some(&true) { " uncut" } else { "" })
         });
         write!(f, "kernel {} over ({domain})  // {}", launch.kernel, launch.site)?;

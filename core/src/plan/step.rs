@@ -29,6 +29,9 @@ pub struct Launch {
     pub tile: Option<Extents>,
     /// Whether all that it writes are additions to one table, which parts of the box may sum apart.
     pub only_adds: bool,
+    /// A dimension, and a distance along it. Points that are further apart, either way round, add to
+    /// different elements of that table, unless a check fails.
+    pub conflicts: Option<(usize, u64)>,
     pub site: Site,
 }
 

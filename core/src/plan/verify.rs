@@ -298,6 +298,11 @@ impl<'a> Verifier<'a> {
             !launch.only_adds || (table.is_some() && changed.all(is_table)),
             "it does more than add to a table"
         );
+        let may_cut = |(dim, _): (usize, u64)| launch.uncut.get(dim) == Some(&false);
+        require!(
+            launch.conflicts.is_none_or(|it| launch.only_adds && may_cut(it)),
+            "its additions can't go in stripes"
+        );
         let cuts_freely = |(dim, (&extent, sharding)): (usize, (&u64, &AxisSharding))| {
             extent >= sharding.size
                 || (extent > 0 && launch.roles[dim] == Role::Parallel && !launch.uncut[dim])

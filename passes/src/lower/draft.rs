@@ -265,6 +265,7 @@ impl Draft {
             tile: None,
             only_adds: adds.peek().is_some()
                 && adds.all(|effect| matches!(effect, Effect::Scatter { add: true, .. })),
+            conflicts: None,
             accesses,
             checks: body.checks.clone(),
             site: site.clone(),

@@ -39,6 +39,12 @@ impl Lowering<'_> {
             }
             Effect::Scatter { operand, indices, value, add }
         });
+        if let (Some((axis, distance)), Some(Step::Kernel(launch))) =
+            (self.placed.conflicts.get(&output), self.steps.last_mut())
+        {
+            let dim = nest.loops.iter().position(|own| own.axis == *axis);
+            launch.conflicts = dim.filter(|&dim| !launch.uncut[dim]).map(|dim| (dim, *distance));
+        }
         if is_widened {
             let sums = std::mem::replace(&mut self.buffer_of[output], table);
             self.convert(sums, table, site);

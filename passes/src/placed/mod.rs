@@ -85,6 +85,9 @@ pub struct Placed {
     pub tensors: Vec<Tensor>,
     /// The indices of the gathers that are strided views of their tables.
     pub strided: FxHashMap<Value, Vec<Affine>>,
+    /// For the scatters whose indices follow an axis: that axis, and how far apart along it two updates
+    /// of one element can be.
+    pub conflicts: FxHashMap<Value, (Axis, u64)>,
     /// The sizes of the axes that the program stacks or takes apart, position by position.
     pub components: Vec<u64>,
 }

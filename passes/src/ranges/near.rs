@@ -45,6 +45,19 @@ impl Range {
     }
 }
 
+impl Range {
+    /// An axis that this follows as an index into `size` elements, and the greatest distance along it,
+    /// the shorter way round, between two positions that can have one index.
+    pub fn conflicts(&self, size: u64) -> Option<(Axis, u64)> {
+        let (axis, Near { scale, divisor, lo, hi, .. }) = self.near(size, |_| true)?;
+        let positions = self.terms.iter().find(|term| term.axis == axis)?.size;
+        let ends_meet = scale.checked_mul(positions) == divisor.checked_mul(size);
+        // Clamping brings together all the positions that a shift takes past an end.
+        let spread = hi.max(0).abs_diff(lo.min(0)) + divisor - 1;
+        (self.ends == Ends::Open || ends_meet).then_some((axis, spread / scale))
+    }
+}
+
 impl Near {
     /// The table's blocks that lie with those of the index, and what each needs around it.
     pub fn table(&self, index: &AxisSharding, mesh: &MeshShape) -> Option<(AxisSharding, Halo)> {

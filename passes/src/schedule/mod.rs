@@ -4,6 +4,7 @@
 //! affine in their loops, so that whether two steps can share a loop or a tile is a comparison.
 
 mod band;
+mod conflicts;
 mod fusion;
 mod merge;
 mod overlap;
@@ -16,6 +17,7 @@ mod traffic;
 mod transforms;
 mod views;
 
+pub use conflicts::find_conflicts;
 pub use fusion::{Fusion, MOST_UNROLLED, component_sizes};
 pub use price::seconds;
 pub use transforms::join_transforms;

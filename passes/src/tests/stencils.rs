@@ -124,3 +124,25 @@ fn one_column_is_read_without_transposing_its_matrix() {
     let planned = scheduled(source, [1, 1], &[("i", 800), ("j", 800)]);
     assert_eq!(count(&planned.plan.steps, |step| matches!(step, Step::Copy { .. })), 0);
 }
+
+#[test]
+fn a_scatter_knows_how_far_apart_its_updates_of_one_cell_can_be() {
+    let conflicts = |index: &str, cells| {
+        let source = format!(
+            "pub fn f(by: i32[p, y], t: f32[x, y]) -> f32[x, y] {{
+                let (mut rho, near) = (t, bounded(by, -2, 3));
+                rho[x = {index}, y = wrap(by)] += 1.0;
+                rho
+            }}"
+        );
+        let planned = scheduled(&source, [1, 1], &[("p", 96), ("x", cells), ("y", 64)]);
+        launches(&planned).iter().find(|launch| launch.only_adds).unwrap().conflicts
+    };
+    assert_eq!(conflicts("wrap(index(p) + near)", 96), Some((0, 5)));
+    assert_eq!(conflicts("wrap(2 * index(p) + near)", 192), Some((0, 2)));
+    // The first 41 positions can all be clamped to the first cell.
+    assert_eq!(conflicts("clamp(index(p) + near - 38)", 96), Some((0, 40)));
+    // Positions 0 and 80 share a cell.
+    assert_eq!(conflicts("wrap(index(p) + near)", 80), None);
+    assert_eq!(conflicts("wrap(by)", 96), None);
+}

@@ -10,6 +10,7 @@ use crate::{Error, Mesh, Result};
 use axloom_core::{AxisSharding, DType, HostTensor, Layout};
 use smallvec::SmallVec;
 use std::borrow::Cow;
+use std::collections::HashMap;
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
@@ -78,7 +79,7 @@ impl Array {
         let bytes = |device| ty.layout.elements(mesh.shape(), device) as usize * ty.dtype.bytes();
         let total = mesh.local_devices().map(|device| bytes(device) as u128).sum();
         check_fits(total, || format!("the blocks of {}", ty.spell()))?;
-        let mut blocks = Blocks::new();
+        let (mut blocks, mut originals) = (Blocks::new(), HashMap::new());
         for devices in Vec::from_iter(mesh.local_devices()).chunks(at_once) {
             let storage = devices.iter().map(|&device| mesh.pool().allocate(bytes(device)));
             let mut storage = storage.collect::<Result<Blocks>>()?;
@@ -92,9 +93,11 @@ impl Array {
                 all.for_each(|byte| *byte = u8::from(*byte != 0));
             }
             for (&device, storage) in devices.iter().zip(storage) {
+                let original = originals.entry(ty.block(mesh.shape(), device).ranges);
                 blocks.push(match mesh.gpus() {
                     Some(gpus) => gpus.upload(device, &storage)?,
-                    None => storage,
+                    // Replicas share their storage, and so take the room of one in a shared cache.
+                    None => original.or_insert(storage).clone(),
                 });
             }
         }

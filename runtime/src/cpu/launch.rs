@@ -1,5 +1,6 @@
 //! Calls a kernel on each sub-box of a device's box, tile by tile.
 
+use super::tiling::{Stripes, tiling};
 use super::{Job, SharedPointer};
 use crate::device::{Bases, Map};
 use crate::partition::{
@@ -15,23 +16,6 @@ use axloom_core::kernel::Role;
 use axloom_core::plan::{Check, Launch};
 use smallvec::SmallVec;
 use std::sync::Mutex;
-
-/// The operations in a tile: enough to pay for handing it to another thread.
-const TILE_WORK: u64 = 1 << 18;
-/// The points in a tile whose rows are cut, so that its thin sub-boxes find their lines in the cache.
-const CACHED_POINTS: u64 = 1 << 14;
-/// A row is cut only at multiples of this.
-const ROW: u64 = 256;
-/// A long reduction goes in at most this many chunks, whose outputs take at most so many bytes.
-const MOST_CHUNKS: u64 = 64;
-const CHUNK_BYTES: u64 = 1 << 20;
-/// The chunks of a scatter add into at most so many tables of their own, of so many bytes in all. Each
-/// takes this many points for each of its bytes, to pay for clearing it and adding it up.
-const MOST_TABLES: u64 = 16;
-const TABLE_BYTES: u64 = 8 << 20;
-const POINTS_PER_BYTE: u64 = 1;
-/// A kernel that reduces rows takes this many at once.
-const ROWS_AT_ONCE: u64 = 4;
 
 /// A launch with nothing to reduce.
 struct Identities(Vec<Output>);
@@ -60,6 +44,8 @@ pub(super) struct Calls {
     widths: Vec<i64>,
     grid: Grid,
     tiling: Tiling,
+    /// If there are any, they take the place of the tiles.
+    stripes: Option<Stripes>,
     /// For each sub-box, the kernel's arguments, with an offset in the place of each address.
     words: Vec<i64>,
     /// For each sub-box, each operand's position in [`Bases`].
@@ -78,61 +64,6 @@ pub(super) fn prepare(map: &Map, launch: &Launch) -> Result<Box<dyn Job>> {
     Ok(Box::new(Calls::new(map, launch)?))
 }
 
-/// The tiles of a subdomain of a device's `whole` box. The chunks of a reduction depend on that box
-/// alone, so that neither the threads nor the slices of an exchange can change a result.
-fn tiling(
-    launch: &Launch,
-    grid: &Grid,
-    [whole, subdomain]: [&[u64]; 2],
-    output_bytes: u64,
-) -> Tiling {
-    let dims = whole.len();
-    let grain = |role: Role| {
-        move |dim: usize| {
-            let may_cut = launch.roles[dim] == role && !launch.uncut[dim];
-            let holds_rows =
-                dim + 2 == dims && role == Role::Parallel && launch.roles[dim + 1] == Role::Reduced;
-            let rows = if holds_rows && whole[dim] >= MOST_CHUNKS { ROWS_AT_ONCE } else { 1 };
-            may_cut.then_some(if dim + 1 == dims { ROW } else { rows })
-        }
-    };
-    let points_of = |keep: &dyn Fn(usize) -> bool| -> u64 {
-        (0..dims).filter(|&dim| keep(dim)).fold(1, |points, dim| points.saturating_mul(whole[dim]))
-    };
-    let mut tiling = Tiling::whole(whole);
-    if let Some(tile) = &launch.tile {
-        tiling.sizes = tile.iter().copied().collect();
-        return tiling.within(subdomain);
-    }
-    let mut points = TILE_WORK / u64::from(launch.work.max(1));
-    let outer_cells = points_of(&|dim| dim + 1 < dims && grain(Role::Parallel)(dim).is_some());
-    if output_bytes > 0 && outer_cells < MOST_CHUNKS && !launch.roles.contains(&Role::Serial) {
-        let reduced = points_of(&|dim| launch.roles[dim] == Role::Reduced);
-        let chunks = MOST_CHUNKS.min(CHUNK_BYTES / output_bytes).min(reduced / 64).max(1);
-        let chunk = points.saturating_mul(outer_cells).max(tiling.points().div_ceil(chunks));
-        tiling = tiling.shrunk(chunk, grain(Role::Reduced));
-        if tiling.len() >= 8 {
-            // That is enough to share, so rows stay whole.
-            points = tiling.points() / outer_cells;
-        }
-    }
-    if launch.only_adds && outer_cells < MOST_TABLES {
-        let updates = points_of(&|dim| launch.roles[dim] == Role::Serial);
-        let worthwhile =
-            tiling.points() / output_bytes.saturating_mul(POINTS_PER_BYTE).max(points).max(1);
-        let tables =
-            MOST_TABLES.min(TABLE_BYTES / output_bytes.max(1)).min(worthwhile).min(updates);
-        tiling = tiling
-            .clone()
-            .shrunk(tiling.points().div_ceil(1 << tables.max(1).ilog2()), grain(Role::Serial));
-        points = if tables > 1 { tiling.points() / outer_cells } else { points };
-    }
-    if (1..dims).any(|dim| grid.is_cut(dim)) {
-        points = points.min(CACHED_POINTS);
-    }
-    tiling.within(subdomain).shrunk(points.max(1), grain(Role::Parallel))
-}
-
 impl Calls {
     /// For a device whose box isn't empty.
     pub fn new(map: &Map, launch: &Launch) -> Result<Calls> {
@@ -146,6 +77,7 @@ impl Calls {
         let (outputs, output_bytes) =
             if launch.only_adds { table(map, launch) } else { outputs(map, launch, &sides)? };
         let LaunchBoxes { grid, slots, words, bases } = LaunchBoxes::new(map, launch, &sides)?;
+        let stripes = Stripes::new(launch, [&whole, &extents]);
         Ok(Calls {
             kernel,
             slots,
@@ -156,7 +88,11 @@ impl Calls {
                 .iter()
                 .map(|access| plan.buffers[access.buffer].dtype.bytes() as i64)
                 .collect(),
-            tiling: tiling(launch, &grid, [&whole, &extents], output_bytes as u64),
+            tiling: match stripes {
+                Some(_) => Tiling::whole(&extents),
+                None => tiling(launch, &grid, [&whole, &extents], output_bytes as u64),
+            },
+            stripes,
             grid,
             words,
             bases,
@@ -258,15 +194,27 @@ impl Job for Calls {
             })?;
         }
         let earliest = Mutex::new(None);
-        workers.share(self.tiling.len(), &|_, index| {
-            // SAFETY: the caller vouches for the bases and the scratch.
-            let fault = unsafe { self.run_tile(index, bases, scratch) };
+        let report = |index: usize, fault: Fault| {
             if fault.check != 0 {
                 let mut earliest = lock(&earliest);
                 *earliest =
                     Some(earliest.filter(|&(tile, _)| tile < index).unwrap_or((index, fault)));
             }
-        })?;
+        };
+        match &self.stripes {
+            Some(stripes) => (0..2).try_for_each(|parity| {
+                workers.share(stripes.count / 2, &|_, pair| {
+                    let nth = 2 * pair + parity;
+                    // SAFETY: the caller vouches for the bases. These stripes add to different elements,
+                    // unless a check fails. The kernel then stays in the table, which nothing reads again.
+                    report(nth, unsafe { self.run_chunk(&stripes.stripe(nth), 0, bases, scratch) });
+                })
+            }),
+            None => workers.share(self.tiling.len(), &|_, index| {
+                // SAFETY: the caller vouches for the bases and the scratch.
+                report(index, unsafe { self.run_tile(index, bases, scratch) });
+            }),
+        }?;
         if let Some((_, fault)) = *lock(&earliest) {
             return Err(failed_check(&self.checks, fault));
         }

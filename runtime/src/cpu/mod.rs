@@ -6,6 +6,7 @@ mod launch;
 mod product;
 mod slabs;
 mod sort;
+mod tiling;
 mod wavefront;
 
 use crate::device::{Bases, Device, Map, Task, Wavefront};

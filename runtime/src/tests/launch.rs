@@ -58,6 +58,7 @@ pub(super) fn launch(kernel: usize, domain: &[AxisSharding], mut accesses: Vec<A
     Launch {
         tile: None,
         only_adds: false,
+        conflicts: None,
         kernel,
         domain: domain.into(),
         roles: vec![Role::Parallel; domain.len()].into(),
