@@ -24,7 +24,7 @@ mod tensor;
 pub use dtype::{DType, Encoding, Precision};
 pub use elementwise::{Elementwise, ReduceOp};
 pub use executable::{Code, Executable, MachineCode};
-pub use forecast::{Collective, Forecast, forecast, forecast_quickly, peak_bytes};
+pub use forecast::{Collective, Forecast, forecast, forecast_quickly, peak_bytes, sampled_devices};
 pub use layout::{AxisSharding, BlockBounds, Halo, Held, Layout, Partial};
 pub use mesh::{MeshAxes, MeshShape};
 pub use number::Number;

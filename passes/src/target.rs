@@ -3,6 +3,7 @@
 //! A target comes from the back end and the caller's flags, and never from the machine that
 //! compiles. So every process of a job reaches the same plan, and so does a build ahead of time.
 
+use axloom_core::MeshShape;
 use axloom_core::plan::Work;
 
 /// The connection between neighbours along one mesh axis.
@@ -99,6 +100,17 @@ impl Target {
             Work::Operations(count) => f64::from(count) * self.operation_seconds,
             Work::MultiplyAdd => self.multiply_add_seconds,
         }
+    }
+
+    /// The time to receive `bytes` over some mesh axes.
+    pub(crate) fn transfer(&self, mesh: &MeshShape, axes: &[u8], bytes: f64) -> f64 {
+        if axes.is_empty() {
+            return 0.0;
+        }
+        let links = axes.iter().map(|&axis| self.link(axis));
+        let bandwidth = links.clone().map(|link| link.bandwidth).fold(f64::INFINITY, f64::min);
+        let latency = links.map(|link| link.latency).fold(0.0, f64::max);
+        self.launch_seconds + bytes / bandwidth + latency * (mesh.extent(axes) as f64).log2()
     }
 
     pub(crate) fn link(&self, axis: u8) -> Link {

@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 use std::ops::{Index, IndexMut};
 
 /// How often a loop whose length the data decide is taken to run.
-const ASSUMED_ITERATIONS: f64 = 16.0;
+pub const ASSUMED_ITERATIONS: f64 = 16.0;
 
 /// Something for each value.
 #[derive(Clone, Debug)]
@@ -58,6 +58,15 @@ pub fn trip_count(op: &Op) -> f64 {
         Op::Loop(TripCount::While) => ASSUMED_ITERATIONS,
         _ => 1.0,
     }
+}
+
+/// The node that gives each value, unless it is a parameter.
+pub fn definitions(function: &Function) -> PerValue<Option<&Node>> {
+    let mut definitions = PerValue::new(function.values.len(), None);
+    for (node, _) in nodes(function) {
+        node.outputs.iter().for_each(|&output| definitions[output] = Some(node));
+    }
+    definitions
 }
 
 /// How many inputs and block results each value is.

@@ -11,7 +11,7 @@ mod text;
 pub use ranking::{Meshes, Refusal};
 pub use text::Seconds;
 
-use axloom_core::plan::{Buffer, Plan, TilingDecision, TilingGain};
+use axloom_core::plan::{AppliedRule, Buffer, Plan, TilingDecision, TilingGain};
 use axloom_core::{Collective, forecast_quickly};
 use serde::Serialize;
 
@@ -74,6 +74,7 @@ pub struct Report {
     pub usage: Usage,
     pub live_at_peak: Vec<LiveValue>,
     pub reuses: Vec<Reuse>,
+    pub rules: Vec<Rule>,
     pub tiled: Vec<TiledSteps>,
     pub not_tiled: Vec<UntiledSteps>,
     pub warnings: Vec<String>,
@@ -107,6 +108,14 @@ pub struct LiveValue {
 pub struct Reuse {
     pub result: String,
     pub parameter: String,
+}
+
+/// A rule of the planner, at a line where it changed the plan.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Rule {
+    pub name: String,
+    pub source: String,
+    pub effect: String,
 }
 
 /// Steps that share their passes over memory. The sizes are for one thread of the fullest device.
@@ -173,7 +182,10 @@ impl Report {
                 Err(reason) => not_tiled.push(UntiledSteps { steps, source, reason }),
             }
         }
+        let rule =
+            |AppliedRule { site, name, effect }| Rule { name, source: site.to_string(), effect };
         Report {
+            rules: plan.rules.iter().cloned().map(rule).collect(),
             tiled,
             not_tiled,
             function: plan.name.clone(),

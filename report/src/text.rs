@@ -1,6 +1,8 @@
 //! A report as text.
 
-use super::{CollectiveUsage, LiveValue, Refusal, Report, Reuse, Tensor, UntiledSteps, Usage};
+use super::{
+    CollectiveUsage, LiveValue, Refusal, Report, Reuse, Rule, Tensor, UntiledSteps, Usage,
+};
 use axloom_core::plan::is_name;
 use std::fmt;
 
@@ -29,6 +31,12 @@ impl fmt::Display for Report {
         }
         for Reuse { result, parameter } in &self.reuses {
             write!(f, "\n  result `{result}` reuses the storage of `{parameter}`")?;
+        }
+        if !self.rules.is_empty() {
+            write!(f, "\n\nRules:")?;
+        }
+        for Rule { name, source, effect } in &self.rules {
+            write!(f, "\n  {name}\n    {source}: {effect}")?;
         }
         self.write_tilings(f)?;
         self.warnings.iter().try_for_each(|warning| write!(f, "\n\nwarning: {warning}"))

@@ -223,6 +223,9 @@ impl Loaded {
                 return refuse(format!("is on {given}, and the mesh is on {wanted}"));
             }
             if argument.ty == *ty {
+                if port.donated {
+                    argument.separate_replicas()?;
+                }
                 continue;
             }
             if let Some(why) = argument.ty.mismatch(ty) {

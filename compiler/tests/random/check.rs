@@ -120,6 +120,7 @@ fn compare(source: &str, case: &Case) -> Result<Reached, Stop> {
         Err(why) => return Err(fault(UNCOMPILED)(why)),
     };
     list_steps(&executable.plan.steps, &mut reached);
+    reached.extend(executable.plan.rules.iter().map(|rule| rule.name.clone()));
     reached.extend(executable.plan.exchanges.iter().map(|exchange| exchange.pattern.to_string()));
 
     match (expected, call_twice(case, &executable, &arguments)?) {

@@ -10,14 +10,14 @@ const QUICK_PROGRAMS: u64 = 156;
 const LEAST_COUNT: u32 = 2;
 
 #[rustfmt::skip]
-const MUST_REACH: [&str; 15] = [
-    "slabs of a batch", "sums over slabs", "band", "windows in a product", "grouped product", "edges in a kernel",
+const MUST_REACH: [&str; 16] = [
+    "slabs", "slabs of a batch", "sums over slabs", "band", "windows in a product", "grouped product", "edges in a kernel",
     "strided gather", "blocked stencil", "skewed tiles", "interleaved rows", "unrolled components", "streamed stores",
     "loop for each vector", "additions to a table", "stripes",
 ];
 
-/// Gives the sizes, the placement, and the rest of the entry point, in which `T` is a float type.
-type Family = fn(&mut Rng) -> [String; 3];
+/// Gives the sizes, the placement, and the rest of the entry point, in which `T` is a float type and `C` its complex one.
+pub type Family = fn(&mut Rng) -> [String; 3];
 
 const FAMILIES: [Family; 13] = [
     attention,
@@ -35,7 +35,7 @@ const FAMILIES: [Family; 13] = [
     thin_products,
 ];
 
-fn pick<'a>(rng: &mut Rng, choices: &[&'a str]) -> &'a str {
+pub fn pick<'a>(rng: &mut Rng, choices: &[&'a str]) -> &'a str {
     choices[rng.usize(..choices.len())]
 }
 
@@ -236,7 +236,7 @@ fn histogram(rng: &mut Rng) -> [String; 3] {
 }
 
 fn deposit(rng: &mut Rng) -> [String; 3] {
-    let (ends, reach) = (pick(rng, &["wrap", "clamp"]), rng.u32(1..5));
+    let (ends, reach) = (pick(rng, &["wrap", "clip"]), rng.u32(1..5));
     [
         format!("x = {}, y = {}", rng.u32(120..200), rng.u32(300..400)),
         pick(rng, &["x = a", "y = b"]).to_owned(),
@@ -288,31 +288,43 @@ fn row_sums(rng: &mut Rng) -> [String; 3] {
     ]
 }
 
-fn draw(seed: u64, floats: &[&str]) -> (String, Case) {
+fn draw(families: &[Family], adjust: fn(&mut Case), seed: u64, floats: &[&str]) -> (String, Case) {
     let rng = &mut Rng::with_seed(seed);
-    let [sizes, resources, rest] = FAMILIES[seed as usize % FAMILIES.len()](rng);
+    let [sizes, resources, rest] = families[seed as usize % families.len()](rng);
     let is_used =
         |size: &&str| crate::case::words(&rest).any(|word| size.split(' ').next() == Some(word));
     let sizes = Vec::from_iter(sizes.split(", ").filter(is_used)).join(", ");
-    let rest = rest.replace('T', pick(rng, floats));
+    let float = pick(rng, floats);
+    let rest = rest.replace('T', float).replace('C', &format!("c{float}"));
     let source = format!(
         "mesh a, b;\n#[axis_sizes({sizes})]\n#[axis_resources({resources})]\npub fn main{rest}"
     );
     let [a, b] = [[1, 1], [2, 1], [3, 1], [1, 2], [2, 2]][rng.usize(..8).saturating_sub(3)];
     let (mesh, random_plan) =
         (vec![("a".into(), a), ("b".into(), b)], (rng.u8(..5) > 0).then(|| rng.u64(..)));
-    (source, Case { seed, mesh, threads: rng.usize(1..=3), random_plan, ..Case::default() })
+    let mut case = Case { seed, mesh, threads: rng.usize(1..=3), random_plan, ..Case::default() };
+    adjust(&mut case);
+    (source, case)
 }
 
 #[test]
 fn each_schedule_is_reached_and_matches_the_interpreter() {
+    check_families(&FAMILIES, |_| (), QUICK_PROGRAMS, &MUST_REACH);
+}
+
+pub fn check_families(
+    families: &[Family],
+    adjust: fn(&mut Case),
+    programs: u64,
+    must_reach: &[&str],
+) {
     let (seeds, mut counts, mut failures) =
-        (crate::seeds(QUICK_PROGRAMS), BTreeMap::<String, u32>::new(), Vec::new());
+        (crate::seeds(programs), BTreeMap::<String, u32>::new(), Vec::new());
     for seed in seeds.clone() {
-        let (mut source, mut case) = draw(seed, &["f32", "f32", "f64"]);
+        let (mut source, mut case) = draw(families, adjust, seed, &["f32", "f32", "f64"]);
         let mut outcome = check_source(&source, &case);
         if let Err(Stop::IllConditioned) = outcome {
-            (source, case) = draw(seed, &["f64"; 3]);
+            (source, case) = draw(families, adjust, seed, &["f64"; 3]);
             outcome = check_source(&source, &case);
         }
         match outcome {
@@ -329,9 +341,9 @@ fn each_schedule_is_reached_and_matches_the_interpreter() {
     }
     println!("{counts:?}");
     assert!(failures.is_empty(), "{}", failures.join("\n\n"));
-    if seeds.start == 0 && seeds.end >= QUICK_PROGRAMS {
+    if seeds.start == 0 && seeds.end >= programs {
         let missed = Vec::from_iter(
-            MUST_REACH.iter().filter(|name| counts.get(**name) < Some(&LEAST_COUNT)),
+            must_reach.iter().filter(|name| counts.get(**name) < Some(&LEAST_COUNT)),
         );
         assert!(missed.is_empty(), "too few programs reach {missed:?}");
     }

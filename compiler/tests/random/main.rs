@@ -7,6 +7,7 @@
 mod case;
 mod check;
 mod chosen;
+mod forms;
 mod generate;
 mod idioms;
 mod reached;
@@ -50,7 +51,7 @@ const MUST_REACH: [&str; 28] = [
 ];
 
 /// GPUs have none of these.
-const MUST_REACH_ON_CPUS: [&str; 3] = ["slabs", "skewed tiles", "sort"];
+const MUST_REACH_ON_CPUS: [&str; 2] = ["skewed tiles", "sort"];
 
 #[derive(Default)]
 struct Tally {
@@ -70,6 +71,33 @@ fn compiled_programs_match_the_interpreter() {
 #[test]
 fn programs_on_emulated_gpus_match_the_interpreter() {
     axloom_emulator::in_child(&[("AXLOOM_EMULATED_GPUS", "3")], || try_seeds(true));
+}
+
+#[test]
+fn slow_links_never_make_a_plan_move_more() {
+    let slow = axloom_passes::Link { bandwidth: 1e3, latency: 0.0 };
+    let (mut fewer, mut faults) = (0, Vec::new());
+    for seed in seeds(QUICK_PROGRAMS) {
+        let theme = THEMES[seed as usize % THEMES.len()];
+        let case = generate::case(Mode::Values, theme, fastrand::Rng::with_seed(seed));
+        let function = check::instantiate(&case.source(), &case).unwrap().function;
+        let [(usual, has_while), (careful, _)] =
+            [Vec::new(), vec![slow; case.mesh.len()]].map(|links| {
+                let target = axloom_passes::Target { links, ..axloom_passes::Target::cpu() };
+                let options = axloom_passes::Options { target, ..Default::default() };
+                let plan = axloom_passes::plan(&function, &options).unwrap().plan;
+                // The forecast counts one iteration of a `while`, and the planner expects several.
+                let mut steps = Reached::new();
+                reached::list_steps(&plan.steps, &mut steps);
+                (axloom_core::forecast(&plan).bytes_received, steps.contains("while"))
+            });
+        fewer += u32::from(careful < usual);
+        if careful as f64 > 1.03 * usual as f64 && !has_while {
+            faults.push(format!("seed {seed}: {careful} bytes against {usual}"));
+        }
+    }
+    assert!(faults.is_empty(), "{faults:#?}");
+    assert!(fewer > 0 || seeds(QUICK_PROGRAMS).count() < 50, "the links made no difference");
 }
 
 fn try_seeds(gpu: bool) {

@@ -2,6 +2,7 @@
 
 mod storage;
 
+use crate::MeshShape;
 use crate::geometry::Readers;
 use crate::plan::{BufferId, ExchangeId, Plan, Step, TripCount};
 use storage::Ledger;
@@ -37,16 +38,21 @@ pub fn forecast(plan: &Plan) -> Forecast {
 
 /// Looks at a few representative devices, so its time doesn't grow with their number.
 pub(crate) fn forecast_sampled(plan: &Plan) -> Forecast {
+    forecast_on(plan, sampled_devices(&plan.mesh))
+}
+
+/// A few devices that stand for all of a mesh.
+pub fn sampled_devices(mesh: &MeshShape) -> Vec<usize> {
     // The block rule makes the last block the longest, and an inner one has most neighbours.
     let picks: [fn(usize) -> usize; 5] =
         [|_| 0, |size| 1 % size, |size| size / 2, |size| size.saturating_sub(2), |size| size - 1];
-    let axes = plan.mesh.axes();
+    let axes = mesh.axes();
     let mut devices = picks
         .map(|pick| axes.iter().fold(0, |device, (_, size)| device * size + pick(*size)))
         .to_vec();
     devices.sort_unstable();
     devices.dedup();
-    forecast_on(plan, devices)
+    devices
 }
 
 /// Exact, but on a mesh so large that a sample of its devices must do.

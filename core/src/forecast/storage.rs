@@ -97,6 +97,9 @@ impl<'a> Ledger<'a> {
                     }
                 }
                 Step::Free(buffer) => self.free(buffer),
+                Step::Share { from, to } if self.bytes(to) == 0 && self.bytes(from) > 0 => {
+                    self.allocate(to, 1)
+                }
                 Step::Share { from, to } => self.share(self.slots[from], to),
                 Step::Own(buffer) if self.unique(buffer).is_none() => {
                     self.free(buffer);

@@ -101,7 +101,7 @@ impl fmt::Display for Pattern {
 
 /// Gives each device the elements of other devices that some steps read.
 ///
-/// Those steps lie between its `Fetch` and its `Release`, in the same list, and name it in their
+/// Those steps lie between its `Fetch` and its `Release`, in the same list or in its loops, and name it in their
 /// accesses. An element that several of them read arrives once. A replicated element comes from the
 /// device that is level with the reader along the mesh axes that the layout doesn't mention.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -128,6 +128,14 @@ pub struct Overlap {
     pub interior_first: bool,
 }
 
+/// A rule of the planner, at a line where it changed the plan.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct AppliedRule {
+    pub site: Site,
+    pub name: String,
+    pub effect: String,
+}
+
 /// One SPMD program.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Plan {
@@ -140,4 +148,6 @@ pub struct Plan {
     pub steps: Vec<Step>,
     /// What the schedule tiled, and why it left other steps as they were, for reports.
     pub tilings: Vec<TilingDecision>,
+    /// The planner's rules that shaped it, for reports.
+    pub rules: Vec<AppliedRule>,
 }

@@ -68,7 +68,8 @@ pub enum Step {
     },
     /// Empties a slot.
     Free(BufferId),
-    /// Fills the empty slot `to` with the storage of `from`, whose blocks have the same bytes.
+    /// Fills the empty slot `to` with the storage of `from`, whose blocks have the same bytes. A device
+    /// whose block of `to` is empty shares nothing.
     Share {
         from: BufferId,
         to: BufferId,

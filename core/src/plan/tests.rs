@@ -35,6 +35,7 @@ fn transform(devices: usize, size: u64) -> Plan {
         results: vec![Port { name: "out0".into(), buffer: 2, donated: false }],
         buffers,
         tilings: Vec::new(),
+        rules: Vec::new(),
         exchanges: vec![Exchange {
             buffer: 1,
             pattern,

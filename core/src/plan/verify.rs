@@ -169,7 +169,7 @@ impl<'a> Verifier<'a> {
             Step::Free(buffer) => self.free(buffer),
             Step::Share { from, to } => {
                 let (a, b, mesh) = (self.read(from)?, self.buffer(to)?, &self.plan.mesh);
-                let agree = |device| a.bytes(mesh, device) == b.bytes(mesh, device);
+                let agree = |device| [0, a.bytes(mesh, device)].contains(&b.bytes(mesh, device));
                 require!(agree(0) && agree(mesh.devices() - 1), "b{from} and b{to} differ in size");
                 require!(
                     !self.slots.contains(&Slot::Reusing(from)),

@@ -3,11 +3,16 @@
 use super::{AxisRole, Member};
 use crate::diagnostic::Result;
 use crate::interpret::{Tensor, dft};
-use crate::{Axis, Builder, Node, Op, TensorType, Types, Value, index_dtype};
+use crate::{Axis, Builder, Node, Op, Shape, TensorType, Types, Value, index_dtype};
 use axloom_core::Elementwise::*;
 use axloom_core::Scalar;
 use axloom_core::plan::FftKind::{self, *};
 use axloom_core::plan::{Routine, Stages, Work};
+
+const LONG_LINE: u64 = 1 << 18;
+const FEW_LINES: u64 = 4;
+/// How much longer each point of such a line takes than one of many short lines.
+const SERIAL_SLOWDOWN: u32 = 4;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Fft {
@@ -48,8 +53,8 @@ impl Member for Fft {
         AxisRole::Whole
     }
 
-    fn work(&self, _: &[&TensorType]) -> Work {
-        Fft::joint_work(std::slice::from_ref(self))
+    fn work(&self, inputs: &[&TensorType]) -> Work {
+        Fft::joint_work(std::slice::from_ref(self), &inputs[0].shape)
     }
 
     fn routine(&self, dimension: &dyn Fn(&Axis) -> usize) -> Routine {
@@ -79,8 +84,18 @@ impl Fft {
         matches!(self.kind, Forward | RealForward)
     }
 
-    pub fn joint_work(stages: &[Fft]) -> Work {
-        Work::Operations(stages.iter().map(|stage| 4 * (stage.len.max(1).ilog2() + 1)).sum())
+    /// Whether its lines outgrow the cache, and are too few for threads to share.
+    pub fn is_serial(&self, lines: u64) -> bool {
+        self.len >= LONG_LINE && lines < FEW_LINES
+    }
+
+    pub fn joint_work(stages: &[Fft], input: &Shape) -> Work {
+        let work = |stage: &Fft| {
+            let lines = input.elements() / input.size(&stage.axis).unwrap_or(1).max(1);
+            4 * (stage.len.max(1).ilog2() + 1)
+                * if stage.is_serial(lines) { SERIAL_SLOWDOWN } else { 1 }
+        };
+        Work::Operations(stages.iter().map(work).sum())
     }
 
     pub fn stages(chain: &[Fft], dimension: &dyn Fn(&Axis) -> usize) -> Stages {

@@ -115,9 +115,9 @@ impl Lowering<'_> {
             site: node.site.clone(),
             reason: format!(
                 "`cumsum` needs the totals of the other blocks along `{}`",
-                axis.written()
+                self.placed.alias(node.outputs[0], axis).written()
             ),
-            seconds: node.exchange_seconds,
+            seconds: 0.0,
             overlap: Overlap::default(),
         });
         let exchange = Some(self.plan.exchanges.len() - 1);

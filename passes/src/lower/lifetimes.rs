@@ -45,8 +45,12 @@ fn with_fetches_and_allocations(steps: Vec<Step>) -> Vec<Step> {
     all
 }
 
-pub fn add_lifetimes(plan: &mut Plan) {
-    let steps = with_fetches_and_allocations(std::mem::take(&mut plan.steps));
+pub fn add_fetches_and_allocations(plan: &mut Plan) {
+    plan.steps = with_fetches_and_allocations(std::mem::take(&mut plan.steps));
+}
+
+pub fn add_frees(plan: &mut Plan) {
+    let steps = std::mem::take(&mut plan.steps);
     let params = plan.params.iter().map(|port| port.buffer).collect();
     let results: Live = plan.results.iter().map(|port| port.buffer).collect();
     let (steps, needed) = Lifetimes { plan }.list(steps, results);

@@ -13,7 +13,7 @@ mod reach;
 mod scatter;
 
 pub use draft::Draft;
-pub use lifetimes::add_lifetimes;
+pub use lifetimes::{add_fetches_and_allocations, add_frees};
 
 use crate::order::through;
 use crate::placed::{Block, Collective, Kind, Node, Placed};
@@ -91,7 +91,8 @@ impl<'p> Lowering<'p> {
 
     fn buffer_like(&mut self, value: Value, label: String) -> BufferId {
         let (ty, placement) = (self.placed.ty(value), self.placed.placement(value));
-        let axes = placement.order.iter().map(ToString::to_string).collect();
+        let axes =
+            placement.order.iter().map(|axis| self.placed.alias(value, axis).to_string()).collect();
         self.add_buffer(Buffer {
             label,
             dtype: ty.dtype,
@@ -102,6 +103,8 @@ impl<'p> Lowering<'p> {
 
     fn port(&mut self, port: &ir::Port, value: Value) -> Port {
         let buffer = self.buffer_like(value, port.name.clone());
+        self.plan.buffers[buffer].axes =
+            port.axes.iter().map(|(axis, _)| axis.to_string()).collect();
         Port { name: port.name.clone(), buffer, donated: port.donated }
     }
 
@@ -226,12 +229,23 @@ impl<'p> Lowering<'p> {
         })
     }
 
-    /// The stored value that has the same bytes as a node's output in this order, if there is one.
+    /// The stored value that has the same bytes as a node's output in this order, wherever that has any.
     fn relabelled(&self, node: &Node, order: &[Axis]) -> Option<Value> {
         let Kind::Op(op) = &node.kind else { return None };
         let input = *node.inputs.first()?;
-        if !matches!(op, Op::Rename(_) | Op::Shard(_) | Op::Split { .. } | Op::Merge { .. }) {
-            return None;
+        // A slice of one device's whole block leaves the others nothing, as a stage's part of a stack does.
+        let is_one_block = |read: &Reindex| {
+            let from = self.placed.sharding(input, &read.axis);
+            let is_per_device = from.size == self.plan.mesh.extent(&from.mesh) as u64;
+            read.size == Some(1)
+                && is_per_device
+                && from.bounds.is_none()
+                && !self.placed.reaches(node)
+        };
+        match op {
+            Op::Rename(_) | Op::Shard(_) | Op::Split { .. } | Op::Merge { .. } => {}
+            Op::Window(reads) if reads.iter().all(is_one_block) => {}
+            _ => return None,
         }
         let before = through(op, order, false);
         // A split's parts must lie together, the outer first.
@@ -272,7 +286,7 @@ impl<'p> Lowering<'p> {
             mesh,
             site,
             reason,
-            seconds: node.exchange_seconds,
+            seconds: 0.0,
             overlap: Overlap::default(),
         });
         self.plan.exchanges.len() - 1
@@ -292,7 +306,7 @@ impl<'p> Lowering<'p> {
         let id = self.halos.get(&buffer).copied().unwrap_or_else(|| {
             let reason = format!(
                 "a shift or slice along `{}` crosses the blocks' edges",
-                first.axis.written()
+                self.placed.alias(input, &first.axis).written()
             );
             self.exchange(node, Collective { pattern, mesh: sharding.mesh, reason })
         });
@@ -303,14 +317,14 @@ impl<'p> Lowering<'p> {
             .extend(remote.iter().flat_map(|read| self.placed.sharding(input, &read.axis).mesh));
         exchange.mesh.sort();
         exchange.mesh.dedup();
-        exchange.seconds = exchange.seconds.max(node.exchange_seconds);
         Some(id)
     }
 
     fn transform(&mut self, node: &Node, stages: &[Fft], loader: &[&Node]) {
         let order = &self.placed.placement(node.outputs[0]).order;
         let position = |axis: &Axis| order.iter().position(|own| own == axis).unwrap_or_default();
-        let (work, stages) = (Fft::joint_work(stages), Fft::stages(stages, &position));
+        let work = Fft::joint_work(stages, &self.placed.ty(node.inputs[0]).shape);
+        let stages = Fft::stages(stages, &position);
         let (source, target) = (self.moved(loader, node.outputs[0]), self.define_output(node));
         let transform = Transform { source, target, stages };
         self.steps.push(Step::Library(transform.into_call(&self.plan, work, node.site.clone())));

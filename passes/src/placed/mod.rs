@@ -5,6 +5,7 @@ mod verify;
 
 pub use print::local_move;
 
+use crate::names::{self, Aliases};
 use crate::order::Order;
 use crate::ranges::Affine;
 use crate::walk;
@@ -27,6 +28,7 @@ pub struct Placement {
 pub struct Tensor {
     pub ty: TensorType,
     pub name: Option<String>,
+    pub aliases: Aliases,
     /// `None` for a generated value, which a kernel computes wherever it needs it.
     pub placement: Option<Placement>,
 }
@@ -61,8 +63,6 @@ pub struct Node {
     pub blocks: Vec<Block>,
     /// How the axes of [`Placed::domain_shape`] are cut.
     pub domain: SmallVec<[AxisSharding; 4]>,
-    /// The predicted time that one run spends on an exchange.
-    pub exchange_seconds: f64,
     pub site: Site,
 }
 
@@ -101,7 +101,6 @@ impl Node {
             outputs: [output].into(),
             blocks: Vec::new(),
             domain: SmallVec::new(),
-            exchange_seconds: 0.0,
             site: site.clone(),
         }
     }
@@ -126,6 +125,11 @@ impl Placed {
 
     pub fn ty(&self, value: Value) -> &TensorType {
         &self.tensor(value).ty
+    }
+
+    /// What reports call an axis of a value.
+    pub fn alias<'a>(&'a self, value: Value, axis: &'a Axis) -> &'a Axis {
+        names::alias(&self.tensor(value).aliases, axis)
     }
 
     pub fn add(&mut self, tensor: Tensor) -> Value {

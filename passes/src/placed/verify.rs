@@ -113,8 +113,10 @@ impl Placed {
             return Ok(());
         }
         let takes_partials = match op {
+            Op::Map(Elementwise::Mul) => types[1 - k].shape.rank() == 0,
+            Op::Map(Elementwise::Div) => k == 0,
             Op::Map(op) => matches!(op, Elementwise::Add | Elementwise::Sub | Elementwise::Neg),
-            Op::Scatter { add, .. } => *add && k == 0,
+            Op::Scatter { .. } => k == 0 || k + 1 == types.len(),
             _ => matches!(op, Op::Rename(_) | Op::Reduce { reduce_op: ReduceOp::Sum, .. }),
         };
         let is_finished = self.placed(input)?.layout.partial.is_none();

@@ -30,6 +30,7 @@ struct Interned {
     scattered: Option<Rc<[LayoutId]>>,
 }
 
+#[derive(Default)]
 pub struct Layouts {
     pub mesh: MeshShape,
     pub target: Target,
@@ -122,15 +123,7 @@ impl Layouts {
 
     /// The time to receive `bytes` over some mesh axes.
     pub fn transfer(&self, axes: &[u8], bytes: f64) -> f64 {
-        if axes.is_empty() {
-            return 0.0;
-        }
-        let links = axes.iter().map(|&axis| self.target.link(axis));
-        let bandwidth = links.clone().map(|link| link.bandwidth).fold(f64::INFINITY, f64::min);
-        let latency = links.map(|link| link.latency).fold(0.0, f64::max);
-        self.target.launch_seconds
-            + bytes / bandwidth
-            + latency * (self.mesh.extent(axes) as f64).log2()
+        self.target.transfer(&self.mesh, axes, bytes)
     }
 
     /// The mesh axes along which a direct move takes data from other devices.

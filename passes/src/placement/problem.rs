@@ -1,21 +1,20 @@
 //! States the choice of strategies as a problem for the solver, and reads the answer back.
 
+use super::hints::Hints;
 use super::rule::{Frame, Input, Kind, Rule};
 use super::strategy_sets::{Side, StrategySet, StrategySets};
-use super::{LayoutId, Layouts, MemoryPolicy, Solution};
+use super::{LayoutId, Layouts, MemoryPolicy, Solution, survey};
 use crate::Options;
-use crate::algebra::{Orders, Variant};
 use crate::ranges::{self, Range};
+use crate::rewrite::{CARRIED_SUMS, FFT_ORDER, Form, Orders, PARTIAL_SUMS, Variant, applied};
 use crate::solver::{End, Problem};
 use crate::walk::{self, PerValue};
-use axloom_ir::{Axis, Block, Function, Node, Op, Port, Value};
+use axloom_core::MeshAxes;
+use axloom_core::plan::AppliedRule;
+use axloom_ir::{Axis, Block, Function, Node, Op, Value};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use std::hash::BuildHasher;
 use std::rc::Rc;
-
-/// Among plans that are about as fast, this makes the smaller one win. It is a share of the time
-/// that a pass takes over a byte.
-const LEAST_MEMORY_WEIGHT: f64 = 0.05;
 
 /// A variable whose labels are the strategies of a set.
 #[derive(Clone)]
@@ -41,10 +40,13 @@ pub struct Search<'f> {
     orders: &'f Orders,
     generated: &'f PerValue<Option<u32>>,
     policy: MemoryPolicy,
-    random_plan: Option<u64>,
+    options: &'f Options,
+    definitions: PerValue<Option<&'f Node>>,
     ranges: PerValue<Option<Range>>,
     uses: PerValue<u32>,
-    hints: Rc<FxHashMap<String, u8>>,
+    hints: Hints,
+    /// For the windows that share an exchange, how much of their own traffic they pay.
+    halo_shares: FxHashMap<Value, u32>,
     sets: StrategySets,
     sources: PerValue<Option<Source>>,
     results: Vec<Choice>,
@@ -53,12 +55,13 @@ pub struct Search<'f> {
 
 impl<'f> Search<'f> {
     pub fn new(
-        function: &'f Function,
+        form: &'f Form,
         orders: &'f Orders,
         generated: &'f PerValue<Option<u32>>,
-        options: &Options,
+        options: &'f Options,
         policy: MemoryPolicy,
     ) -> Search<'f> {
+        let function = &form.function;
         let mut search = Search {
             function,
             orders,
@@ -66,21 +69,23 @@ impl<'f> Search<'f> {
             policy,
             ranges: ranges::analyse(function),
             uses: walk::use_counts(function),
-            hints: Rc::new(hints(function)),
+            hints: Hints::new(form),
+            halo_shares: FxHashMap::default(),
             sets: StrategySets::new(Layouts::new(&function.mesh, &options.target, policy.weight)),
             sources: PerValue::new(function.values.len(), None),
             results: Vec::new(),
-            random_plan: options.random_plan,
+            options,
+            definitions: walk::definitions(function),
             problem: Problem::default(),
         };
         for (port, &param) in function.params.iter().zip(&function.body.params) {
-            let rule = search.port_rule(port, param);
+            let rule = search.pinned(&port.axes, param);
             let choice = search.choose(&rule, 1.0);
             search.define(param, choice, Rc::new([]), &rule, 1.0);
         }
         search.block(&function.body, 1.0);
         for (port, &result) in function.results.iter().zip(&function.body.results) {
-            let choice = search.choose(&search.port_rule(port, result), 1.0);
+            let choice = search.choose(&search.pinned(&port.axes, result), 1.0);
             search.consume(result, &choice, 0, None);
             search.results.push(choice);
         }
@@ -104,21 +109,19 @@ impl<'f> Search<'f> {
             choice[value] = op.map(|op| (op.clone(), chosen));
         }
         let results: Vec<LayoutId> = self.results.iter().map(|r| strategy(r).output).collect();
-        Solution { layouts: self.sets.layouts, layout, hub, choice, results }
-    }
-
-    fn hints(&self) -> impl Fn(&Axis) -> u8 + use<> {
-        let hints = self.hints.clone();
-        move |axis| hints.get(axis.written()).copied().unwrap_or(0)
+        let (layouts, applied) = (self.sets.layouts, Vec::new());
+        let mut solution = Solution { layouts, layout, hub, choice, results, applied };
+        solution.applied = rules_taken(self.function, &solution);
+        solution
     }
 
     fn identity(&self, value: Value) -> Rule {
-        Rule::identity(self.function.ty(value), &self.hints())
+        Rule::identity(self.function.ty(value), &self.hints)
     }
 
-    fn port_rule(&self, port: &Port, value: Value) -> Rule {
+    fn pinned(&self, axes: &[(Axis, Option<MeshAxes>)], value: Value) -> Rule {
         let mut rule = self.identity(value);
-        for (axis, mesh) in &port.axes {
+        for (axis, mesh) in axes {
             if let (Some(position), Some(mesh)) =
                 (self.function.ty(value).shape.position(axis), mesh)
             {
@@ -134,13 +137,12 @@ impl<'f> Search<'f> {
     }
 
     fn choose_from(&mut self, set: Rc<StrategySet>, bytes: usize, runs: f64) -> Choice {
-        let least = LEAST_MEMORY_WEIGHT * self.sets.layouts.target.byte_seconds;
-        let holding = (self.policy.weight + least) * bytes as f64;
+        let holding = self.policy.holding(&self.options.target) * bytes as f64;
         let costs = set.strategies.iter().map(|strategy| {
             runs * strategy.seconds + holding * self.sets.layouts.elements(strategy.output)
         });
         let choice = Choice { variable: self.problem.variable(costs.collect()), set };
-        if let Some(seed) = self.random_plan {
+        if let Some(seed) = self.options.random_plan {
             self.add_random_costs(&choice, seed);
         }
         choice
@@ -201,6 +203,7 @@ impl<'f> Search<'f> {
     }
 
     fn block(&mut self, block: &Block, runs: f64) {
+        self.halo_shares.extend(survey::halo_shares(self.function, block));
         for node in &block.nodes {
             match node.op {
                 Op::Loop(_) => self.repeat(node, runs),
@@ -218,9 +221,30 @@ impl<'f> Search<'f> {
             frame,
             range: self.ranges[input].as_ref(),
             is_generated: self.generated[input].is_some(),
-            may_be_partial: self.sources[input].as_ref().is_some_and(|s| s.may_be_partial),
+            may_be_partial: self.options.allows(PARTIAL_SUMS)
+                && self.sources[input].as_ref().is_some_and(|s| s.may_be_partial),
         });
-        Rule::of(op, &inputs.collect::<Vec<_>>(), self.function.ty(node.outputs[0]), &self.hints())
+        let output = node.outputs[0];
+        let mut rule = Rule::of(op, &Vec::from_iter(inputs), self.function.ty(output), &self.hints);
+        rule.halo_share = self.halo_shares.get(&output).copied().unwrap_or(rule.halo_share);
+        if matches!(op, Op::Scatter { add: false, .. }) {
+            rule.store_from_neighbours(|| self.is_only_store(node));
+        }
+        rule
+    }
+
+    /// Whether no other store could be expected to keep the same one of several values.
+    fn is_only_store(&self, store: &Node) -> bool {
+        let indices = |node: &Node| {
+            let Op::Scatter { axes, add: false } = &node.op else { return None };
+            let shapes = node.inputs[1..=axes.len()].iter().map(|&it| &self.function.ty(it).shape);
+            Some(shapes.map(|shape| shape.elements()).max())
+        };
+        walk::nodes(self.function)
+            .iter()
+            .filter(|(node, _)| indices(node) == indices(store))
+            .count()
+            == 1
     }
 
     fn frame(&self, value: Value) -> Frame {
@@ -272,9 +296,12 @@ impl<'f> Search<'f> {
         let (body, inner) = (&node.blocks[0], walk::inner_runs(node, runs));
         let mut carried = Vec::new();
         for (k, (&start, &param)) in node.inputs.iter().zip(&body.params).enumerate() {
-            let mut rule = self.identity(param);
+            let frames = survey::frames_placement(self.function, node, k, &self.uses);
+            let mut rule = self.pinned(frames.as_deref().unwrap_or_default(), param);
             rule.inherit(0, &self.frame(start));
-            rule.linear = accumulates(body, k);
+            rule.linear = self.options.allows(CARRIED_SUMS)
+                && frames.is_none()
+                && survey::accumulates(body, k, &self.definitions);
             let choice = self.choose(&rule, runs);
             self.consume(start, &choice, 0, None);
             self.define(param, choice.clone(), Rc::new([]), &rule, inner);
@@ -300,42 +327,25 @@ impl<'f> Search<'f> {
     }
 }
 
-/// Whether a loop adds to its carried value `k`, which may then stay partial until the end.
-fn accumulates(body: &Block, k: usize) -> bool {
-    use axloom_core::Elementwise::{Add, Sub};
-    let node = body.nodes.iter().rev().find(|node| node.outputs[0] == body.results[k]);
-    node.is_some_and(|node| {
-        let adds = matches!(node.op, Op::Map(Add | Sub) | Op::Scatter { add: true, .. });
-        adds && node.inputs.contains(&body.params[k])
-    })
-}
-
-/// For each axis name, a bit for each mesh axis on which the program puts it, or one renamed to it.
-fn hints(function: &Function) -> FxHashMap<String, u8> {
-    let mut hints = FxHashMap::<String, u8>::default();
-    let mut hint = |axis: &Axis, mesh: &[u8]| {
-        *hints.entry(axis.written().to_owned()).or_default() |=
-            mesh.iter().fold(0, |bits, axis| bits | 1 << axis);
+/// The rules that gave a solution choices which it took.
+fn rules_taken(function: &Function, solution: &Solution) -> Vec<AppliedRule> {
+    let is_summed = |layout: LayoutId| {
+        solution.layouts.get(layout).partial.as_ref().is_some_and(|it| !it.mesh.is_empty())
     };
-    for (axis, mesh) in function.params.iter().chain(&function.results).flat_map(|port| &port.axes)
-    {
-        hint(axis, mesh.as_deref().unwrap_or_default());
-    }
-    for (position, (name, _)) in function.mesh.axes().iter().enumerate() {
-        hint(&Axis::new(name), &[position as u8]);
-    }
+    let rule = |node: &Node| match (&node.op, &solution.choice[node.outputs[0]]) {
+        (Op::Loop(_), _) => node
+            .outputs
+            .iter()
+            .filter_map(|&it| solution.layout[it])
+            .any(is_summed)
+            .then_some(CARRIED_SUMS),
+        (written, Some((op, _))) if op != written => Some(FFT_ORDER),
+        (Op::Map(_) | Op::Scatter { .. } | Op::Reduce { .. }, Some((op, strategy))) => {
+            let terms = strategy.inputs.iter().skip(usize::from(matches!(op, Op::Scatter { .. })));
+            terms.copied().any(is_summed).then_some(PARTIAL_SUMS)
+        }
+        _ => None,
+    };
     let nodes = walk::nodes(function);
-    for (node, _) in &nodes {
-        if let Op::Shard(pins) = &node.op {
-            pins.iter().for_each(|(axis, mesh)| hint(axis, mesh));
-        }
-    }
-    for (node, _) in &nodes {
-        let Op::Rename(pairs) = &node.op else { continue };
-        for (from, to) in pairs {
-            let bits = hints.get(from.written()).copied().unwrap_or(0);
-            *hints.entry(to.written().to_owned()).or_default() |= bits;
-        }
-    }
-    hints
+    nodes.iter().filter_map(|(node, _)| Some(applied(rule(node)?, &node.site))).collect()
 }

@@ -1,10 +1,12 @@
 //! What each op allows, as data: the factors that it loops over, and how each operand's axes follow
 //! them. One algorithm turns a rule into strategies.
 
+use super::hints::Hints;
+use super::survey::WHOLE_SHARE;
 use crate::ranges::{Near, Range};
 use crate::{cost, walk, window};
 use axloom_core::plan::Work;
-use axloom_core::{BlockBounds, DType, Elementwise, MeshAxes, ReduceOp};
+use axloom_core::{BlockBounds, DType, Elementwise, Halo, MeshAxes, ReduceOp};
 use axloom_ir::library::AxisRole;
 use axloom_ir::{Axis, Op, Reindex, Shape, TensorType};
 use smallvec::SmallVec;
@@ -32,6 +34,10 @@ pub struct Factor {
     pub inherited: Option<BlockBounds>,
     /// A bit for each mesh axis on which the program puts an axis of its name.
     pub hints: u8,
+    /// The edges that put it on one stage, if it stands for that.
+    pub stage: Option<BlockBounds>,
+    /// The positions beyond its block that each device also goes through, if it is split.
+    pub halo: Option<Halo>,
 }
 
 /// How one axis of an operand follows the factors.
@@ -61,6 +67,9 @@ pub enum Use {
 pub struct Operand {
     pub dtype: DType,
     pub uses: SmallVec<[Use; 4]>,
+    /// Whether it is in parts too, where a linear op works on parts. An index or a factor is not.
+    pub is_term: bool,
+    pub is_generated: bool,
 }
 
 /// What a device's time goes on.
@@ -85,6 +94,8 @@ pub struct Rule {
     pub linear: bool,
     /// Whether the output is its first input, updated.
     pub scatters: bool,
+    /// How much of a window's traffic it pays, out of [`WHOLE_SHARE`].
+    pub halo_share: u32,
 }
 
 /// What a rule needs to know of an input.
@@ -98,21 +109,21 @@ pub struct Input<'a> {
 
 impl Rule {
     /// For a value that is only handed on.
-    pub fn identity(ty: &TensorType, hints: &impl Fn(&Axis) -> u8) -> Rule {
+    pub fn identity(ty: &TensorType, hints: &Hints) -> Rule {
         Rule::over(&ty.shape, &[ty], ty, hints)
     }
 
     /// Every axis follows the factor of its name, if there is one.
-    fn over(
-        domain: &Shape,
-        inputs: &[&TensorType],
-        output: &TensorType,
-        hints: &impl Fn(&Axis) -> u8,
-    ) -> Rule {
-        let factor = |(axis, size): &(Axis, u64)| Factor::free(*size, hints(axis));
+    fn over(domain: &Shape, inputs: &[&TensorType], output: &TensorType, hints: &Hints) -> Rule {
+        let factor = |(axis, size): &(Axis, u64)| hints.factor(axis, *size);
         let operand = |ty: &TensorType| {
             let by_name = |axis| Use::Factor(domain.position(axis).unwrap_or(usize::MAX));
-            Operand { dtype: ty.dtype, uses: ty.shape.names().map(by_name).collect() }
+            Operand {
+                dtype: ty.dtype,
+                uses: ty.shape.names().map(by_name).collect(),
+                is_term: true,
+                is_generated: false,
+            }
         };
         Rule {
             factors: domain.axes().iter().map(factor).collect(),
@@ -122,15 +133,11 @@ impl Rule {
             cost_class: CostClass::Nothing,
             linear: false,
             scatters: false,
+            halo_share: WHOLE_SHARE,
         }
     }
 
-    pub fn of(
-        op: &Op,
-        inputs: &[Input],
-        output: &TensorType,
-        hints: &impl Fn(&Axis) -> u8,
-    ) -> Rule {
+    pub fn of(op: &Op, inputs: &[Input], output: &TensorType, hints: &Hints) -> Rule {
         let types: SmallVec<[&TensorType; 3]> = inputs.iter().map(|input| input.ty).collect();
         let domain = walk::domain_shape(op, &types, output);
         let mut rule = Rule::over(&domain, &types, output, hints);
@@ -148,18 +155,7 @@ impl Rule {
             Op::Library(member) if member.axis_role() == AxisRole::Summed => {
                 member.axes().iter().for_each(|x| mark(x, Kind::Reduced(ReduceOp::Sum)))
             }
-            Op::Library(member) => {
-                member.axes().iter().for_each(|x| mark(x, Kind::WHOLE));
-                // An input may have another size along such an axis, so it gets a factor of its own.
-                for (k, ty) in types.iter().enumerate() {
-                    for (position, (axis, size)) in ty.shape.axes().iter().enumerate() {
-                        if member.axes().contains(axis) {
-                            rule.inputs[k].uses[position] =
-                                Use::Factor(rule.add_factor(*size, Kind::WHOLE, 0));
-                        }
-                    }
-                }
-            }
+            Op::Library(member) => rule.take_whole(member.axes(), &domain, &types),
             Op::Rename(pairs) => {
                 for (from, to) in pairs {
                     rule.inputs[0].uses[at(first, from)] = Use::Factor(at(&domain, to));
@@ -179,7 +175,7 @@ impl Rule {
                     let (size, inherited) = (first.axes()[position].1, inputs[0].frame[position]);
                     let factor = match read.size {
                         Some(_) => at(&domain, &read.axis),
-                        None => rule.add_factor(size, Kind::Free, hints(&read.axis)),
+                        None => rule.add_factor(hints.factor(&read.axis, size)),
                     };
                     if read.size.is_some() {
                         rule.factors[factor].inherited =
@@ -203,15 +199,14 @@ impl Rule {
         }
         inputs.iter().enumerate().for_each(|(k, input)| rule.inherit(k, input.frame));
 
-        let is_linear = matches!(
-            op,
-            Op::Map(Elementwise::Add | Elementwise::Sub | Elementwise::Neg)
-                | Op::Rename(_)
-                | Op::Reduce { reduce_op: ReduceOp::Sum, .. }
-        );
-        rule.linear = is_linear
-            && inputs.iter().any(|input| input.may_be_partial)
-            && !inputs.iter().any(|input| input.is_generated);
+        let terms = terms(op, inputs);
+        for (k, operand) in rule.inputs.iter_mut().enumerate() {
+            (operand.is_term, operand.is_generated) = (terms.contains(&k), inputs[k].is_generated);
+        }
+        // Every device would add a generated term to its part. A table is stored first, and so is no such term.
+        let mut added = terms.iter().filter(|&&k| !rule.scatters || k > 0).map(|&k| &inputs[k]);
+        rule.linear =
+            added.clone().any(|term| term.may_be_partial) && !added.any(|term| term.is_generated);
         rule.cost_class = match op {
             _ if let Some(member) = walk::library_call(op, &types) => {
                 CostClass::Pass(member.work(&types))
@@ -222,8 +217,47 @@ impl Rule {
         rule
     }
 
-    fn add_factor(&mut self, size: u64, kind: Kind, hints: u8) -> usize {
-        self.factors.push(Factor { kind, ..Factor::free(size, hints) });
+    /// For a light map of whole lines along an axis.
+    pub fn of_lines(axis: &Axis, input: &TensorType, output: &TensorType, hints: &Hints) -> Rule {
+        let mut rule = Rule::over(&output.shape, &[input], output, hints);
+        rule.take_whole(std::slice::from_ref(axis), &output.shape, &[input]);
+        Rule { cost_class: CostClass::Pass(Work::Operations(1)), ..rule }
+    }
+
+    /// An input may have another size along such an axis, so it gets a factor of its own.
+    fn take_whole(&mut self, axes: &[Axis], domain: &Shape, inputs: &[&TensorType]) {
+        axes.iter()
+            .filter_map(|axis| domain.position(axis))
+            .for_each(|at| self.factors[at].kind = Kind::WHOLE);
+        for (k, ty) in inputs.iter().enumerate() {
+            for (position, (axis, size)) in ty.shape.axes().iter().enumerate() {
+                if axes.contains(axis) {
+                    self.inputs[k].uses[position] =
+                        Use::Factor(self.add_factor(Factor::new(*size, Kind::WHOLE)));
+                }
+            }
+        }
+    }
+
+    /// Lets a store be split along the axes that its indices stay near. Each device then goes through its
+    /// neighbours' positions too, and keeps what falls in its own block. A halo that goes round changes
+    /// their order, and so which of several values is kept.
+    pub fn store_from_neighbours(&mut self, may_reorder: impl Fn() -> bool) {
+        for used in self.inputs[0].uses.clone() {
+            if let Use::Table { near: Some((factor, near)), .. } = used
+                && let Some(halo) = near.sources(self.factors[factor].size)
+                && !self.inputs[1..]
+                    .iter()
+                    .any(|it| it.is_generated && it.uses.contains(&Use::Factor(factor)))
+                && (!halo.wrap || may_reorder())
+            {
+                (self.factors[factor].kind, self.factors[factor].halo) = (Kind::Free, Some(halo));
+            }
+        }
+    }
+
+    fn add_factor(&mut self, factor: Factor) -> usize {
+        self.factors.push(factor);
         self.factors.len() - 1
     }
 
@@ -234,7 +268,7 @@ impl Rule {
         kind: Kind,
         inputs: &[Input],
         domain: &Shape,
-        hints: &impl Fn(&Axis) -> u8,
+        hints: &Hints,
     ) {
         let table = &inputs[0].ty.shape;
         let mut taken: Vec<Axis> = table.names().filter(|x| !axes.contains(x)).cloned().collect();
@@ -246,7 +280,7 @@ impl Rule {
                 taken.push(followed.clone());
                 Some((domain.position(&followed)?, near))
             });
-            let own = self.add_factor(*size, kind.clone(), hints(axis));
+            let own = self.add_factor(Factor { kind: kind.clone(), ..hints.factor(axis, *size) });
             self.inputs[0].uses[position] = Use::Table { own, near };
         }
     }
@@ -266,7 +300,7 @@ impl Rule {
     /// The edges with which the output may come.
     pub fn frame(&self) -> Frame {
         let bounds = |used: &Use| match *used {
-            Use::Factor(factor) => self.factors[factor].inherited,
+            Use::Factor(factor) => self.factors[factor].stage.or(self.factors[factor].inherited),
             Use::Joined { outer, inner } => {
                 let (of, mul) = (self.factors[outer].size, self.factors[inner].size);
                 Some(BlockBounds { of, mul, add: 0, div: 1 })
@@ -284,12 +318,30 @@ impl Rule {
     }
 }
 
+/// The positions of the inputs in which an op is linear, all together.
+fn terms(op: &Op, inputs: &[Input]) -> SmallVec<[usize; 2]> {
+    use Elementwise::{Add, Div, Mul, Neg, Sub};
+    let is_scaled = |k: usize| {
+        let factor = inputs[1 - k].ty;
+        inputs[k].may_be_partial && factor.shape.rank() == 0 && factor.dtype.is_float()
+    };
+    match op {
+        Op::Map(Add | Sub | Neg) | Op::Rename(_) | Op::Reduce { reduce_op: ReduceOp::Sum, .. } => {
+            (0..inputs.len()).collect()
+        }
+        Op::Map(Mul) => (0..2).filter(|&k| is_scaled(k)).take(1).collect(),
+        Op::Map(Div) if is_scaled(0) => [0].into_iter().collect(),
+        Op::Scatter { .. } => [0, inputs.len() - 1].into(),
+        _ => SmallVec::new(),
+    }
+}
+
 impl Kind {
     const WHOLE: Kind = Kind::Pinned(MeshAxes::new_const());
 }
 
 impl Factor {
-    fn free(size: u64, hints: u8) -> Factor {
-        Factor { size, kind: Kind::Free, inherited: None, hints }
+    pub fn new(size: u64, kind: Kind) -> Factor {
+        Factor { size, kind, inherited: None, hints: 0, stage: None, halo: None }
     }
 }

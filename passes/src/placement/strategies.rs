@@ -3,6 +3,7 @@
 use super::assignments::{Assignment, assignments, real_axes};
 use super::layouts::{LayoutId, Layouts};
 use super::rule::{CostClass, Kind, Operand, Rule, Use};
+use super::survey::WHOLE_SHARE;
 use crate::{cost, window};
 use axloom_core::{AxisSharding, DType, Halo, Layout, MeshAxes, Partial, ReduceOp};
 use smallvec::SmallVec;
@@ -13,8 +14,6 @@ pub struct Strategy {
     pub inputs: SmallVec<[LayoutId; 3]>,
     pub output: LayoutId,
     pub seconds: f64,
-    /// The part of `seconds` in which the op itself waits for other devices' elements.
-    pub exchange_seconds: f64,
 }
 
 /// Which sides of an op keep the edges that they inherit.
@@ -78,9 +77,10 @@ impl<'r> Candidate<'r> {
         layouts: &mut Layouts,
     ) -> Candidate<'r> {
         let shardings = rule.factors.iter().zip(at).map(|(factor, mesh)| {
-            let bounds = factor.inherited.filter(|_| inherit.factors);
+            let bounds = factor.stage.or(factor.inherited.filter(|_| inherit.factors));
+            let halo = factor.halo.filter(|halo| !mesh.is_empty() && (halo.lo, halo.hi) != (0, 0));
             layouts
-                .canonical(AxisSharding { bounds, ..AxisSharding::over(factor.size, mesh.clone()) })
+                .canonical(AxisSharding { size: factor.size, mesh: mesh.clone(), bounds, halo })
                 .0
         });
         Candidate { rule, shardings: shardings.collect(), inherit }
@@ -106,17 +106,21 @@ impl<'r> Candidate<'r> {
 
         let mut inputs = SmallVec::new();
         for operand in &self.rule.inputs {
-            let partial = (!passed.is_empty()).then(|| sum(&passed));
+            let partial = (operand.is_term && !passed.is_empty()).then(|| sum(&passed));
             inputs.push(layouts.intern(Layout { partial, ..self.layout(operand, layouts)? }));
         }
         if self.rule.scatters {
             inputs[0] = output;
         }
-        let exchange_seconds =
-            self.window_traffic(&inputs, output, layouts) + self.scan_traffic(output, layouts);
-        let seconds = self.compute(&inputs, output, layouts) + exchange_seconds;
+        let share = f64::from(self.rule.halo_share) / f64::from(WHOLE_SHARE);
+        let traffic = share * self.window_traffic(&inputs, output, layouts)
+            + self.scan_traffic(output, layouts);
+        // Among equals, reduce before scaling.
+        let is_scaled = !passed.is_empty() && self.rule.inputs.iter().any(|input| !input.is_term);
+        let seconds =
+            self.compute(&inputs, output, layouts) * if is_scaled { 1.01 } else { 1.0 } + traffic;
         let domain = self.shardings[..self.rule.domain].into();
-        Some(Strategy { domain, inputs, output, seconds, exchange_seconds })
+        Some(Strategy { domain, inputs, output, seconds })
     }
 
     fn layout(&self, operand: &Operand, layouts: &Layouts) -> Option<Layout> {
@@ -145,6 +149,14 @@ impl<'r> Candidate<'r> {
                     bounds,
                     ..AxisSharding::over(size, self.shardings[factor].mesh.clone())
                 })
+            }
+            Use::Table { own, near: Some((factor, _)) }
+                if self.rule.factors[factor].halo.is_some()
+                    && !self.shardings[factor].is_whole() =>
+            {
+                self.shardings[own]
+                    .is_whole()
+                    .then(|| AxisSharding { halo: None, ..self.shardings[factor].clone() })
             }
             Use::Table { own, near: Some((factor, near)) }
                 if !self.shardings[factor].is_whole()

@@ -59,6 +59,12 @@ impl Range {
 }
 
 impl Near {
+    /// The positions around a block whose indices may fall in it, if the index has `size` positions, as the table does.
+    pub fn sources(&self, size: u64) -> Option<Halo> {
+        let halo = Halo { lo: -self.hi.max(0), hi: -self.lo.min(0), wrap: self.wrap };
+        ((self.scale, self.divisor, self.size) == (1, 1, size)).then_some(halo)
+    }
+
     /// The table's blocks that lie with those of the index, and what each needs around it.
     pub fn table(&self, index: &AxisSharding, mesh: &MeshShape) -> Option<(AxisSharding, Halo)> {
         let (scaled, scale, wrap) = (index.scaled(self.scale)?, self.scale as i64, self.wrap);

@@ -6,6 +6,7 @@
 mod band;
 mod conflicts;
 mod fusion;
+mod hoist;
 mod merge;
 mod overlap;
 mod price;
@@ -13,18 +14,20 @@ mod recurrence;
 mod scratch;
 mod skew;
 mod slabs;
+mod timeline;
 mod traffic;
 mod transforms;
 mod views;
 
 pub use conflicts::find_conflicts;
 pub use fusion::{Fusion, MOST_UNROLLED, component_sizes};
-pub use price::seconds;
+pub use timeline::{expected_seconds, price_exchanges};
 pub use transforms::join_transforms;
 pub use views::find_views;
 
-use crate::Target;
-use crate::lower::Lowered;
+use crate::Options;
+use crate::lower::{self, Lowered};
+use crate::rewrite::HALO_ONCE;
 use axloom_core::kernel::Kernel;
 use axloom_core::peak_bytes;
 use axloom_core::plan::{BufferId, Launch, Plan, Site, Step, TilingDecision};
@@ -42,17 +45,18 @@ enum Freedom {
 }
 
 /// The boldest schedule that holds no more memory than the plain one, but for a small margin.
-pub fn schedule(lowered: &Lowered, target: &Target, limit: Option<u64>) -> (Plan, Vec<Kernel>) {
+pub fn schedule(lowered: &Lowered, options: &Options) -> (Plan, Vec<Kernel>) {
     let peak = |plan: &Plan| peak_bytes(plan, plan.mesh.devices() - 1);
-    let plain = apply(lowered.clone(), target, Freedom::None);
+    let plain = apply(lowered.clone(), options, Freedom::None);
     let least = peak(&plain.0);
-    let most = least.saturating_add(if limit.is_some() { 0 } else { least / 64 });
+    let most = least.saturating_add(if options.memory_limit.is_some() { 0 } else { least / 64 });
     let bolder = [Freedom::Kernels, Freedom::Neighbours].into_iter();
-    let mut bolder = bolder.map(|freedom| apply(lowered.clone(), target, freedom));
+    let mut bolder = bolder.map(|freedom| apply(lowered.clone(), options, freedom));
     bolder.find(|(plan, _)| peak(plan) <= most).unwrap_or(plain)
 }
 
-fn apply(mut lowered: Lowered, target: &Target, freedom: Freedom) -> (Plan, Vec<Kernel>) {
+fn apply(mut lowered: Lowered, options: &Options, freedom: Freedom) -> (Plan, Vec<Kernel>) {
+    let target = &options.target;
     if freedom > Freedom::None {
         merge::merge_kernels(&mut lowered, target, freedom);
         recurrence::move_loops_into_kernels(&mut lowered, target);
@@ -61,7 +65,11 @@ fn apply(mut lowered: Lowered, target: &Target, freedom: Freedom) -> (Plan, Vec<
     slabs::tile_chains(&mut plan, &mut kernels, target, freedom);
     band::skip_masked_columns(&mut plan, &mut kernels);
     traffic::block_stencils(&mut plan, target);
-    crate::lower::add_lifetimes(&mut plan);
+    lower::add_fetches_and_allocations(&mut plan);
+    if options.allows(HALO_ONCE) {
+        hoist::fetch_before_loops(&mut plan);
+    }
+    lower::add_frees(&mut plan);
     skew::tile_loops(&mut plan, target, &kernels);
     traffic::stream_results(&mut plan, &mut kernels, target);
     overlap::plan_overlap(&mut plan, target);

@@ -14,6 +14,19 @@ pub fn plan_overlap(plan: &mut Plan, target: &Target) {
     let mut overlaps = vec![Overlap::default(); plan.exchanges.len()];
     let mut settled = BTreeSet::<ExchangeId>::new();
     for step in plan.steps.iter().flat_map(Step::all) {
+        if let Step::Loop { body, .. } = step {
+            // Slices are read once, and an exchange from before a loop in each iteration.
+            let all = || body.iter().flat_map(Step::all);
+            let own = BTreeSet::from_iter(
+                all().filter_map(|it| if let Step::Fetch(id) = it { Some(*id) } else { None }),
+            );
+            settled.extend(
+                all()
+                    .flat_map(Step::accesses)
+                    .filter_map(|it| it.exchange)
+                    .filter(|it| !own.contains(it)),
+            );
+        }
         let exchanges =
             || step.parts().iter().flat_map(Step::accesses).filter_map(|it| it.exchange);
         let tiled = if let Step::Tiled(tiled) = step { Some(tiled) } else { None };

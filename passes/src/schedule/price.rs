@@ -1,4 +1,4 @@
-//! The predicted time of steps, on the last device, which has the longest blocks.
+//! The predicted time that steps compute for, on the device with the longest blocks.
 
 use crate::Target;
 use axloom_core::AxisSharding;
@@ -9,15 +9,16 @@ use std::collections::BTreeMap;
 /// What a byte from a cache costs, beside one from memory.
 const NEAR_PRICE: f64 = 0.4;
 
+/// The last device has the longest blocks, unless they have borrowed edges.
 pub fn points(plan: &Plan, domain: &[AxisSharding]) -> f64 {
-    held_sides(domain, &plan.mesh, plan.mesh.devices() - 1)
-        .iter()
-        .map(|side| side.len as f64)
-        .product()
+    let last = held_sides(domain, &plan.mesh, plan.mesh.devices() - 1);
+    let even = domain.iter().map(|it| it.size.div_ceil(plan.mesh.extent(&it.mesh) as u64));
+    last.iter().zip(even).map(|(side, even)| side.len.max(even) as f64).product()
 }
 
 pub fn bytes(plan: &Plan, buffer: BufferId) -> f64 {
-    plan.buffers[buffer].bytes(&plan.mesh, plan.mesh.devices() - 1) as f64
+    let buffer = &plan.buffers[buffer];
+    points(plan, &buffer.layout.shardings) * buffer.dtype.bytes() as f64
 }
 
 /// The bytes that an access touches, were it the step's only one to its buffer.
@@ -61,7 +62,6 @@ fn arithmetic(plan: &Plan, target: &Target, step: &Step) -> f64 {
 /// The time of one run of some steps. A `while` counts as one iteration, and a branch as its slower side.
 pub fn seconds(plan: &Plan, target: &Target, steps: &[Step]) -> f64 {
     let of = |step: &Step| match step {
-        Step::Fetch(exchange) => plan.exchanges[*exchange].seconds,
         Step::Clear(_) | Step::Copy { .. } | Step::Kernel(_) | Step::Library(_) => {
             let moved: f64 = traffic(plan, step).values().sum();
             target.launch_seconds + moved * target.byte_seconds + arithmetic(plan, target, step)

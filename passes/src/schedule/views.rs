@@ -53,7 +53,6 @@ fn padded_into_halo(placed: &Placed, window: &Node, moved: &Node) -> Option<Node
     (is_plain && has_halo && axes.into_iter().all(fits)).then(|| Node {
         outputs: moved.outputs.clone(),
         domain: to.shardings.clone(),
-        exchange_seconds: window.exchange_seconds + moved.exchange_seconds,
         ..window.clone()
     })
 }

@@ -24,7 +24,7 @@ fn without_the_fft_order_rewrite_the_plan_is_worse() {
 }
 
 #[test]
-fn the_plan_takes_its_collectives_and_transposes_from_the_egraph() {
+fn the_dump_marks_the_collectives_and_transposes_that_the_plan_takes() {
     let source = "
         pub fn f(t: f32[x @ a, y], u: f32[x, y]) -> (f32[x, y @ a], f32[y, x]) { (t, u) }";
     let function = function(source, [2, 1], &[("x", 256), ("y", 256)]);

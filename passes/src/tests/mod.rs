@@ -5,6 +5,7 @@ mod fusion;
 mod indices;
 mod memory;
 mod products;
+mod rules;
 mod schedule;
 mod search;
 mod stencils;

@@ -2,7 +2,7 @@
 
 use super::*;
 use crate::placement::{MemoryPolicy, Search};
-use crate::{algebra, generated};
+use crate::{generated, rewrite};
 
 /// A seeded program of a few ops on `[x, y]` and `[y, z]`, in which values are used again.
 fn program(seed: u64) -> (String, [(&'static str, u64); 3]) {
@@ -43,11 +43,11 @@ fn the_search_comes_within_three_percent_of_an_exhaustive_one() {
     for seed in 0..60 {
         let (source, sizes) = program(seed);
         let options = if seed % 2 == 0 { slow_links() } else { Options::default() };
-        let function = crate::prepare(&function(&source, [2, 4], &sizes), &options).unwrap();
-        let forms = algebra::transform_orders(&function, &[]);
-        let generated = generated::generated_work(&function);
+        let form = rewrite::Form::written(&function(&source, [2, 4], &sizes)).unwrap();
+        let orders = rewrite::transform_orders(&form.function, &options);
+        let generated = generated::generated_work(&form.function);
         let problem =
-            Search::new(&function, &forms, &generated, &options, MemoryPolicy::default()).problem;
+            Search::new(&form, &orders, &generated, &options, MemoryPolicy::default()).problem;
         let (found, least) = (problem.cost(&problem.solve()), problem.exhaustive_cost());
         assert!(least * 0.999 <= found && found <= 1.03 * least, "{found} for {least}: {source}");
     }

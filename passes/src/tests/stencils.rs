@@ -140,8 +140,8 @@ fn a_scatter_knows_how_far_apart_its_updates_of_one_cell_can_be() {
     };
     assert_eq!(conflicts("wrap(index(p) + near)", 96), Some((0, 5)));
     assert_eq!(conflicts("wrap(2 * index(p) + near)", 192), Some((0, 2)));
-    // The first 41 positions can all be clamped to the first cell.
-    assert_eq!(conflicts("clamp(index(p) + near - 38)", 96), Some((0, 40)));
+    // The first 41 positions can all be cliped to the first cell.
+    assert_eq!(conflicts("clip(index(p) + near - 38)", 96), Some((0, 40)));
     // Positions 0 and 80 share a cell.
     assert_eq!(conflicts("wrap(index(p) + near)", 80), None);
     assert_eq!(conflicts("wrap(by)", 96), None);

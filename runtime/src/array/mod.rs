@@ -138,6 +138,19 @@ impl Array {
         self.ty.dtype
     }
 
+    /// Gives each replica storage of its own, so that each device can write over its block.
+    pub(crate) fn separate_replicas(&mut self) -> Result<()> {
+        for nth in 1..self.blocks.len() {
+            let own = &self.blocks[nth];
+            if own.len() > 0 && self.blocks[..nth].iter().any(|it| it.pointer() == own.pointer()) {
+                let mut copy = self.mesh.pool().allocate(own.len())?;
+                copy.bytes_mut().expect("new storage is unique").copy_from_slice(own.bytes());
+                self.blocks[nth] = copy;
+            }
+        }
+        Ok(())
+    }
+
     pub fn axes(&self) -> &[String] {
         &self.ty.axes
     }

@@ -68,6 +68,7 @@ impl Array {
                 Step::Free(0),
             ],
             tilings: Vec::new(),
+            rules: Vec::new(),
         };
         let options = Slicing::options(&plan, &plan.steps[2], &plan.steps[2].accesses()[0]);
         plan.exchanges[0].overlap.slices = Slicing::best(&options, SLICES);

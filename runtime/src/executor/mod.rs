@@ -261,6 +261,9 @@ impl CallState {
                 let mut storage = self.take(buffer);
                 self.live_bytes -= if storage.is_unique() { storage.len() as u64 } else { 0 };
             }
+            Op::Share { from, to, bytes: 0 } if self.slot(from).len() > 0 => {
+                self.fill(to, self.device.allocate(0)?)
+            }
             Op::Share { from, to, bytes } => {
                 let storage = self.slot(from).clone();
                 if storage.len() != bytes {

@@ -17,7 +17,7 @@ mesh a, b;
 pub fn mix() -> (turned: f64[y @ a, x @ ()], rolled: f64[x, y], whole: f64[x @ (), k], total: f64[]) {
     let ramp = (7 * index(x) + index(y)) as f64;
     let t = shard(sin(ramp), x @ a, y @ b);
-    let turned = irfft(rfft(shard(cos(ramp), x @ a, y @ ()), y) * 2.0, y);
+    let turned = irfft(rfft(shard(cos(ramp), x @ a, y @ ()), y) * (2 + rfreq(y)) as f64, y);
     let whole = dot(shard(sqrt(ramp), x @ a, y @ ()), cos((index(y) * index(k)) as f64), y);
     (turned, roll(t, x = 1) - roll(t, y = -2), whole, sum(t * t, x, y))
 }

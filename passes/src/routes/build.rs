@@ -1,19 +1,17 @@
-//! Fills the e-graph with each value's short-listed states, and the moves between them.
+//! Lists each value's versions, and the moves between them.
 
-use super::{PlanGraph, Version, Way};
+use super::{Id, Routes, Version};
 use crate::order::{MemoryOrders, Order, port_order};
 use crate::placement::{LayoutId, MemoryPolicy, Solution};
-use crate::term::Term;
 use crate::walk::{self, PerValue};
 use axloom_ir::{Block, Function, Node, Op, Value};
-use egg::{EGraph, Id};
 use rustc_hash::FxHashMap;
 
 /// A generated value that takes this many operations is stored rather than computed over and over.
 const WORTH_STORING: u32 = 20;
 
-struct GraphBuilder<'b, 'f> {
-    graph: PlanGraph<'f>,
+struct Builder<'b, 'f> {
+    routes: Routes<'f>,
     orders: &'b MemoryOrders,
     generated: &'b PerValue<Option<u32>>,
     policy: MemoryPolicy,
@@ -22,21 +20,22 @@ struct GraphBuilder<'b, 'f> {
     /// For the node that defines each value, the states that it takes.
     operands: PerValue<Vec<Version>>,
     demands: PerValue<Vec<Version>>,
-    classes: FxHashMap<Version, Id>,
+    ids: FxHashMap<Version, Id>,
 }
 
-impl<'f> PlanGraph<'f> {
+impl<'f> Routes<'f> {
     pub fn new(
         function: &'f Function,
-        solution: Solution,
+        solution: &'f mut Solution,
         orders: &MemoryOrders,
         generated: &PerValue<Option<u32>>,
         policy: MemoryPolicy,
-    ) -> PlanGraph<'f> {
+    ) -> Routes<'f> {
         let count = function.values.len();
-        let (egraph, defined) = (EGraph::default(), PerValue::new(count, Id::default()));
-        let mut builder = GraphBuilder {
-            graph: PlanGraph { function, solution, egraph, defined, roots: Vec::new() },
+        let (defined, operands) = (PerValue::new(count, 0), PerValue::new(count, Vec::new()));
+        let (versions, sources, roots) = Default::default();
+        let mut builder = Builder {
+            routes: Routes { function, solution, versions, sources, defined, operands, roots },
             orders,
             generated,
             policy,
@@ -44,27 +43,27 @@ impl<'f> PlanGraph<'f> {
             is_zero: PerValue::new(count, false),
             operands: PerValue::new(count, Vec::new()),
             demands: PerValue::new(count, Vec::new()),
-            classes: FxHashMap::default(),
+            ids: FxHashMap::default(),
         };
         walk::nodes(function).into_iter().for_each(|(node, runs)| builder.note_demands(node, runs));
         let mut results = Vec::new();
         for (k, (port, &value)) in function.results.iter().zip(&function.body.results).enumerate() {
-            let placement = Some((builder.graph.solution.results[k], port_order(port)));
+            let placement = Some((builder.routes.solution.results[k], port_order(port)));
             results.push(Version { value, placement, only_for: None });
             builder.demands[value].push(results[k].clone());
         }
         builder.block(&function.body);
 
-        let GraphBuilder { mut graph, classes, .. } = builder;
-        graph.egraph.rebuild();
-        graph.roots = results.iter().map(|state| graph.egraph.find(classes[state])).collect();
-        graph
+        let Builder { mut routes, ids, .. } = builder;
+        routes.roots = results.iter().map(|state| ids[state]).collect();
+        routes
     }
 }
 
-impl GraphBuilder<'_, '_> {
+impl Builder<'_, '_> {
     fn own_placement(&self, value: Value) -> Option<(LayoutId, Order)> {
-        self.graph.solution.layout[value].map(|layout| (layout, self.orders.defined[value].clone()))
+        self.routes.solution.layout[value]
+            .map(|layout| (layout, self.orders.defined[value].clone()))
     }
 
     fn note_demands(&mut self, node: &Node, runs: f64) {
@@ -91,11 +90,11 @@ impl GraphBuilder<'_, '_> {
     }
 
     fn demand(&mut self, node: &Node, k: usize, runs: f64) -> Version {
-        let (function, output, value) = (self.graph.function, node.outputs[0], node.inputs[k]);
-        let placement = match (&node.op, &self.graph.solution.choice[output]) {
+        let (function, output, value) = (self.routes.function, node.outputs[0], node.inputs[k]);
+        let placement = match (&node.op, &self.routes.solution.choice[output]) {
             (Op::Loop(_), _) => self.own_placement(node.outputs[k]),
             (Op::Branch, _) => {
-                Some((self.graph.solution.layouts.intern(Default::default()), Order::new()))
+                Some((self.routes.solution.layouts.intern(Default::default()), Order::new()))
             }
             (_, Some((_, strategy))) => {
                 Some((strategy.inputs[k], self.orders.wanted[output][k].clone()))
@@ -103,11 +102,11 @@ impl GraphBuilder<'_, '_> {
             (_, None) => None,
         };
         let Some(work) = self.generated[value] else {
-            let layouts = &self.graph.solution.layouts;
+            let layouts = &self.routes.solution.layouts;
             let elements =
                 |placement: Option<LayoutId>| placement.map(|layout| layouts.elements(layout));
             let grows = elements(placement.as_ref().map(|h| h.0))
-                > elements(self.graph.solution.layout[value]);
+                > elements(self.routes.solution.layout[value]);
             return Version {
                 value,
                 placement,
@@ -128,29 +127,31 @@ impl GraphBuilder<'_, '_> {
     }
 
     fn block(&mut self, block: &Block) {
-        block.params.iter().for_each(|&param| self.define(param, &[]));
+        block.params.iter().for_each(|&param| self.define(param));
         for node in &block.nodes {
             node.blocks.iter().for_each(|inner| self.block(inner));
-            let operands = &self.operands[node.outputs[0]];
-            let children: Vec<Id> = operands.iter().map(|state| self.classes[state]).collect();
-            // The other outputs hang on the first, so that a long list of children stands once.
-            self.define(node.outputs[0], &children);
-            let first = self.graph.defined[node.outputs[0]];
-            node.outputs[1..].iter().for_each(|&output| self.define(output, &[first]));
+            let operands = self.operands[node.outputs[0]].iter().map(|state| self.ids[state]);
+            self.routes.operands[node.outputs[0]] = operands.collect();
+            node.outputs.iter().for_each(|&output| self.define(output));
         }
     }
 
-    fn add(&mut self, way: Way, state: &Version, children: &[Id]) {
-        let added = self.graph.egraph.add(Term::new((way, state.clone()), children));
-        let class = *self.classes.entry(state.clone()).or_insert(added);
-        self.graph.egraph.union(class, added);
+    fn add(&mut self, state: &Version, source: Option<Id>) -> Id {
+        let Routes { versions, sources, .. } = &mut self.routes;
+        let id = *self.ids.entry(state.clone()).or_insert_with(|| {
+            versions.push(state.clone());
+            sources.push(Vec::new());
+            versions.len() - 1
+        });
+        let source = source.filter(|source| !sources[id].contains(source));
+        sources[id].extend(source);
+        id
     }
 
-    fn define(&mut self, value: Value, children: &[Id]) {
+    fn define(&mut self, value: Value) {
         let own = Version { value, placement: self.own_placement(value), only_for: None };
-        self.add(Way::Define, &own, children);
-        let defined = self.classes[&own];
-        self.graph.defined[value] = defined;
+        let defined = self.add(&own, None);
+        self.routes.defined[value] = defined;
 
         let mut demands = std::mem::take(&mut self.demands[value]);
         demands.retain(|state| *state != own);
@@ -165,7 +166,7 @@ impl GraphBuilder<'_, '_> {
 
     /// The state with the same blocks, finished and without halos.
     fn plain(&mut self, state: &Version) -> Version {
-        let layouts = &mut self.graph.solution.layouts;
+        let layouts = &mut self.routes.solution.layouts;
         let placement =
             state.placement.clone().map(|(layout, order)| (layouts.plain(layout), order));
         Version { placement, ..state.clone() }
@@ -173,16 +174,16 @@ impl GraphBuilder<'_, '_> {
 
     fn generate(&mut self, state: &Version, anywhere: Id) {
         let plain = if self.is_zero[state.value] { state.clone() } else { self.plain(state) };
-        self.add(Way::Generate, &plain, &[anywhere]);
+        let stored = self.add(&plain, Some(anywhere));
         if plain != *state {
-            self.add(Way::Move, state, &[self.classes[&plain]]);
+            self.add(state, Some(stored));
         }
     }
 
     /// Adds every direct move among a value's own state, the demanded ones and the stops between.
     fn join(&mut self, own: Version, demands: Vec<Version>) {
         let Some((placement, order)) = own.placement.clone() else { return };
-        let solution = &mut self.graph.solution;
+        let solution = &mut self.routes.solution;
         let hub =
             solution.hub[own.value].filter(|&hub| solution.layouts.get(hub).partial.is_none());
         let stops =
@@ -197,22 +198,22 @@ impl GraphBuilder<'_, '_> {
             let layout = demand
                 .placement
                 .as_ref()
-                .map(|(layout, _)| self.graph.solution.layouts.get(*layout));
+                .map(|(layout, _)| self.routes.solution.layouts.get(*layout));
             if layout.is_some_and(|layout| layout.partial.is_some()) {
                 states.push(self.plain(demand));
             }
         }
         states.extend(demands);
-        // A state gets its class from the first move to it, so go round until no move is left.
+        // A state gets its number from the first move to it, so go round until no move is left.
         let mut pending: Vec<(usize, usize)> = (0..states.len())
             .flat_map(|to| (0..states.len()).map(move |from| (from, to)))
             .filter(|&(from, to)| states[from] != states[to])
             .collect();
         for _ in 0..2 {
             pending.retain(|&(from, to)| {
-                let Some(&source) = self.classes.get(&states[from]) else { return true };
-                if self.graph.move_seconds(&states[from], &states[to]).is_finite() {
-                    self.add(Way::Move, &states[to], &[source]);
+                let Some(&source) = self.ids.get(&states[from]) else { return true };
+                if self.routes.move_seconds(&states[from], &states[to]).is_finite() {
+                    self.add(&states[to], Some(source));
                 }
                 false
             });

@@ -1,22 +1,20 @@
-//! Picks the e-nodes of the plan. The moves of one value form a tree from the class in which it is
+//! Picks the moves of the plan. Those of one value form a tree from the version in which it is
 //! defined to those that its consumers take, so a move that several share is paid once.
 
-use super::{Extraction, Head, PlanGraph, Version, Way};
-use crate::term::Term;
+use super::{Id, Routes, Trees, Version};
+use crate::walk;
 use axloom_ir::Value;
-use egg::Id;
 use rustc_hash::FxHashSet;
 use std::collections::BTreeMap;
 
-/// An e-node that leads from one of a value's classes to another, by their positions.
+/// A move from one of a value's versions to another, by their positions.
 struct Arc {
     from: usize,
     to: usize,
     seconds: f64,
-    node: Term<Head>,
 }
 
-impl PlanGraph<'_> {
+impl Routes<'_> {
     /// The time of the direct move between two states of a value; infinite if there is none.
     pub(super) fn move_seconds(&mut self, from: &Version, to: &Version) -> f64 {
         let bytes = self.function.ty(to.value).dtype.bytes();
@@ -37,50 +35,46 @@ impl PlanGraph<'_> {
         copying + if source_order == target_order { 0.0 } else { pass }
     }
 
-    pub fn extract(&mut self) -> Extraction {
-        let mut needed: FxHashSet<Id> = self.roots.iter().copied().collect();
-        let mut classes = BTreeMap::<Value, Vec<Id>>::new();
-        for class in self.egraph.classes() {
-            classes.entry(class.data.value).or_default().push(class.id);
-            let definitions = class.iter().filter(|node| node.head.0 == Way::Define);
-            needed.extend(definitions.flat_map(|node| &node.children));
-        }
-        let mut extraction = Extraction::default();
-        for (value, mut classes) in classes.into_iter().filter(|(_, classes)| classes.len() > 1) {
-            let root = self.egraph.find(self.defined[value]);
-            classes.sort_by_key(|&class| (class != root, class));
-            let arcs = self.arcs(&classes);
+    pub fn choose(&mut self) -> Trees {
+        let operands = walk::nodes(self.function)
+            .into_iter()
+            .flat_map(|(node, _)| &self.operands[node.outputs[0]]);
+        let needed: FxHashSet<Id> = self.roots.iter().chain(operands).copied().collect();
+        // The version in which a value is defined comes first.
+        let mut all = BTreeMap::<Value, Vec<Id>>::new();
+        self.versions
+            .iter()
+            .enumerate()
+            .for_each(|(id, it)| all.entry(it.value).or_default().push(id));
+        let mut chosen = Trees::default();
+        for ids in all.into_values().filter(|ids| ids.len() > 1) {
+            let arcs = self.arcs(&ids);
             let terminals: Vec<usize> =
-                (1..classes.len()).filter(|&k| needed.contains(&classes[k])).collect();
+                (1..ids.len()).filter(|&k| needed.contains(&ids[k])).collect();
             // Growing by the nearest terminal can miss a stop that pays only when it is shared.
-            let firsts = if terminals.len() > 1 { classes.len().min(16) } else { 1 };
-            let trees = (0..firsts).map(|first| grow(&arcs, classes.len(), first, &terminals));
+            let firsts = if terminals.len() > 1 { ids.len().min(16) } else { 1 };
+            let trees = (0..firsts).map(|first| grow(&arcs, ids.len(), first, &terminals));
             let seconds = |tree: &Vec<&Arc>| tree.iter().map(|arc| arc.seconds).sum::<f64>();
             let best = trees.min_by(|a, b| seconds(a).total_cmp(&seconds(b))).unwrap_or_default();
-            extraction.extend(best.iter().map(|arc| (classes[arc.to], arc.node.clone())));
+            chosen.extend(best.iter().map(|arc| (ids[arc.to], ids[arc.from])));
         }
-        extraction
+        chosen
     }
 
-    fn arcs(&mut self, classes: &[Id]) -> Vec<Arc> {
+    fn arcs(&mut self, ids: &[Id]) -> Vec<Arc> {
         let mut arcs = Vec::new();
-        for (to, &class) in classes.iter().enumerate().skip(1) {
-            for node in self.egraph[class].nodes.clone() {
-                let from = classes.iter().position(|&other| other == node.children[0]).unwrap_or(0);
-                let source = self.egraph[node.children[0]].data.clone();
-                arcs.push(Arc {
-                    from,
-                    to,
-                    seconds: self.move_seconds(&source, &node.head.1),
-                    node,
-                });
+        for (to, &version) in ids.iter().enumerate().skip(1) {
+            for source in self.sources[version].clone() {
+                let from = ids.iter().position(|&other| other == source).unwrap_or(0);
+                let [source, target] = [source, version].map(|id| self.versions[id].clone());
+                arcs.push(Arc { from, to, seconds: self.move_seconds(&source, &target) });
             }
         }
         arcs
     }
 }
 
-/// A tree from class 0 that reaches `first`, and then always the nearest of the `terminals`.
+/// A tree from version 0 that reaches `first`, and then always the nearest of the `terminals`.
 fn grow<'a>(arcs: &'a [Arc], count: usize, first: usize, terminals: &[usize]) -> Vec<&'a Arc> {
     let mut tree: Vec<&Arc> = Vec::new();
     let mut reached = vec![false; count];
@@ -101,11 +95,11 @@ fn grow<'a>(arcs: &'a [Arc], count: usize, first: usize, terminals: &[usize]) ->
         }
         let open = terminals.iter().copied().filter(|&terminal| last[terminal].is_some());
         let nearest = open.min_by(|&a, &b| distance[a].total_cmp(&distance[b]));
-        let Some(mut class) = last[first].map(|_| first).or(nearest) else { return tree };
-        while let Some(arc) = last[class] {
-            reached[class] = true;
+        let Some(mut version) = last[first].map(|_| first).or(nearest) else { return tree };
+        while let Some(arc) = last[version] {
+            reached[version] = true;
             tree.push(arc);
-            class = arc.from;
+            version = arc.from;
         }
     }
 }

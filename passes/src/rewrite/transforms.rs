@@ -1,9 +1,13 @@
 //! The orders in which a chain of 1-D transforms can run: one class for each subset that is done.
+//!
+//! The placement search extracts these graphs itself, as the best order depends on all that follows.
 
-use super::{Algebra, Head, rewrites};
-use crate::term::{self, Term};
+use super::FFT_ORDER;
+use super::graph::{self, Contents, Graph, Head, Saturated, Term};
+use crate::Options;
 use crate::walk::{self, PerValue};
-use axloom_core::plan::FftKind;
+use axloom_core::MeshShape;
+use axloom_core::plan::{FftKind, Site};
 use axloom_ir::library::Fft;
 use axloom_ir::{Block, Function, Node, Op, Value};
 use egg::Id;
@@ -23,16 +27,16 @@ pub struct Variant {
 #[derive(Default)]
 pub struct Orders {
     variants: FxHashMap<Value, Vec<Variant>>,
-    regions: Vec<(String, Algebra)>,
+    regions: Vec<(Site, Saturated)>,
 }
 
-pub fn transform_orders(function: &Function, without: &[String]) -> Orders {
+pub fn transform_orders(function: &Function, options: &Options) -> Orders {
     let uses = walk::use_counts(function);
     let inner = walk::nodes(function).into_iter().flat_map(|(node, _)| &node.blocks);
     let mut orders = Orders::default();
     for block in std::iter::once(&function.body).chain(inner) {
         for chain in chains(block, &uses).iter().filter(|chain| chain.len() > 1) {
-            orders.add(function, chain, without);
+            orders.add(function, chain, options);
         }
     }
     orders
@@ -63,29 +67,25 @@ impl Orders {
         self.variants.get(&output).map(Vec::as_slice)
     }
 
-    fn add(&mut self, function: &Function, chain: &[&Node], without: &[String]) {
-        let input = chain[0].inputs[0];
-        let shape = &function.ty(input).shape;
-        let mut egraph = Algebra::default();
-        let leaf = egraph.add(Term::new(Head::Leaf(input, shape.clone()), &[]));
-        let mut root = leaf;
-        for node in chain {
-            if let Some(Fft { axis, kind, .. }) = node.op.as_fft() {
-                root = egraph.add(Term::new(Head::Fft(axis.clone(), *kind), &[root]));
-            }
-        }
-        let stop = rewrites::saturate(&mut egraph, without);
+    fn add(&mut self, function: &Function, chain: &[&Node], options: &Options) {
+        let (input, mut graph) = (chain[0].inputs[0], Graph::default());
+        let leaf = graph
+            .add(Term::new(Head::Leaf(input, function.ty(input).clone(), Contents::Data), &[]));
+        let root = chain
+            .iter()
+            .fold(leaf, |class, node| graph.add(Term::new(Head::Op(node.op.clone()), &[class])));
+        let saturated = graph::saturate(graph, |name| name == FFT_ORDER && options.allows(name));
 
-        let ends = [egraph.find(leaf), egraph.find(root)];
+        let graph = &saturated.graph;
+        let ends = [graph.find(leaf), graph.find(root)];
         let tag = |class: Id| if ends.contains(&class) { 0 } else { usize::from(class) as u32 + 1 };
         let mut level = vec![ends[1]];
         for node in chain.iter().rev() {
             let (mut variants, mut below) = (Vec::new(), Vec::new());
-            for (class, term) in level.iter().flat_map(|&c| egraph[c].iter().map(move |t| (c, t))) {
-                let Head::Fft(axis, kind) = term.head.clone() else { continue };
-                let (len, child) = (shape.size(&axis).unwrap_or(0), egraph.find(term.children[0]));
-                let op = Op::fft(Fft { axis, kind, len });
-                variants.push(Variant { op, from: tag(child), to: tag(class) });
+            for (class, term) in level.iter().flat_map(|&c| graph[c].iter().map(move |t| (c, t))) {
+                let Some(op) = term.op() else { continue };
+                let child = graph.find(term.children[0]);
+                variants.push(Variant { op: op.clone(), from: tag(child), to: tag(class) });
                 below.push(child);
             }
             below.sort();
@@ -93,18 +93,12 @@ impl Orders {
             level = below;
             self.variants.insert(node.outputs[0], variants);
         }
-        self.regions.push((format!("the transforms at {} ({stop})", chain[0].site), egraph));
+        self.regions.push((chain[0].site.clone(), saturated));
     }
 
-    pub fn print(&self) -> String {
-        let spell = |_, term: &Term<Head>| match &term.head {
-            Head::Fft(axis, FftKind::Inverse) => (format!("ifft {axis}"), String::new()),
-            Head::Fft(axis, _) => (format!("fft {axis}"), String::new()),
-            _ => ("input".to_owned(), String::new()),
-        };
-        let print = |(title, egraph): &(String, Algebra)| {
-            let axes = |shape: &axloom_ir::Shape| format!("{:?}", Vec::from_iter(shape.names()));
-            format!("// Equal orders of {title}\n{}\n", term::print(egraph, axes, spell))
+    pub fn print(&self, mesh: &MeshShape) -> String {
+        let print = |(site, graph): &(Site, Saturated)| {
+            format!("// Equal orders of the transforms at {site}\n{}\n", graph.print(mesh, None))
         };
         self.regions.iter().map(print).collect()
     }
