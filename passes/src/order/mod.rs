@@ -6,6 +6,8 @@
 mod candidates;
 mod penalty;
 
+pub use penalty::MANY_READS;
+
 use crate::placement::{LayoutId, Solution};
 use crate::solver::{End, Problem, Table};
 use crate::walk::{self, PerValue};

@@ -9,7 +9,7 @@ use axloom_ir::{Axis, Node, Op, TensorType};
 use smallvec::SmallVec;
 
 /// From this many reads of each element on, even a small operand deserves a good order.
-const MANY_READS: f64 = 16.0;
+pub const MANY_READS: f64 = 16.0;
 
 /// A tensor, as the fullest device has it.
 pub struct Operand<'t> {
@@ -145,12 +145,15 @@ impl<'r> Relation<'r> {
         let is_across = || {
             let vector = self.lead.vector_axis(lead).map(std::slice::from_ref).unwrap_or_default();
             let is_own = |axis: &Axis| self.follow.extent(axis) > cost::SHORT_AXIS;
-            // Either part of a joined axis runs along it, though only the inner one places it.
+            // The outer part of a joined axis runs along it too, if the inner one is short.
             let vector = match (self.op, vector) {
                 (
-                    Op::Split { outer: (outer, _), axis, .. } | Op::Merge { outer, axis, .. },
+                    Op::Split { outer: (outer, _), inner: (inner, _), axis } | Op::Merge { outer, inner, axis },
                     [part],
                 ) if part == outer && self.is_joined_in_follower() => {
+                    if self.lead.extent(inner) > self.lead.target.lanes {
+                        return true;
+                    }
                     Some(axis.clone()).filter(is_own)
                 }
                 _ => self.guide(vector).into_iter().rfind(is_own),

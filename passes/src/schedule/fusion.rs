@@ -1,5 +1,6 @@
 //! Decides which values reach memory. Every other one is computed inside the kernels that use it.
 
+use crate::order::{MANY_READS, through};
 use crate::placed::{Block, Kind, Node, Placed};
 use crate::walk::{self, PerValue};
 use crate::{cost, window};
@@ -333,6 +334,15 @@ impl<'p> Planner<'p> {
         if placed.reaches(node) {
             return is_elsewhere || readers.iter().any(|reader| reader.in_order);
         }
+        // The order that suits a much-read value would be lost if its readers went back to its input.
+        let own = &placed.placement(output).order;
+        let is_reordered = |&input: &Value| {
+            let from = placed.tensor(input).placement.as_ref().map(|it| through(op, &it.order, true));
+            from.is_some_and(|from| from.len() == own.len() && from.last() != own.last())
+        };
+        if self.evaluations(output, readers) >= MANY_READS && node.inputs.iter().any(is_reordered) {
+            return true;
+        }
         if placed.work(node, op) == 0 {
             return false;
         }
@@ -359,13 +369,19 @@ impl<'p> Planner<'p> {
         self.is_cheaper_stored(output, readers)
     }
 
-    fn is_cheaper_stored(&self, value: Value, readers: &[Reader]) -> bool {
+    /// How often the readers would compute each element.
+    fn evaluations(&self, value: Value, readers: &[Reader]) -> f64 {
         let shardings = &self.placed.placement(value).layout.shardings;
         let own_points = self.placed.points(shardings);
         // A kernel computes what doesn't depend on its loops only once.
         let times =
             |reader: &Reader| if own_points <= 1.0 { 1.0 } else { reader.points / own_points };
-        let evaluations: f64 = readers.iter().map(times).sum();
+        readers.iter().map(times).sum()
+    }
+
+    fn is_cheaper_stored(&self, value: Value, readers: &[Reader]) -> bool {
+        let shardings = &self.placed.placement(value).layout.shardings;
+        let evaluations = self.evaluations(value, readers);
         let mut roots: SmallVec<[Value; 4]> = readers.iter().map(|reader| reader.root).collect();
         roots.sort();
         roots.dedup();
