@@ -125,7 +125,7 @@ impl<'b> Elements<'b> {
     }
 
     /// Each lane's offset, and whether it is inside the box and has an element.
-    fn offsets(&self) -> (Value<'b>, Value<'b>) {
+    pub(super) fn offsets(&self) -> (Value<'b>, Value<'b>) {
         let b = self.first.builder;
         let evenly = |stride: i64| (b.iota(self.offset_type, self.at.lanes) * stride, b.bool(true));
         let (offsets, held) = match self.spread {

@@ -1,5 +1,6 @@
 //! A kernel as a function: its arguments, and what it does at each point of its loops.
 
+mod components;
 mod edges;
 mod elements;
 mod folds;
@@ -194,7 +195,7 @@ impl<'b> Nest<'b> {
 
     /// Computes the body, and carries out the effects. It takes and gives each reduction's accumulator.
     fn step(&self, at: &Point<'b>, accumulators: &[Number<'b>]) -> Vec<Number<'b>> {
-        let values = self.evaluate(at, |operand, indices| self.locate(operand, indices, at).read());
+        let values = self.evaluate(at, |operand, indices| self.read(operand, indices, at));
         let get = |reg: Reg| values[reg as usize];
         for effect in &self.kernel.effects {
             match *effect {

@@ -201,11 +201,14 @@ impl Schedule {
         let is_long =
             extent.is_none_or(|extent| extent >= 16 * lanes) && kernel.recurrence.is_none();
         let is_one_chain = is_long && !is_light && (reductions || kernel.operands.len() <= 6);
+        // The CPU has more units than one long chain of arithmetic can feed.
+        if gathers == 0 && work >= HEAVY && target.vector_bytes() == 32 {
+            lanes *= 2;
+        }
         if gathers == 0
-            && ((work >= HEAVY && target.vector_bytes() == 32)
-                || (is_one_chain && target.has_masks()))
+            && is_one_chain
+            && (target.has_masks() || (target.vector_bytes() == 32 && work < LEAST_UNPEELED / 2))
         {
-            // The CPU has more units than one long chain of arithmetic can feed.
             lanes *= 2;
         }
         if kernel.recurrence.is_some() && work < HEAVY {

@@ -108,6 +108,7 @@ pub fn operand(dtype: DType, strides: &[i64]) -> Operand {
         optional: false,
         small: true,
         streams: false,
+        component: None,
     }
 }
 

@@ -5,21 +5,21 @@ use crate::check::{Stop, check_source};
 use fastrand::Rng;
 use std::collections::BTreeMap;
 
-const QUICK_PROGRAMS: u64 = 156;
+const QUICK_PROGRAMS: u64 = 168;
 /// How many of those must reach each schedule.
 const LEAST_COUNT: u32 = 2;
 
 #[rustfmt::skip]
-const MUST_REACH: [&str; 16] = [
+const MUST_REACH: [&str; 17] = [
     "slabs", "slabs of a batch", "sums over slabs", "band", "windows in a product", "grouped product", "edges in a kernel",
     "strided gather", "blocked stencil", "skewed tiles", "interleaved rows", "unrolled components", "streamed stores",
-    "loop for each vector", "additions to a table", "stripes",
+    "loop for each vector", "additions to a table", "stripes", "components in one load",
 ];
 
 /// Gives the sizes, the placement, and the rest of the entry point, in which `T` is a float type and `C` its complex one.
 pub type Family = fn(&mut Rng) -> [String; 3];
 
-const FAMILIES: [Family; 13] = [
+const FAMILIES: [Family; 14] = [
     attention,
     attention,
     stencil,
@@ -33,6 +33,7 @@ const FAMILIES: [Family; 13] = [
     row_sums,
     deposit,
     thin_products,
+    interpolation,
 ];
 
 pub fn pick<'a>(rng: &mut Rng, choices: &[&'a str]) -> &'a str {
@@ -248,6 +249,17 @@ fn deposit(rng: &mut Rng) -> [String; 3] {
                 rho
             }}",
             rng.u32(0..7)
+        ),
+    ]
+}
+
+fn interpolation(rng: &mut Rng) -> [String; 3] {
+    let at = pick(rng, &["wrap(index(x) + bounded(rem_euclid(by, 3), 0, 2))", "wrap(by)"]);
+    [
+        format!("x = {}, y = {}, c = {}", rng.u32(5..20), rng.u32(9..70), rng.u32(2..5)),
+        pick(rng, &["x = a", "y = b"]).to_owned(),
+        format!(
+            "(field: T[x, y, c], by: i32[x, y]) -> T[c, x, y] {{ 0.5 * field[x = {at}, y = clip(index(y) + by)] }}"
         ),
     ]
 }

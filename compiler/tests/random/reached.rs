@@ -78,6 +78,10 @@ pub fn list_kernel(kernel: &Kernel, reached: &mut Reached) {
     let ends_short = matches!(kernel.dims[..], [_, .., last] if last.role == Role::Parallel && matches!(last.fixed, Some(2..=4)));
     reached.extend(holding(&[
         (kernel.operands.iter().any(|operand| operand.streams), "streamed stores"),
+        (
+            kernel.operands.iter().any(|operand| operand.component.is_some()),
+            "components in one load",
+        ),
         (kernel.recurrence.is_some() && reduces, "loop for each vector"),
         (
             ends_short && kernel.operands.iter().any(|operand| !operand.indexed.is_empty()),

@@ -99,6 +99,7 @@ impl Helper {
             optional: false,
             small: true,
             streams: false,
+            component: None,
         };
         Kernel {
             dims: [Dim { role: Role::Parallel, fixed: None }; HELPER_DIMS].into(),

@@ -45,6 +45,9 @@ impl Display for Operand {
             let part = if axis.whole { "" } else { "part of " };
             write!(f, " indexed({part}{}, stride {})", axis.size, axis.stride)?;
         }
+        self.component
+            .iter()
+            .try_for_each(|it| write!(f, " component({} after m{})", it.position, it.first))?;
         f.write_str(if self.optional { " optional" } else { "" })?;
         f.write_str(if self.streams { " streamed" } else { "" })?;
         f.write_str(if self.small { "" } else { " large" })

@@ -64,6 +64,17 @@ pub struct Operand {
     pub small: bool,
     /// Whether its stores should go past the caches, which could not keep them anyway.
     pub streams: bool,
+    pub component: Option<Component>,
+}
+
+/// Says that a gathered operand is one of up to four whose elements lie side by side, so that one load
+/// can take them all.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Component {
+    /// The operand whose elements come first.
+    pub first: usize,
+    pub position: usize,
+    pub count: usize,
 }
 
 /// The position of an instruction in [`Kernel::body`], which stands for its value.

@@ -1,6 +1,6 @@
 //! What must hold of a kernel before code is generated for it.
 
-use super::{Effect, Instr, Kernel, Operand, Recurrence, Reg, Role, Stride};
+use super::{Component, Effect, Instr, Kernel, Operand, Recurrence, Reg, Role, Stride};
 use crate::DType;
 
 fn require(holds: bool, otherwise: &str) -> Result<(), String> {
@@ -24,6 +24,10 @@ impl Kernel {
             if strides != dims {
                 return Err(format!("m{index} has {strides} strides for {dims} dimensions"));
             }
+            let fits = |it: Component| {
+                it.first < self.operands.len() && it.position < it.count && it.count <= 4
+            };
+            require(operand.component.is_none_or(fits), "an operand is a component of nothing")?;
         }
         let dtypes = self.dtypes()?;
         self.verify_inner_loops(&dtypes)?;

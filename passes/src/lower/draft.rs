@@ -1,9 +1,9 @@
 //! A kernel that the schedule may still merge with others, or put a loop into.
 
 use super::body::{Body, Reach};
-use super::operand::operand;
+use super::operand::{component, operand};
 use crate::cost;
-use axloom_core::kernel::{Dim, Effect, Instr, Kernel, Recurrence, Reg, Role};
+use axloom_core::kernel::{Dim, Effect, Instr, Kernel, Operand, Recurrence, Reg, Role};
 use axloom_core::plan::{Access, BufferId, Coord, Launch, Mode, Plan, Site};
 use axloom_core::{AxisSharding, Elementwise, ReduceOp};
 use smallvec::SmallVec;
@@ -270,8 +270,10 @@ impl Draft {
             checks: body.checks.clone(),
             site: site.clone(),
         };
-        let operands = body.accesses.iter().map(|(access, reach)| {
-            operand(access, *reach, &plan.buffers[access.buffer], loops.len(), &plan.mesh)
+        let operands = body.accesses.iter().enumerate().map(|(nth, (access, reach))| Operand {
+            component: component(&launch.accesses, nth, &plan.buffers)
+                .filter(|_| !reach.may_be_absent),
+            ..operand(access, *reach, &plan.buffers[access.buffer], loops.len(), &plan.mesh)
         });
         let (operands, effects, recurrence) =
             (operands.collect(), body.effects.clone(), recurrence.clone());

@@ -2,8 +2,8 @@
 
 use super::body::Reach;
 use crate::cost::SHORT_AXIS;
-use axloom_core::kernel::{IndexedAxis, Operand, Stride};
-use axloom_core::plan::{Access, Buffer, Coord};
+use axloom_core::kernel::{Component, IndexedAxis, Operand, Stride};
+use axloom_core::plan::{Access, Buffer, Coord, Mode};
 use axloom_core::{AxisSharding, MeshShape};
 
 /// Only the strides that shape its vector code are fixed, so
@@ -67,7 +67,29 @@ pub fn operand(
         strides: (0..dims).map(stride).collect(),
         indexed: indexed.collect(),
         streams: false,
+        component: None,
         optional: reach.may_be_absent,
         small: bytes < i32::MAX as u64,
     }
+}
+
+/// Whether an operand is a component of a table's short last axis, of which a kernel gathers several.
+pub fn component(accesses: &[Access], own: usize, buffers: &[Buffer]) -> Option<Component> {
+    let (access, buffer) = (&accesses[own], &buffers[accesses[own].buffer]);
+    let (last, outer) =
+        (buffer.layout.shardings.last()?, &access.coords[..access.coords.len().checked_sub(1)?]);
+    let is_gather = access.mode == Mode::Read
+        && access.exchange.is_none()
+        && outer.last() == Some(&Coord::Indexed);
+    (is_gather && last.is_whole() && last.size <= SHORT_AXIS && buffer.dtype.is_float())
+        .then_some(())?;
+    let position = |other: &Access| {
+        let is_alike = (other.buffer, other.mode, other.exchange)
+            == (access.buffer, access.mode, None)
+            && other.coords.starts_with(outer);
+        other.coords.last()?.constant().filter(|&at| is_alike && at < last.size)
+    };
+    let first = accesses.iter().position(|other| position(other) == Some(0))?;
+    let count = accesses.iter().filter_map(position).max()? as usize + 1;
+    (count > 1).then_some(Component { first, position: position(access)? as usize, count })
 }

@@ -221,7 +221,17 @@ impl OrderSearch<'_> {
     fn relation<'r>(&'r self, node: &'r Node, lead: Slot, follow: Slot) -> Relation<'r> {
         let operand = |slot| self.operand(slot_value(node, slot), self.slot_layout(node, slot));
         let types = walk::input_types(self.function, node);
-        Relation::new(node, &types, (lead, operand(lead)), (follow, operand(follow)))
+        let relation =
+            Relation::new(node, &types, (lead, operand(lead)), (follow, operand(follow)));
+        match &node.op {
+            Op::Gather(axes)
+                if follow == Some(0)
+                    && node.inputs[1..].iter().any(|&it| self.solution.layout[it].is_some()) =>
+            {
+                relation.picked_along(axes)
+            }
+            _ => relation,
+        }
     }
 
     fn wanted(&self, node: &Node, k: usize, defined: &PerValue<Order>) -> Order {
@@ -239,7 +249,10 @@ impl OrderSearch<'_> {
             return defined[input].clone();
         }
         let own = self.candidates.by_habit(&self.function.ty(input).shape);
-        let fits = aligned(&relation.guide(lead_order), &own);
+        let mut fits = aligned(&relation.guide(lead_order), &own);
+        if matches!(node.op, Op::Gather(_)) {
+            fits.push(relation.interleaved(fits[0].clone()));
+        }
         let penalty = |order: &Order| relation.penalty(lead_order, order);
         fits.into_iter().min_by(|a, b| penalty(a).total_cmp(&penalty(b))).unwrap_or(own)
     }

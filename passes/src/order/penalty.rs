@@ -11,6 +11,9 @@ use smallvec::SmallVec;
 /// From this many reads of each element on, even a small operand deserves a good order.
 pub const MANY_READS: f64 = 16.0;
 
+/// What each further cache line of a pick costs, in passes over the table.
+const MISSED_PASSES: f64 = 4.0;
+
 /// A tensor, as the fullest device has it.
 pub struct Operand<'t> {
     ty: &'t TensorType,
@@ -91,6 +94,8 @@ enum Need {
     Same,
     /// One loop nest runs through both.
     Kernel,
+    /// Data pick the follower's elements along these axes.
+    Picked(Order),
     /// Tiles are copied from one to the other.
     Tiles,
     /// Their shared axes, but for these batch axes, are one dimension of a matrix.
@@ -128,6 +133,17 @@ impl<'r> Relation<'r> {
         Relation { op: &node.op, need, lead: lead.1, follow: follow.1, follows_input }
     }
 
+    /// For a gather's table, if data give its indices.
+    pub fn picked_along(self, axes: &[Axis]) -> Relation<'r> {
+        Relation { need: Need::Picked(axes.into()), ..self }
+    }
+
+    /// The same order, but with the follower's short axes innermost.
+    pub fn interleaved(&self, mut order: Order) -> Order {
+        order.sort_by_key(|axis| self.follow.extent(axis) <= cost::SHORT_AXIS);
+        order
+    }
+
     /// The leader's order, in the follower's names.
     pub fn guide(&self, lead: &[Axis]) -> Order {
         through(self.op, lead, self.follows_input)
@@ -138,6 +154,15 @@ impl<'r> Relation<'r> {
     }
 
     pub fn penalty(&self, lead: &[Axis], follow: &[Axis]) -> f64 {
+        if let Need::Picked(axes) = &self.need
+            && let Some(lines) = self.lines_per_pick(axes, follow)
+        {
+            return self.follow.passes(
+                MISSED_PASSES
+                    * (lines - 1.0)
+                    * (self.lead.elements() / self.follow.elements()).min(1.0),
+            );
+        }
         let guide = self.guide(lead);
         let own = self.follow.real(follow);
         let shared = own.iter().copied().filter(|axis| guide.contains(axis));
@@ -148,7 +173,8 @@ impl<'r> Relation<'r> {
             // The outer part of a joined axis runs along it too, if the inner one is short.
             let vector = match (self.op, vector) {
                 (
-                    Op::Split { outer: (outer, _), inner: (inner, _), axis } | Op::Merge { outer, inner, axis },
+                    Op::Split { outer: (outer, _), inner: (inner, _), axis }
+                    | Op::Merge { outer, inner, axis },
                     [part],
                 ) if part == outer && self.is_joined_in_follower() => {
                     if self.lead.extent(inner) > self.lead.target.lanes {
@@ -163,7 +189,7 @@ impl<'r> Relation<'r> {
         let is_large = self.follow.bytes > self.follow.target.l1_bytes as f64;
         // A kernel pays for a bad stride each time that it reads an element, and only for those that it reads.
         let reads = match self.need {
-            Need::Kernel if !matches!(self.op, Op::Scatter { .. }) => {
+            Need::Kernel | Need::Picked(_) if !matches!(self.op, Op::Scatter { .. }) => {
                 self.lead.elements() / self.follow.elements().max(1.0)
             }
             _ => 1.0,
@@ -173,17 +199,37 @@ impl<'r> Relation<'r> {
             vector.is_some_and(|axis| own.contains(&axis) && own.last() != Some(&axis))
         };
         self.follow.passes(match &self.need {
-            Need::Kernel if reads >= MANY_READS && is_spaced() => {
+            Need::Kernel | Need::Picked(_) if reads >= MANY_READS && is_spaced() => {
                 reads * if is_across() { 1.0 } else { 0.2 }
             }
             Need::Same if lead == follow => 0.0,
             Need::Same => 4.0,
             Need::Matrix(batch) => return self.matrix_penalty(lead, follow, batch),
             _ if agrees && !is_across() => 0.0,
-            Need::Kernel if is_large && is_across() => 8.0 * reads.min(1.0),
+            Need::Kernel | Need::Picked(_) if is_large && is_across() => 8.0 * reads.min(1.0),
             _ if is_across() => 0.5 * reads.min(1.0),
             _ => 0.1 * reads.min(1.0),
         })
+    }
+
+    /// How many cache lines the components of one pick lie in, if a large table has only short ones.
+    fn lines_per_pick(&self, picked: &[Axis], order: &[Axis]) -> Option<f64> {
+        let order = self.follow.real(order);
+        let is_short = |axis: &Axis| self.follow.extent(axis) <= cost::SHORT_AXIS;
+        let components = order.iter().filter(|axis| !picked.contains(axis));
+        let is_large = self.follow.bytes > self.follow.target.cache_bytes as f64;
+        (is_large
+            && components.clone().next().is_some()
+            && components.clone().all(|axis| is_short(axis)))
+        .then_some(())?;
+        let outer = &order[..order.iter().rposition(|axis| picked.contains(axis))?];
+        Some(
+            outer
+                .iter()
+                .filter(|axis| !picked.contains(axis))
+                .map(|axis| self.follow.extent(axis) as f64)
+                .product(),
+        )
     }
 
     fn matrix_penalty(&self, lead: &[Axis], follow: &[Axis], batch: &[Axis]) -> f64 {

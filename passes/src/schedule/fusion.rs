@@ -337,7 +337,8 @@ impl<'p> Planner<'p> {
         // The order that suits a much-read value would be lost if its readers went back to its input.
         let own = &placed.placement(output).order;
         let is_reordered = |&input: &Value| {
-            let from = placed.tensor(input).placement.as_ref().map(|it| through(op, &it.order, true));
+            let from =
+                placed.tensor(input).placement.as_ref().map(|it| through(op, &it.order, true));
             from.is_some_and(|from| from.len() == own.len() && from.last() != own.last())
         };
         if self.evaluations(output, readers) >= MANY_READS && node.inputs.iter().any(is_reordered) {
