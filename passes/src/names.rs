@@ -2,6 +2,7 @@
 
 use crate::walk::{self, PerValue};
 use axloom_ir::{Axis, Function, Op, Value};
+use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
 /// Those axes of a value that reports call otherwise, each with that name.
@@ -12,8 +13,8 @@ pub fn alias<'a>(aliases: &'a Aliases, axis: &'a Axis) -> &'a Axis {
 }
 
 pub fn aliases(function: &Function) -> PerValue<Aliases> {
-    let ports = || function.params.iter().chain(&function.results).flat_map(|port| &port.axes);
-    let is_own = |axis: &Axis| ports().any(|(own, _)| own == axis);
+    let ports = function.params.iter().chain(&function.results).flat_map(|port| &port.axes);
+    let own = FxHashSet::from_iter(ports.map(|(axis, _)| axis));
     let is_hidden = |axis: &Axis| axis.written() != axis.as_str();
     let mut all = PerValue::new(function.values.len(), Aliases::new());
     for (node, _) in walk::nodes(function) {
@@ -35,7 +36,11 @@ pub fn aliases(function: &Function) -> PerValue<Aliases> {
                 // A call hides the axes that the helper is mapped over, and its return shows them again.
                 let is_call = pairs.iter().any(|pair| is_hidden(&pair.1));
                 let is_return = pairs.iter().any(|pair| is_hidden(&pair.0));
-                if !is_call && (is_return || is_own(axis)) { axis.clone() } else { inherited(from) }
+                if !is_call && (is_return || own.contains(axis)) {
+                    axis.clone()
+                } else {
+                    inherited(from)
+                }
             }
             _ => inherited(axis),
         };

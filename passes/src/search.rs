@@ -10,6 +10,7 @@ use crate::routes::Routes;
 use crate::{Options, Planned, Stage, Target, generated, lower, order, schedule};
 use axloom_core::kernel::Kernel;
 use axloom_core::peak_bytes;
+use axloom_core::plan::Plan;
 
 /// Another form is taken if it costs at most this share. The model can't tell smaller gains from losses.
 const MOST_SHARE: f64 = 0.98;
@@ -21,6 +22,8 @@ pub struct Attempt {
     /// The text of the stage that was asked for.
     pub text: String,
     solution: Solution,
+    /// Whether it is over the memory limit, and then its time, with the price of its peak.
+    price: (bool, f64),
 }
 
 #[derive(Clone, Copy)]
@@ -51,12 +54,11 @@ impl Planner<'_> {
             let target = Target { links: Vec::new(), ..target.clone() };
             let mut usual = Planner { options: &Options { target, ..options.clone() }, ..self }
                 .cheapest(written)?;
-            usual.planned.seconds =
-                schedule::price_exchanges(&mut usual.planned.plan, &options.target);
+            (usual.planned.seconds, usual.price) = self.price(&mut usual.planned.plan);
             rivals.push(usual);
         }
         for rival in rivals {
-            if self.price(&rival) < self.price(&best) {
+            if rival.price < best.price {
                 best = rival;
             }
         }
@@ -96,7 +98,7 @@ impl Planner<'_> {
     fn offer(self, form: Option<Form>, best: &mut Attempt) -> Result<bool, String> {
         let Some(form) = form else { return Ok(false) };
         let attempt = self.plan(form)?;
-        let ((is_over, seconds), least) = (self.price(&attempt), self.price(best));
+        let ((is_over, seconds), least) = (attempt.price, best.price);
         let is_better =
             (is_over, seconds / MOST_SHARE) < least || self.options.random_plan.is_some();
         if is_better {
@@ -105,12 +107,12 @@ impl Planner<'_> {
         Ok(is_better)
     }
 
-    /// Whether a plan is over the memory limit, and then its time, with the price of its peak.
-    fn price(self, Attempt { planned: Planned { plan, .. }, .. }: &Attempt) -> (bool, f64) {
+    /// A plan's time as reports give it, and its [`Attempt::price`].
+    fn price(self, plan: &mut Plan) -> (f64, (bool, f64)) {
         let (target, peak) = (&self.options.target, peak_bytes(plan, plan.mesh.devices() - 1));
-        let seconds =
-            schedule::expected_seconds(plan, target) + self.policy.holding(target) * peak as f64;
-        (self.options.memory_limit.is_some_and(|limit| peak > limit), seconds)
+        let [seconds, expected] = schedule::price_call(plan, target);
+        let is_over = self.options.memory_limit.is_some_and(|limit| peak > limit);
+        (seconds, (is_over, expected + self.policy.holding(target) * peak as f64))
     }
 
     fn plan(self, form: Form) -> Result<Attempt, String> {
@@ -134,7 +136,7 @@ impl Planner<'_> {
         let (mut plan, kernels) = schedule::schedule(&lowered, options);
         plan.verify().map_err(fault("local"))?;
         kernels.iter().try_for_each(Kernel::verify).map_err(fault("local"))?;
-        let seconds = schedule::price_exchanges(&mut plan, &options.target);
+        let (seconds, price) = self.price(&mut plan);
 
         let text = match self.stage {
             Some(Stage::Egraph) => forms.print(&function.mesh) + &routes.print(&trees),
@@ -149,7 +151,7 @@ impl Planner<'_> {
         plan.rules.extend(form.applied.iter().chain(&solution.applied).cloned());
         plan.rules.sort();
         plan.rules.dedup();
-        Ok(Attempt { form, planned: Planned { plan, kernels, seconds }, text, solution })
+        Ok(Attempt { form, planned: Planned { plan, kernels, seconds }, text, solution, price })
     }
 }
 

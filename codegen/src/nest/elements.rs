@@ -285,11 +285,12 @@ impl<'b> Elements<'b> {
             let element = self.first.offset(self.elem(), offset.to(Elem::I64));
             visit(element, Number::build(self.dtype, |part| parts[part](lane)));
         };
-        let has_gaps = (!wanted).splat(lanes).any();
+        // Short vectors gain nothing by unrolling, and LLVM 22 would take both of two 32-bit offsets for the first.
+        let has_gaps =
+            if lanes < UNROLLED_LANES { b.bool(true) } else { (!wanted).splat(lanes).any() };
         b.when(!has_gaps, || {
-            let unrolled = lanes.min(UNROLLED_LANES);
-            b.repeat(b.index(lanes as i64), unrolled, |first| {
-                (0..unrolled as i64).for_each(|nth| visit(first + nth, offsets(first + nth)))
+            b.repeat(b.index(lanes as i64), UNROLLED_LANES, |first| {
+                (0..UNROLLED_LANES as i64).for_each(|nth| visit(first + nth, offsets(first + nth)))
             })
         });
         b.when(has_gaps, || {

@@ -180,3 +180,15 @@ fn taps_that_do_not_move_are_summed_too() {
         }";
     on_meshes(source, &[([1, 1], 1)]);
 }
+
+#[test]
+fn a_scatter_of_two_lanes() {
+    let source = "mesh a, b;
+        #[axis_sizes(n = 2, x = 4, y = 3)]
+        pub fn main(t: f32[n, x], by: i32[n]) -> f32[n, x] {
+            let mut t = t + 1.0;
+            t[x = wrap(index(y) + clamp(by, 0, 3))] += by as f32;
+            t
+        }";
+    on_meshes(source, &[([1, 1], 1)]);
+}

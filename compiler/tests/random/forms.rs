@@ -42,7 +42,7 @@ fn spectral(rng: &mut Rng) -> [String; 3] {
     let value = match rng.u8(..4) {
         0 => format!("real(ifft({one}, x, y, z))"),
         1 => format!("imag(ifft({one} - {other}, y, x))"),
-        2 => "u + real(sum(fft(u * v, x, y), z)) + imag(fft(u, x) + 2.0 * fft(v, x))".to_owned(),
+        2 => "real(sum(fft(u * v, x, y), z) + dot(fft(u, x, y), v[x = 0, y = 1], z)) + imag(u - fft(u, x) + 2.0 * fft(v, x))".to_owned(),
         _ => "irfft(cut(rfft(u, x, y, z), y) * sin(1.0 + rfreq(z) as T), x, y, z)".to_owned(),
     };
     let body = or_gradient(rng, "x, y, z", &value);
@@ -141,6 +141,8 @@ fn stores(rng: &mut Rng) -> [String; 3] {
         1 => format!("t[x = wrap(index(x) + {by} + {swap})] = v;"),
         2 => format!("t[x = wrap(index(x) + {by}), s = wrap(at)] {sign} sum(v, s);"),
         3 => format!("t[x = wrap(index(x) + {by})] {sign} v;"),
+        4 => "t -= grad(sum(t[x = wrap(at[x = 0])] * t[x = wrap(at[x = 1])], s), t) / 3.0;"
+            .to_owned(),
         _ => "t -= 0.3 * grad(sum(sin(t[x = wrap(rename(at[x = 0..3], x -> n))]), n, s), t);"
             .to_owned(),
     };
@@ -196,7 +198,7 @@ fn on_several_devices(case: &mut Case) {
     let rng = &mut Rng::with_seed(case.seed);
     let [a, b] = [[2, 1], [3, 1], [2, 2], [2, 3], [4, 4]][rng.usize(..5)];
     // Only on many devices does a long line move less in pieces than whole.
-    let [a, b] = if case.seed as usize % FAMILIES.len() == 0 { [4, 4] } else { [a, b] };
+    let [a, b] = if case.seed.is_multiple_of(FAMILIES.len() as u64) { [4, 4] } else { [a, b] };
     case.mesh = vec![("a".into(), a), ("b".into(), b)];
     case.random_plan = rng.bool().then(|| rng.u64(..));
     (case.options.bandwidth, case.options.latency) = (vec![(None, 1e7)], vec![(None, 0.0)]);

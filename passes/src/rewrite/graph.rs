@@ -4,6 +4,7 @@ use super::editor::{Built, Editor};
 use super::long_fft::Formula;
 use super::splice::Splice;
 use super::{Action, REWRITES};
+use axloom_core::Elementwise::{Add, Div, Mul, Neg, Sub};
 use axloom_core::MeshShape;
 use axloom_ir::{Axes, Op, TensorType, Value};
 use egg::{
@@ -77,6 +78,8 @@ pub struct Facts {
     pub contents: Contents,
     /// The axes along which its first term has a transform anywhere inside.
     pub transformed: Axes,
+    /// Whether its first term is zeros, but for what scatters add to them, and perhaps scaled.
+    pub is_sparse: bool,
 }
 
 /// What they know of the machine.
@@ -118,7 +121,14 @@ impl Analysis<Term> for Machine {
         let mut transformed = Axes::from_iter(below.chain(own).cloned());
         transformed.sort();
         transformed.dedup();
-        Facts { ty, contents, transformed }
+        let is_sparse = |&child: &Id| graph[child].data.is_sparse;
+        let is_sparse = match term.op() {
+            Some(Op::Scatter { add: true, .. }) => is_sparse(&term.children[0]),
+            Some(Op::Map(Mul | Div | Neg)) => term.children.iter().any(is_sparse),
+            Some(Op::Map(Add | Sub)) => term.children.iter().all(is_sparse),
+            _ => contents == Contents::Zeros,
+        };
+        Facts { ty, contents, transformed, is_sparse }
     }
 
     /// A class that a formula gives may also be computed, and then counts as data.

@@ -77,8 +77,23 @@ pub fn commute_with_slices(graph: &mut Graph, outer: &Term) -> Vec<Id> {
     commute(graph, outer, |kinds| kinds.contains(&LinearMap::Slice))
 }
 
+/// A sum may have weights, if they lack the transform's axis.
 pub fn commute_with_sums(graph: &mut Graph, outer: &Term) -> Vec<Id> {
-    commute(graph, outer, |kinds| kinds == [LinearMap::Sum, LinearMap::Transform])
+    let is_product = outer.op().is_some_and(|op| op.as_product().is_some());
+    let mut equal = commute(graph, outer, |kinds| kinds == [LinearMap::Sum, LinearMap::Transform]);
+    equal.extend((0..2).filter(|_| is_product).flat_map(|k| before_transforms(graph, outer, k)));
+    equal
+}
+
+/// An op that is linear in its operand `k`, done before each transform that gives this operand.
+fn before_transforms(graph: &mut Graph, outer: &Term, k: usize) -> Vec<Id> {
+    let passes = |fft: &Fft| factor_lacks(graph, outer, k, from_ref(&fft.axis));
+    let inners = terms(graph, outer.children[k], |inner| as_fft(inner).is_some_and(passes));
+    let swapped = |inner: &Term| {
+        let first = with_operand(graph, outer, k, inner.children[0])?;
+        apply(graph, &inner.head, &[first])
+    };
+    inners.iter().filter_map(swapped).collect()
 }
 
 /// The positions of the operands in which a term is linear, if it scales them by the other.
@@ -116,13 +131,7 @@ pub fn commute_with_factors(graph: &mut Graph, outer: &Term) -> Vec<Id> {
             }
         }
     }
-    for &k in scaled_operands(outer) {
-        let passes = |fft: &Fft| factor_lacks(graph, outer, k, from_ref(&fft.axis));
-        for inner in terms(graph, outer.children[k], |inner| as_fft(inner).is_some_and(passes)) {
-            let first = with_operand(graph, outer, k, inner.children[0]);
-            equal.extend(first.and_then(|first| apply(graph, &inner.head, &[first])));
-        }
-    }
+    equal.extend(scaled_operands(outer).iter().flat_map(|&k| before_transforms(graph, outer, k)));
     equal
 }
 
@@ -130,14 +139,29 @@ fn is_sum(term: &Term) -> bool {
     matches!(term.op(), Some(Op::Map(Add | Sub)))
 }
 
-/// `fft(t) + fft(u)` is `fft(t + u)`.
+/// `fft(t) + fft(u)` is `fft(t + u)`, also in `v + fft(t) + fft(u)`.
 pub fn transform_sums_once(graph: &mut Graph, outer: &Term) -> Vec<Id> {
     let mut equal = Vec::new();
-    if is_sum(outer) {
-        for left in terms(graph, outer.children[0], |left| as_fft(left).is_some()) {
-            for right in terms(graph, outer.children[1], |right| right.head == left.head) {
-                let sum = apply(graph, &outer.head, &[left.children[0], right.children[0]]);
-                equal.extend(sum.and_then(|sum| apply(graph, &left.head, &[sum])));
+    let rights = outer.children.last().filter(|_| is_sum(outer));
+    for right in rights.map_or(Vec::new(), |&it| terms(graph, it, |term| as_fft(term).is_some())) {
+        // The transforms of the sums of this one's input and those of its like in a class.
+        let joined = |graph: &mut Graph, class: Id, op: &Head| {
+            let lefts = terms(graph, class, |left| left.head == right.head);
+            let join = |left: &Term| {
+                let sum = apply(graph, op, &[left.children[0], right.children[0]])?;
+                apply(graph, &right.head, &[sum])
+            };
+            Vec::from_iter(lefts.iter().filter_map(join))
+        };
+        equal.extend(joined(graph, outer.children[0], &outer.head));
+        for inner in terms(graph, outer.children[0], is_sum) {
+            for k in 0..2 {
+                let is_negated = k == 1 && inner.op() == Some(&Op::Map(Sub));
+                let op = if is_negated == (outer.op() == Some(&Op::Map(Sub))) { Add } else { Sub };
+                let both = joined(graph, inner.children[k], &Head::Op(Op::Map(op)));
+                equal.extend(
+                    both.into_iter().filter_map(|both| with_operand(graph, &inner, k, both)),
+                );
             }
         }
     }
@@ -157,55 +181,57 @@ pub fn transform_each_term(graph: &mut Graph, outer: &Term) -> Vec<Id> {
     sums.iter().filter_map(distributed).collect()
 }
 
-/// The additions into zeros in a class. With more updates than elements, the dense sum costs little,
-/// and is more accurate.
+/// The additions in a class into zeros, or into other such additions. With more updates than elements,
+/// the dense sum costs little, and is more accurate.
 fn sparse_scatters(graph: &Graph, class: Id) -> Vec<Term> {
     terms(graph, class, |term| {
         let Some(Op::Scatter { axes, add: true }) = term.op() else { return false };
         let operands = &term.children[..term.children.len() - 1];
         let types = Vec::from_iter(operands.iter().map(|&it| &graph[it].data.ty));
         let updates = Op::Gather(axes.clone()).result(&types);
-        graph[operands[0]].data.contents == Contents::Zeros
+        graph[operands[0]].data.is_sparse
             && updates.is_ok_and(|updates| updates.shape.elements() <= types[0].shape.elements())
     })
 }
 
 /// `t − r · scatter(zeros, i, u)` is `scatter(t, i, −r · u)`.
 pub fn scatter_in_place(graph: &mut Graph, outer: &Term) -> Vec<Id> {
-    let mut equal = Vec::new();
-    for &k in scaled_operands(outer) {
-        for scatter in sparse_scatters(graph, outer.children[k]) {
-            let (Some(Op::Scatter { axes, .. }), last) = (scatter.op(), scatter.children.len() - 1)
-            else {
-                continue;
-            };
-            // An axis of an index would capture a factor's axis of the same name.
-            let table = &graph[scatter.children[0]].data.ty.shape;
-            let is_within =
-                |&factor: &Id| graph[factor].data.ty.shape.names().all(|it| table.has(it));
-            if factor_lacks(graph, outer, k, axes) && outer.children.iter().all(is_within) {
-                let update = with_operand(graph, outer, k, scatter.children[last]);
-                equal.extend(update.and_then(|update| with_operand(graph, &scatter, last, update)));
-            }
-        }
-    }
     let sides: &[usize] = match outer.op() {
         Some(Op::Map(Add)) => &[0, 1],
         Some(Op::Map(Sub)) => &[1],
-        _ => &[],
+        _ => scaled_operands(outer),
     };
+    let mut equal = Vec::new();
     for &k in sides {
-        for mut scatter in sparse_scatters(graph, outer.children[k]) {
-            let (table, last) = (outer.children[1 - k], scatter.children.len() - 1);
-            let mut update = Some(scatter.children[last]);
-            if outer.op() == Some(&Op::Map(Sub)) {
-                update = apply_op(graph, Op::Map(Neg), &[scatter.children[last]]);
-            }
-            if graph[table].data.ty == graph[scatter.children[0]].data.ty {
-                scatter.children[0] = table;
-                equal.extend(update.and_then(|update| with_operand(graph, &scatter, last, update)));
-            }
-        }
+        let scatters = sparse_scatters(graph, outer.children[k]);
+        equal.extend(
+            scatters.into_iter().filter_map(|scatter| before_scatter(graph, outer, k, scatter)),
+        );
     }
     equal
+}
+
+/// A sum or a scaling of its operand `k`, done before the scatter that gives this operand.
+fn before_scatter(graph: &mut Graph, outer: &Term, k: usize, mut scatter: Term) -> Option<Id> {
+    let (Op::Scatter { axes, .. }, last) = (scatter.op()?, scatter.children.len() - 1) else {
+        return None;
+    };
+    let (table, update) = (scatter.children[0], scatter.children[last]);
+    let is_zero = graph[table].data.contents == Contents::Zeros;
+    // An axis of an index would capture the other operand's axis of the same name.
+    let shape = &graph[table].data.ty.shape;
+    let is_within = |&it: &Id| graph[it].data.ty.shape.names().all(|axis| shape.has(axis));
+    let passes = is_sum(outer) || factor_lacks(graph, outer, k, axes);
+    (passes && outer.children.iter().all(is_within)).then_some(())?;
+    scatter.children[0] = match is_zero {
+        true if is_sum(outer) => outer.children[1 - k],
+        true => table,
+        false => with_operand(graph, outer, k, table)?,
+    };
+    scatter.children[last] = match outer.op()? {
+        Op::Map(Add) => update,
+        Op::Map(Sub) => apply_op(graph, Op::Map(Neg), &[update])?,
+        _ => with_operand(graph, outer, k, update)?,
+    };
+    apply(graph, &scatter.head, &scatter.children)
 }

@@ -146,7 +146,15 @@ fn is_linear(source: &Source, node: &Node) -> bool {
             Op::Map(Select) => {
                 source.is_generated(node.inputs[0]) && ty(node.inputs[0]).shape.rank() == 1
             }
-            Op::Scatter { add, .. } => *add && source.is_zero(node.inputs[0]),
+            Op::Scatter { add, .. } => {
+                let before = source.definitions[node.inputs[0]];
+                *add && (source.is_zero(node.inputs[0])
+                    || before.is_some_and(|it| matches!(it.op, Op::Scatter { add: true, .. })))
+            }
+            op if op.as_product().is_some() => node.inputs.iter().any(|&it| {
+                source.definitions[it]
+                    .is_some_and(|it| matches!(it.op, Op::Rename(_)) || it.op.as_fft().is_some())
+            }),
             op => op.as_fft().is_some(),
         }
 }
@@ -284,6 +292,9 @@ impl Builder<'_, '_> {
             }
             Op::Scatter { axes, add } => {
                 Op::Scatter { axes: axes.iter().map(name).collect(), add: *add }
+            }
+            op if let Some(summed) = op.as_product() => {
+                Op::product(summed.iter().map(name).collect())
             }
             op if let Some(fft) = op.as_fft() => {
                 Op::fft(Fft { axis: name(&fft.axis), ..fft.clone() })

@@ -58,7 +58,8 @@ pub fn run_where_the_layers_lie(editor: &mut Editor) -> Built<()> {
             (devices > 1 && size > 1).then(|| Layers { axis: axis.clone(), size, mesh, count })
         })
     });
-    let (split, nodes) = (Vec::from_iter(split), walk::nodes(function));
+    let (split, mut nodes) = (Vec::from_iter(split), walk::nodes(function));
+    nodes.retain(|(node, _)| matches!(node.op, Op::Loop(_)));
     let is_swept =
         |layers: &&Layers| nodes.iter().any(|(node, _)| Sweep::of(&source, node, layers).is_some());
     let Some(layers) = split.iter().filter(|it| it.count <= MOST_STAGES).find(is_swept) else {

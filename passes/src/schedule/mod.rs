@@ -21,7 +21,7 @@ mod views;
 
 pub use conflicts::find_conflicts;
 pub use fusion::{Fusion, MOST_UNROLLED, component_sizes};
-pub use timeline::{expected_seconds, price_exchanges};
+pub use timeline::price_call;
 pub use transforms::join_transforms;
 pub use views::find_views;
 

@@ -11,20 +11,18 @@ const MOST_DEVICES: usize = 16;
 /// Loops that lie deeper are played only once.
 const MOST_DEPTH: usize = 3;
 
-/// Sets the time of each exchange, and gives that of a call. A `while` counts as one iteration.
-pub fn price_exchanges(plan: &mut Plan, target: &Target) -> f64 {
-    let timeline = Timeline::new(plan, target, 1.0);
-    let seconds = timeline.seconds();
-    let each = Vec::from_iter(
-        timeline.waits.iter().map(|all| all.iter().map(|it| it.seconds).fold(0.0, f64::max)),
-    );
+/// Sets the time of each exchange, and gives two for a call: with one iteration of each `while`, and with as
+/// many as the placement search assumes.
+pub fn price_call(plan: &mut Plan, target: &Target) -> [f64; 2] {
+    let mut timeline = Timeline::new(plan, target);
+    let seconds = [1.0, walk::ASSUMED_ITERATIONS].map(|iterations| {
+        timeline.assumed_iterations = iterations;
+        timeline.seconds()
+    });
+    let longest = |all: &Vec<Wait>| all.iter().map(|it| it.seconds).fold(0.0, f64::max);
+    let each = Vec::from_iter(timeline.waits.iter().map(longest));
     plan.exchanges.iter_mut().zip(each).for_each(|(exchange, seconds)| exchange.seconds = seconds);
     seconds
-}
-
-/// The time of a call, if each `while` runs as often as the placement search assumes.
-pub fn expected_seconds(plan: &Plan, target: &Target) -> f64 {
-    Timeline::new(plan, target, walk::ASSUMED_ITERATIONS).seconds()
 }
 
 /// What an exchange costs one device.
@@ -46,7 +44,7 @@ struct Timeline<'a> {
 }
 
 impl<'a> Timeline<'a> {
-    fn new(plan: &'a Plan, target: &'a Target, assumed_iterations: f64) -> Timeline<'a> {
+    fn new(plan: &'a Plan, target: &'a Target) -> Timeline<'a> {
         let (mesh, last) = (&plan.mesh, plan.mesh.devices() - 1);
         let is_stage = |it: &&AxisSharding| it.size == 1 && it.bounds.is_some();
         let stage = plan.buffers.iter().flat_map(|buffer| &buffer.layout.shardings).find(is_stage);
@@ -73,7 +71,14 @@ impl<'a> Timeline<'a> {
         let waits =
             (0..plan.exchanges.len()).map(|id| devices.iter().map(|&it| wait(id, it)).collect());
         let waits = waits.collect();
-        Timeline { plan, target, devices, has_stages: stage.is_some(), waits, assumed_iterations }
+        Timeline {
+            plan,
+            target,
+            devices,
+            has_stages: stage.is_some(),
+            waits,
+            assumed_iterations: 1.0,
+        }
     }
 
     fn seconds(&self) -> f64 {

@@ -11,8 +11,10 @@ use std::collections::BTreeSet;
 const SPLIT: &str = "#[axis_resources(x = a, y = b)] pub fn f";
 
 /// A rule, the sizes, and the rest of a program whose `x` and `y` are split.
+type Example = (&'static str, &'static [(&'static str, u64)], &'static str);
+
 #[rustfmt::skip]
-const EXAMPLES: [(&str, &[(&str, u64)], &str); 20] = [
+const EXAMPLES: [Example; 20] = [
     ("fft-inverse", &[("x", 8), ("y", 8), ("z", 6)],
         "(u: f64[x, y, z]) -> f64[x, y, z] { irfft(rfft(u, x, y, z) * cos(rfreq(z) as f64), x, y, z) }"),
     ("fft-slice", &[("x", 16), ("y", 16), ("z", 16)],
@@ -20,15 +22,15 @@ const EXAMPLES: [(&str, &[(&str, u64)], &str); 20] = [
             let s = fft(u, x, y, z)[y = 1..4];
             rename(concat(s[z = 0..2], s[z = size(z) - 2..], z), x -> p, y -> q, z -> r)
         }"),
-    ("fft-sum", &[("x", 8), ("y", 8), ("z", 9)], "(u: cf64[x, y, z]) -> cf64[x, y] { sum(fft(u, x, y), z) }"),
-    ("fft-add", &[("x", 8), ("y", 8)], "(u: cf64[x, y], v: cf64[x, y]) -> cf64[x, y] { fft(u, x, y) - fft(v, x, y) / 3.0 }"),
+    ("fft-sum", &[("x", 8), ("y", 8), ("z", 9)], "(u: cf64[x, y, z]) -> cf64[x, y] { sum(fft(u, x, y), z) + dot(fft(u * u, x, y), index(z) as f64, z) }"),
+    ("fft-add", &[("x", 8), ("y", 8)], "(u: cf64[x, y], v: cf64[x, y]) -> cf64[x, y] { u - fft(u, x, y) - fft(v, x, y) / 3.0 + fft(u * v, x, y) }"),
     ("fft-distribute", &[("x", 8), ("y", 8), ("z", 4), ("w", 4)],
         "(u: cf64[x, y, z, w], v: cf64[x, y, z, w]) -> cf64[x, y, z, w] {
             ifft(fft(u, x, z) * freq(x) as f64 + fft(v, x, z) * freq(z) as f64, x, z)
         }"),
     ("fft-factor", &[("x", 8), ("y", 8)], "(u: cf64[x, y], c: cf64[y]) -> cf64[x, y] { ifft(-fft(u, x) * c, x) }"),
     ("sparse-update", &[("x", 4000), ("y", 4), ("n", 5)],
-        "(t: f64[x, y], ids: i32[n], rate: f64[]) -> f64[x, y] { t - rate * grad(sum(sin(t[x = wrap(ids)]), n, y), t) }"),
+        "(t: f64[x, y], ids: i32[n], rate: f64[]) -> f64[x, y] { t - rate * grad(sum(sin(t[x = wrap(ids)]) * t[x = wrap(ids + 1)], n, y), t) }"),
     ("one-stencil", &[("x", 16), ("y", 16)],
         "(u: f64[x, y], g: f64[x, y]) -> f64[x, y] {
             vjp(2.0 * roll(u, x = 1) - roll(u, x = 2) / 3.0 + 0.5 * pad(u[x = 3..], x = (0, 3)), g, u)
