@@ -71,7 +71,7 @@ install_python() {
 run_benchmarks() {
     local peers=${AXLOOM_PEERS:-$TARGET/peers} status=0
     prepare_build
-    install_debian libfftw3-mpi-dev
+    install_debian libfftw3-dev libfftw3-mpi-dev
     [[ -n ${AXLOOM_PEERS-} ]] || step benches/suite/setup.sh "$peers"
     if [[ ! -x $peers/bin/python ]]; then
         echo "error: $peers has no bin/python; benches/suite/setup.sh makes such an environment" >&2

@@ -6,6 +6,7 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -66,8 +67,7 @@ def measure(axloom: Path, mesh: str, axes: str, radius: int, spelling: Spelling)
         flags = [f"--in={it}={folder / it}.npy" for it in ("start", "weights")]
         flags += [str(folder / "f.axl"), "--mesh", mesh, "--stats", str(folder / "stats.json")]
         command = [str(axloom), "bench", *flags, "--json", "--repeat"]
-        timings = [subprocess.check_output([*command, "5"]) for _ in range(ROUNDS)]
-        seconds = min(json.loads(timing)["median_seconds"] for timing in timings)
+        seconds = json.loads(subprocess.check_output([*command, "5"]))["median_seconds"]
         start = time.perf_counter()
         subprocess.check_output([*command, "1"])
         # A process makes two calls, and the compiled program is in the cache by now.
@@ -86,9 +86,10 @@ def main() -> None:
     print("|---" * (len(SPELLINGS) + 5) + "|")
     for axes in GRIDS:
         for radius in 1, 4, 16:
-            rows = [
-                measure(options.axloom, options.mesh, axes, radius, it) for it in SPELLINGS.values()
-            ]
+            # The spellings take turns, so that a busy spell on the machine doesn't fall on one alone.
+            take = partial(measure, options.axloom, options.mesh, axes, radius)
+            rounds = [[take(it) for it in SPELLINGS.values()] for _ in range(ROUNDS)]
+            rows = np.min(rounds, axis=0)
             each, loading, peaks = zip(*rows, strict=True)
             cells = [len(axes), radius, *(f"{it * 1e12:.0f}" for it in each)]
             cells += [f"{max(each) / min(each):.2f}", f"{max(loading):.2f} s"]

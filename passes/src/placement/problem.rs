@@ -9,8 +9,8 @@ use crate::ranges::{self, Range};
 use crate::rewrite::{CARRIED_SUMS, FFT_ORDER, Form, Orders, PARTIAL_SUMS, Variant, applied};
 use crate::solver::{End, Problem};
 use crate::walk::{self, PerValue};
-use axloom_core::MeshAxes;
 use axloom_core::plan::AppliedRule;
+use axloom_core::{DType, MeshAxes};
 use axloom_ir::{Axis, Block, Function, Node, Op, Value};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use std::hash::BuildHasher;
@@ -301,6 +301,7 @@ impl<'f> Search<'f> {
             rule.inherit(0, &self.frame(start));
             rule.linear = self.options.allows(CARRIED_SUMS)
                 && frames.is_none()
+                && self.function.ty(param).dtype != DType::Bool
                 && survey::accumulates(body, k, &self.definitions);
             let choice = self.choose(&rule, runs);
             self.consume(start, &choice, 0, None);

@@ -60,7 +60,9 @@ impl Unmerger {
         let Parts { axis, outer, inner } = parts.clone();
         match self.twins.get(&value) {
             _ if !editor.shape(value).has(&axis) => Ok(value),
-            Some((twin, own)) if (&own.axis, own.outer.1) == (&axis, outer.1) => {
+            Some((twin, own))
+                if (&own.axis, own.outer.1, own.inner.1) == (&axis, outer.1, inner.1) =>
+            {
                 let pairs = vec![(own.outer.0.clone(), outer.0), (own.inner.0.clone(), inner.0)];
                 editor.emit(Op::Rename(pairs), &[*twin])
             }
@@ -108,7 +110,9 @@ impl Unmerger {
             kept.chain(added.into_iter().filter(|_| axes.contains(&axis))).collect()
         };
         let op = match &node.op {
-            Op::Split { axis: own, outer, inner } if *own == axis && outer.1 == parts.outer.1 => {
+            Op::Split { axis: own, outer, inner }
+                if *own == axis && (outer.1, inner.1) == (parts.outer.1, parts.inner.1) =>
+            {
                 let pairs = vec![
                     (parts.outer.0.clone(), outer.0.clone()),
                     (parts.inner.0.clone(), inner.0.clone()),

@@ -6,6 +6,7 @@ use crate::Target;
 use axloom_core::geometry::may_cut;
 use axloom_core::kernel::{Kernel, Role};
 use axloom_core::plan::{BufferId, Coord, Dims, Phase, Plan, Step, Tiled, TilingDecision};
+use std::collections::VecDeque;
 
 /// Longer chains gain little more, and take longer to search.
 const MOST_STEPS: usize = 16;
@@ -61,21 +62,22 @@ fn follows(step: &Step, earlier: &[Step]) -> bool {
 }
 
 impl Tiler<'_> {
-    fn list(&mut self, mut rest: Vec<Step>) -> Vec<Step> {
-        let mut list = Vec::new();
-        while !rest.is_empty() {
-            match self.best_chain(&rest) {
+    fn list(&mut self, steps: Vec<Step>) -> Vec<Step> {
+        let (mut list, mut waiting) = (Vec::new(), VecDeque::from(steps));
+        while let rest @ [_, ..] = waiting.make_contiguous() {
+            match self.best_chain(rest) {
                 Ok((chain, Sized { tiled, gain, .. })) => {
                     let (site, steps) = (tiled.site.clone(), self.describe(&tiled.body));
                     self.decisions.push(TilingDecision { steps, site, outcome: Ok(gain) });
-                    rest.splice(..chain.len(), chain.after);
+                    waiting.drain(..chain.len());
+                    chain.after.into_iter().rev().for_each(|step| waiting.push_front(step));
                     // What runs before may be a chain of its own.
                     let before = self.list(chain.before);
                     list.extend(before.into_iter().chain([Step::Tiled(tiled)]));
                 }
                 Err(reason) => {
                     self.note(&rest[0], &rest[1..], reason);
-                    list.push(rest.remove(0));
+                    list.extend(waiting.pop_front());
                 }
             }
         }

@@ -8,6 +8,7 @@ use axloom_core::{AxisSharding, sampled_devices};
 
 /// On a mesh of more devices, a sample stands for them.
 const MOST_DEVICES: usize = 16;
+const MANY_DEVICES: usize = 1024;
 /// Loops that lie deeper are played only once.
 const MOST_DEPTH: usize = 3;
 
@@ -54,6 +55,10 @@ impl<'a> Timeline<'a> {
             Some(it) => Vec::from_iter(
                 (0..mesh.extent(&it.mesh)).map(|rank| mesh.moved(last, &it.mesh, rank)),
             ),
+            // Listing a device's peers takes long on a large mesh, so an inner one and the last must do.
+            None if mesh.devices() > MANY_DEVICES => {
+                sampled_devices(mesh).into_iter().rev().step_by(2).take(2).collect()
+            }
             None => sampled_devices(mesh),
         };
         let readers = Readers::new(plan);

@@ -262,3 +262,10 @@ fn bounded_is_not_advised_where_it_is_written() {
     let exchanges = planned(source, [4, 1], &[("x", 400)]).plan.exchanges;
     assert!(!exchanges.is_empty() && exchanges.iter().all(|it| !it.reason.contains("`bounded`")));
 }
+
+#[test]
+fn an_empty_merged_axis_may_be_split_in_another_way() {
+    let source = "#[axis_resources(v = a)]
+        pub fn f(t: f32[x, y], w: f32[u, v]) -> f32[u, v] { split(merge(t, (x, y) -> m), m -> (u, v)) + w }";
+    assert_eq!(received(&planned(source, [2, 1], &[("x", 0), ("y", 3), ("u", 0), ("v", 5)])), 0);
+}
