@@ -151,7 +151,9 @@ def mpi(run: Run) -> None:
         try:
             contest.peers = {"FFTW-MPI": fftw_on_mpi(len(case.inputs["u"]), job.scratch)}
         except subprocess.CalledProcessError:
-            contest.outcome.problems.append("FFTW-MPI is missing: install libfftw3-dev and libfftw3-mpi-dev")
+            contest.outcome.problems.append(
+                "FFTW-MPI is missing: install libfftw3-dev and libfftw3-mpi-dev"
+            )
         else:
             contest.take_turns()
     head("Workload", "Peer", f"{CORES} ranks")

@@ -5,12 +5,15 @@
 //! that axis hands a value to another stage. Devices wait only for what they receive, so the stages of
 //! successive microbatches overlap.
 
+mod sweep;
+
 use super::editor::{Built, Editor, Source};
 use crate::walk;
-use axloom_core::Elementwise::{Add, Sub};
+use axloom_core::Elementwise::Sub;
 use axloom_core::{BlockBounds, MeshAxes, Scalar};
 use axloom_ir::{Axis, Block, Node, Op, Reindex, Shape, TripCount, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
+use sweep::{Layers, Sweep};
 
 /// The plan has a copy of the loop's body for each stage.
 const MOST_STAGES: u64 = 64;
@@ -18,28 +21,6 @@ const MOST_STAGES: u64 = 64;
 const MOST_TRIALS: usize = 4;
 /// Each trial builds the inner loops again, so deeper ones get only one.
 const MOST_DEPTH: usize = 4;
-
-/// An axis that the signature splits, and that a loop's counter goes through.
-struct Layers {
-    axis: Axis,
-    size: u64,
-    mesh: MeshAxes,
-    /// How many stages there are.
-    count: u64,
-}
-
-/// A loop that goes once through the layers.
-struct Sweep {
-    /// The carried values that count the layers, by their positions.
-    counters: Vec<usize>,
-    is_backward: bool,
-    /// The counters, and the checks of them.
-    indices: FxHashSet<Value>,
-    /// The carried values that are only used at the current layer, by their positions, with that axis.
-    stacks: Vec<(usize, Axis)>,
-    /// Those values at each point of the body.
-    versions: FxHashSet<Value>,
-}
 
 pub fn run_where_the_layers_lie(editor: &mut Editor) -> Built<()> {
     let source = editor.source.clone();
@@ -85,85 +66,6 @@ pub fn run_where_the_layers_lie(editor: &mut Editor) -> Built<()> {
         let results = stager.block(editor, body, None)?;
         results.into_iter().map(|result| stager.moved(editor, result, None)).collect()
     })
-}
-
-impl Sweep {
-    fn of(source: &Source, node: &Node, layers: &Layers) -> Option<Sweep> {
-        (node.op == Op::Loop(TripCount::Fixed(layers.size))).then_some(())?;
-        let (body, last) = (&node.blocks[0], i128::from(layers.size) - 1);
-        let int = |value: Value| {
-            source.constant(value).filter(|_| source.function.ty(value).shape.rank() == 0)?.as_int()
-        };
-        let counts = |k: usize, op, first| {
-            source.definitions[body.results[k]].is_some_and(|next| {
-                (&next.op, int(node.inputs[k])) == (&Op::Map(op), Some(first))
-                    && (next.inputs[0], int(next.inputs[1])) == (body.params[k], Some(1))
-            })
-        };
-        let [up, down] = [(Add, 0), (Sub, last)].map(|(op, first)| {
-            Vec::from_iter((0..body.params.len()).filter(|&k| counts(k, op, first)))
-        });
-        let (is_backward, counters) = if up.is_empty() { (true, down) } else { (false, up) };
-        let mut indices = FxHashSet::from_iter(counters.iter().map(|&k| body.params[k]));
-        for node in &body.nodes {
-            if let Op::Check(kind) = &node.op
-                && node.inputs.len() == 1
-                && indices.contains(&node.inputs[0])
-                && kind.range().is_some_and(|(least, most)| least <= 0 && most >= last)
-            {
-                indices.insert(node.outputs[0]);
-            }
-        }
-        let mut sweep = Sweep {
-            counters,
-            is_backward,
-            indices,
-            stacks: Vec::new(),
-            versions: FxHashSet::default(),
-        };
-        for k in 0..body.params.len() {
-            sweep.add_stack(source, body, k, layers.size);
-        }
-        let is_layer = |node: &Node| {
-            sweep
-                .axis(source, node, layers.size)
-                .is_some_and(|(_, axis)| axis.written() == layers.axis.written())
-        };
-        body.nodes.iter().any(is_layer).then_some(sweep)
-    }
-
-    /// The axis along which a gather or a scatter takes the current layer, and the position of that index.
-    fn axis<'n>(&self, source: &Source, node: &'n Node, size: u64) -> Option<(usize, &'n Axis)> {
-        let (Op::Gather(axes) | Op::Scatter { axes, .. }) = &node.op else { return None };
-        let table = &source.function.ty(node.inputs[0]).shape;
-        let is_free = |axis: &Axis| {
-            node.inputs[1..].iter().all(|&it| !source.function.ty(it).shape.has(axis))
-        };
-        (1..).zip(axes).find(|&(k, axis)| {
-            self.indices.contains(&node.inputs[k])
-                && table.size(axis) == Some(size)
-                && is_free(axis)
-        })
-    }
-
-    fn add_stack(&mut self, source: &Source, body: &Block, k: usize, size: u64) -> Option<()> {
-        let (mut versions, mut along) = (vec![body.params[k]], None);
-        let mut uses = 1;
-        for node in &body.nodes {
-            if let Some((_, axis)) = self.axis(source, node, size)
-                && versions.contains(&node.inputs[0])
-                && *along.get_or_insert(axis) == axis
-            {
-                uses += 1;
-                versions.extend(matches!(node.op, Op::Scatter { .. }).then_some(node.outputs[0]));
-            }
-        }
-        let all: u32 = versions.iter().map(|&it| source.uses[it]).sum();
-        (all == uses && versions.contains(&body.results[k])).then_some(())?;
-        self.stacks.push((k, along?.clone()));
-        self.versions.extend(versions);
-        Some(())
-    }
 }
 
 /// The stage whose loop is being built.
