@@ -13,7 +13,6 @@ pub use axloom_codegen::Target;
 pub use cache::{cache_folder, compile_for_host};
 pub use options::{Options, PerAxis};
 
-use axloom_core::plan::Step;
 use axloom_core::{Code, Executable};
 use axloom_dsl::{Bindings, Instance, Program};
 use axloom_passes::Planned;
@@ -52,19 +51,7 @@ pub fn verify(instance: &Instance) -> Result<(), String> {
 fn plan(instance: &Instance, options: &Options) -> Result<Planned, String> {
     let function = &instance.function;
     verify(instance)?;
-    let planned = axloom_passes::plan(function, &options.for_planner(&function.mesh)?)?;
-    for step in planned.plan.steps.iter().flat_map(Step::all).filter(|_| options.gpu) {
-        if let Step::Library(call) = step
-            && !call.traits().runs_on_gpus
-        {
-            return Err(format!(
-                "`{}`, at {}, runs only on CPUs",
-                call.describe(&planned.plan),
-                call.site
-            ));
-        }
-    }
-    Ok(planned)
+    axloom_passes::plan(function, &options.for_planner(&function.mesh)?)
 }
 
 fn warnings(instance: &Instance) -> Vec<String> {

@@ -37,6 +37,8 @@ pub enum Elementwise {
     Conj,
     /// Rust's `as`. It also takes `bool` to a float, and any number to a complex type.
     Cast(DType),
+    /// The bits of a float, as an unsigned integer of its width.
+    Bits,
     Add,
     Sub,
     /// The second operand may be the real type of a complex first one.
@@ -116,6 +118,8 @@ impl Elementwise {
             (Cast(to), &[t]) => {
                 (t == to || (number(to) && (to.is_complex() || !t.is_complex()))).then_some(to)
             }
+            (Bits, [DType::F32]) => Some(DType::U32),
+            (Bits, [DType::F64]) => Some(DType::U64),
             (Mul | Div, &[t, u]) if t.is_complex() && u == t.real() => Some(t),
             (Select, &[DType::Bool, t, u]) => (t == u).then_some(t),
             (Threefry(0 | 1), [DType::U32, DType::U32, DType::U32, DType::U32]) => Some(DType::U32),

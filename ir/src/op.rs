@@ -1,7 +1,7 @@
 //! The ops of the global IR, and the type that each gives.
 
 use crate::diagnostic::Span;
-use crate::library::{Fft, Library, Product};
+use crate::library::{Fft, Library, Product, Ragged};
 use crate::{Axes, Axis, Shape, TensorType, Types};
 use axloom_core::plan::CheckKind;
 use axloom_core::{DType, Elementwise, MeshAxes, ReduceOp, Scalar};
@@ -126,6 +126,10 @@ impl Op {
 
     pub fn as_fft(&self) -> Option<&Fft> {
         if let Op::Library(Library::Fft(fft)) = self { Some(fft) } else { None }
+    }
+
+    pub fn as_ragged(&self) -> Option<&Ragged> {
+        if let Op::Library(Library::Ragged(ragged)) = self { Some(ragged) } else { None }
     }
 
     /// The axes that it takes away, if it is a reduction or a product.

@@ -33,7 +33,9 @@ impl Op {
             Op::Iota { axis, .. } => format!("iota[{axis}]"),
             Op::Map(op) => op.to_string(),
             Op::Check(CheckKind::Index { axis, size }) => format!("check[{axis} in 0..{size}]"),
-            Op::Check(CheckKind::Bounded { lo, hi }) => format!("check[{lo}..={hi}]"),
+            Op::Check(CheckKind::Bounded { lo, hi } | CheckKind::Neighbours { lo, hi }) => {
+                format!("check[{lo}..={hi}]")
+            }
             Op::Check(CheckKind::Divisor) => "check[divisor]".to_owned(),
             Op::Check(CheckKind::Exponent) => "check[exponent]".to_owned(),
             Op::Broadcast(shape) => format!("broadcast[{}]", list(shape.names())),

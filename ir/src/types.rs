@@ -47,7 +47,7 @@ impl Shape {
         &self.0
     }
 
-    pub fn names(&self) -> impl Iterator<Item = &Axis> {
+    pub fn names(&self) -> impl DoubleEndedIterator<Item = &Axis> {
         self.0.iter().map(|(axis, _)| axis)
     }
 

@@ -5,7 +5,7 @@
 
 use crate::placement::{MemoryPolicy, Search, Solution};
 use crate::rewrite::Surroundings::{Fixed, Following};
-use crate::rewrite::{self, EARLY_EDITS, Form, LATE_EDITS, REWRITES};
+use crate::rewrite::{self, EARLY_EDITS, Form, LATE_EDITS, Offers, REWRITES};
 use crate::routes::Routes;
 use crate::{Options, Planned, Stage, Target, generated, lower, order, schedule};
 use axloom_core::kernel::Kernel;
@@ -44,7 +44,7 @@ impl Planner<'_> {
             let without = REWRITES.iter().map(|rule| rule.name.to_owned()).collect();
             rivals.push(
                 Planner { options: &Options { without, ..options.clone() }, ..self }
-                    .plan(written.clone())?,
+                    .plan_for_target(written.clone())?,
             );
         }
         let target = &options.target;
@@ -90,8 +90,25 @@ impl Planner<'_> {
         for edits in LATE_EDITS {
             self.offer(best.form.edited(edits, options).map_err(&malformed)?, &mut best)?;
         }
+        // The rules before work on sorts, and these offers may add some.
+        let mut form = best.form.clone();
+        if let Some(runnable) = rewrite::sort_in_kernels(&form, options).map_err(&malformed)? {
+            best = self.plan(runnable)?;
+        }
+        let mut offers = Offers::new(options);
+        while let Some(routed) = offers.next(&form).map_err(&malformed)? {
+            let runnable = rewrite::sort_in_kernels(&routed, options).map_err(&malformed)?;
+            if self.offer(runnable.or(Some(routed.clone())), &mut best)? {
+                form = routed;
+            }
+        }
         best.text.insert_str(0, &listing.unwrap_or_default());
         Ok(best)
+    }
+
+    fn plan_for_target(self, form: Form) -> Result<Attempt, String> {
+        let runnable = rewrite::sort_in_kernels(&form, self.options).map_err(fault("rewritten"))?;
+        self.plan(runnable.unwrap_or(form))
     }
 
     /// Plans a form, and says whether it takes the place of the best so far.
@@ -125,6 +142,7 @@ impl Planner<'_> {
         let mut routes = Routes::new(function, &mut solution, &orders, &generated, self.policy);
         let trees = routes.choose();
         let mut placed = routes.emit(&trees).map_err(fault("placed"))?;
+        placed.pins.clone_from(&form.pins);
         placed.verify().map_err(fault("placed"))?;
         schedule::join_transforms(&mut placed);
         schedule::find_conflicts(&mut placed);

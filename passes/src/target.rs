@@ -43,6 +43,8 @@ pub struct Target {
     pub vector_rows: bool,
     /// Whether a product reads overlapping windows, and matrices that an index picks, where they lie.
     pub product_views: bool,
+    /// Whether the device has a routine that sorts. If not, kernels sort, a bit at a time.
+    pub sorts: bool,
     /// From this size on, a kernel writes its result past the caches.
     pub streamed_bytes: Option<u64>,
     /// Whether the device runs tiled steps.
@@ -67,6 +69,7 @@ impl Target {
             whole_transforms: false,
             vector_rows: true,
             product_views: true,
+            sorts: true,
             streamed_bytes: Some(15 << 20),
             tiled_steps: true,
             row_kernels: true,
@@ -87,6 +90,7 @@ impl Target {
             whole_transforms: true,
             vector_rows: false,
             product_views: false,
+            sorts: false,
             streamed_bytes: None,
             tiled_steps: false,
             row_kernels: false,

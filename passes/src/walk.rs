@@ -1,6 +1,7 @@
 //! Questions about the global IR that several passes ask.
 
 use crate::window;
+use axloom_core::DType;
 use axloom_ir::{Block, Function, Library, Node, Op, Shape, TensorType, TripCount, Value};
 use smallvec::SmallVec;
 use std::ops::{Index, IndexMut};
@@ -96,6 +97,17 @@ pub fn domain_shape(op: &Op, inputs: &[&TensorType], output: &TensorType) -> Sha
             passed.chain(joint(&inputs[1..]).axes()).cloned().collect()
         }
         _ => output.shape.clone(),
+    }
+}
+
+/// The dtype in which a scatter over a domain adds to a table. Global sizes decide, so that the accuracy is the same on every mesh.
+pub fn sum_dtype(table: &TensorType, domain: &Shape) -> DType {
+    /// With more terms than this for each element, two more passes over the table cost little.
+    const NARROW_TERMS: u64 = 8;
+    if domain.elements() > NARROW_TERMS * table.shape.elements() {
+        table.dtype.widened()
+    } else {
+        table.dtype
     }
 }
 

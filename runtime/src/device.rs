@@ -19,6 +19,13 @@ pub(crate) trait Device: Send + Sync {
     /// The value of a `bool` scalar.
     fn truth(&self, storage: &Storage) -> Result<bool, Halt>;
 
+    /// A copy of some storage, once all earlier steps are done.
+    fn contents(&self, storage: &Storage) -> Result<Vec<u8>>;
+
+    /// # Safety
+    /// The bytes must lie in this device's storage, and no other thread may touch them.
+    unsafe fn clear(&self, start: *mut u8, bytes: usize) -> Result<()>;
+
     /// Lets a device that only queues its tasks report their failures. It is called before each
     /// iteration of a `for`, and at the end of a call, when all must be done.
     fn catch_up(&self, _is_end: bool) -> Result<(), Halt> {

@@ -67,6 +67,7 @@ impl<'b> Number<'b> {
 pub fn apply<'b>(op: Elementwise, args: &[Number<'b>]) -> Number<'b> {
     match (op, args) {
         (Elementwise::Cast(to), [x]) => x.cast(to),
+        (Elementwise::Bits, [x]) => x.re.bits().unsigned().into(),
         (Elementwise::Select, &[condition, then, otherwise]) => {
             then.only_if(condition.re, otherwise)
         }

@@ -31,6 +31,8 @@ pub fn list_steps(steps: &[Step], reached: &mut Reached) {
                 Routine::Product => "contract",
                 Routine::GroupedProduct => "grouped product",
                 Routine::Sort(_) => "sort",
+                Routine::Ragged(ragged) if ragged.expected_rounds.is_some() => "routed rounds",
+                Routine::Ragged(_) => "ragged exchange",
             },
             Step::Tiled(tiled) if tiled.skew.is_some() => "skewed tiles",
             Step::Tiled(_) => "slabs",

@@ -16,6 +16,7 @@ pub struct Collective {
 }
 
 /// The costs of one call. A `while` counts as one iteration, and a branch as its costlier side.
+/// The data of a routed exchange are taken to spread evenly.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Forecast {
     /// Tensor data from other devices, on the device that gets most.
@@ -67,7 +68,11 @@ fn forecast_on(plan: &Plan, devices: impl IntoIterator<Item = usize>) -> Forecas
     let readers = Readers::new(plan);
     let received =
         |exchange| devices.iter().map(|&device| readers.bytes(exchange, device)).collect();
-    let traffic = Traffic((0..plan.exchanges.len()).map(received).collect());
+    let mut traffic = Traffic((0..plan.exchanges.len()).map(received).collect());
+    for ragged in plan.steps.iter().flat_map(Step::all).filter_map(Step::as_ragged) {
+        let expected = devices.iter().map(|&device| ragged.expected_bytes(plan, device));
+        traffic.0[ragged.exchange] = expected.collect();
+    }
     let fetches = traffic.fetches(&plan.steps);
     let mut collectives = vec![Collective::default(); plan.exchanges.len()];
     for &(exchange, runs) in &fetches {
@@ -102,9 +107,12 @@ impl Traffic {
         for step in steps {
             match step {
                 Step::Fetch(exchange) => fetches.push((*exchange, 1)),
+                _ if let Some(ragged) = step.as_ragged() => fetches.push((ragged.exchange, 1)),
                 _ if let Some((trip_count, body)) = step.as_loop() => {
-                    let trip_count =
-                        if let TripCount::Fixed(trip_count) = trip_count { trip_count } else { 1 };
+                    let trip_count = match trip_count {
+                        TripCount::Fixed(trip_count) => trip_count,
+                        TripCount::While(_) => Step::expected_rounds(body).unwrap_or(1),
+                    };
                     let inner = self.fetches(body).into_iter();
                     fetches.extend(
                         inner.map(|(exchange, runs)| (exchange, runs.saturating_mul(trip_count))),

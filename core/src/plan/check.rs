@@ -32,6 +32,8 @@ pub enum CheckKind {
     Index { axis: String, size: u64 },
     /// It lies in `lo..=hi`.
     Bounded { lo: i128, hi: i128 },
+    /// It lies in `lo..=hi`, so that the indices which are made by adding to it don't overflow.
+    Neighbours { lo: i128, hi: i128 },
     /// It isn't zero.
     Divisor,
     /// It isn't negative.
@@ -43,7 +45,7 @@ impl CheckKind {
     pub fn range(&self) -> Option<(i128, i128)> {
         match *self {
             CheckKind::Index { size, .. } => Some((0, i128::from(size) - 1)),
-            CheckKind::Bounded { lo, hi } => Some((lo, hi)),
+            CheckKind::Bounded { lo, hi } | CheckKind::Neighbours { lo, hi } => Some((lo, hi)),
             CheckKind::Exponent => Some((0, u64::MAX.into())),
             CheckKind::Divisor => None,
         }
@@ -60,6 +62,9 @@ impl CheckKind {
                     "the value {value} is outside the range {lo}..={hi} that `bounded` promises"
                 )
             }
+            CheckKind::Neighbours { .. } => format!(
+                "index {value} is so far from 0 that its neighbours overflow; was it made from an infinity?"
+            ),
             CheckKind::Divisor => "integer division by zero".to_owned(),
             CheckKind::Exponent => format!("an integer is raised to the negative power {value}"),
         };

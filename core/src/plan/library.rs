@@ -3,7 +3,7 @@
 //! Each routine has an arm in each `match` of this file. That is all that the schedule, the verifier,
 //! the geometry and the reports know of it.
 
-use super::{Access, Buffer, BufferId, Coord, Domain, Mode, Plan, Site};
+use super::{Access, Buffer, BufferId, Coord, Domain, Mode, Plan, Ragged, Site};
 use crate::{AxisSharding, DType};
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
@@ -56,12 +56,21 @@ pub enum Routine {
     /// dtype. A complex one's coordinates have positive factors. At least two of the operands use each
     /// dimension.
     Product,
-    /// A real product of rows, a table, indices and a target. The table has one indexed axis, which is
-    /// whole. The indices pick along that for each row, and one that is out of range gives zeros.
+    /// A real product of rows, a table, indices and a target. The table has one indexed axis, with no
+    /// halo. The indices pick along that for each row, and one that is outside the device's block gives zeros.
     GroupedProduct,
-    /// Sorts a source along this dimension, which is whole. It writes the sorted elements, and then
-    /// the `i32` position that each came from.
-    Sort(usize),
+    Sort(Sorting),
+    /// The transport runs it, and not the device. Its domain has no dimensions.
+    Ragged(Ragged),
+}
+
+/// A stable sort of a source along a dimension, which is whole.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Sorting {
+    pub dim: usize,
+    pub descending: bool,
+    /// Whether it writes the sorted elements, and whether it then writes the `i32` position that each came from.
+    pub outputs: [bool; 2],
 }
 
 /// What the schedule may rely on in a routine.
@@ -70,7 +79,6 @@ pub struct Traits {
     pub is_exact_in_parts: bool,
     /// Whether a result may take the storage of an operand that has its dtype, order and layout.
     pub works_in_place: bool,
-    pub runs_on_gpus: bool,
 }
 
 /// A routine, applied to buffers.
@@ -98,6 +106,7 @@ impl LibraryCall {
             Routine::Product => "matrix product".to_owned(),
             Routine::GroupedProduct => "indexed matrix product".to_owned(),
             Routine::Sort(_) => "sort".to_owned(),
+            Routine::Ragged(_) => "routed exchange".to_owned(),
         }
     }
 
@@ -107,20 +116,19 @@ impl LibraryCall {
             Routine::Fft(stages) => stages.iter().all(|stage| stage.0 != dim),
             Routine::Product => self.accesses[2].coords.contains(&Coord::along(dim)),
             Routine::GroupedProduct => self.accesses[3].coords.contains(&Coord::along(dim)),
-            Routine::Sort(sorted) => *sorted != dim,
+            Routine::Sort(sorting) => sorting.dim != dim,
+            Routine::Ragged(_) => false,
         }
     }
 
     pub fn traits(&self) -> Traits {
         match self.routine {
-            Routine::Fft(_) => {
-                Traits { is_exact_in_parts: true, works_in_place: true, runs_on_gpus: true }
-            }
-            Routine::Product => {
-                Traits { is_exact_in_parts: false, works_in_place: false, runs_on_gpus: true }
+            Routine::Fft(_) => Traits { is_exact_in_parts: true, works_in_place: true },
+            Routine::Product | Routine::Ragged(_) => {
+                Traits { is_exact_in_parts: false, works_in_place: false }
             }
             Routine::GroupedProduct | Routine::Sort(_) => {
-                Traits { is_exact_in_parts: true, works_in_place: false, runs_on_gpus: false }
+                Traits { is_exact_in_parts: true, works_in_place: false }
             }
         }
     }
@@ -131,9 +139,11 @@ impl LibraryCall {
         match (&self.routine, &modes[..]) {
             (Routine::Fft(_), [Mode::Read, Mode::Write]) => self.verify_fft(plan),
             (Routine::Product, [Mode::Read, Mode::Read, Mode::Write]) => self.verify_product(plan),
-            (Routine::Sort(dim), [Mode::Read, Mode::Write, Mode::Write]) => {
-                self.verify_sort(plan, *dim)
-            }
+            (
+                Routine::Sort(sorting),
+                [Mode::Read, Mode::Write] | [Mode::Read, Mode::Write, Mode::Write],
+            ) => self.verify_sort(plan, sorting),
+            (Routine::Ragged(ragged), _) => ragged.verify(plan, self),
             (Routine::GroupedProduct, [Mode::Read, Mode::Read, Mode::Read, Mode::Write]) => {
                 self.verify_product(plan)
             }
@@ -203,7 +213,7 @@ impl LibraryCall {
                     Coord::Affine { terms, .. } => {
                         dtype.is_float() || terms.iter().all(|term| term.1 > 0)
                     }
-                    Coord::Indexed => sharding.is_whole(),
+                    Coord::Indexed => sharding.halo.is_none(),
                     Coord::Near { .. } => false,
                 };
                 require!(fits, "b{buffer} has a coordinate unfit for a product");
@@ -217,11 +227,16 @@ impl LibraryCall {
         Ok(())
     }
 
-    fn verify_sort(&self, plan: &Plan, dim: usize) -> Result<(), String> {
-        let [source, sorted, positions] =
-            [0, 1, 2].map(|it| plan.buffers[self.accesses[it].buffer].dtype);
-        let is_typed = !source.is_complex() && sorted == source && positions == DType::I32;
-        require!(is_typed, "a sort of {source} gives {sorted} and {positions}");
+    fn verify_sort(
+        &self,
+        plan: &Plan,
+        &Sorting { dim, outputs, .. }: &Sorting,
+    ) -> Result<(), String> {
+        let dtypes = Vec::from_iter(self.accesses.iter().map(|it| plan.buffers[it.buffer].dtype));
+        let wanted = [dtypes[0], DType::I32].into_iter().zip(outputs).filter(|it| it.1);
+        let is_typed =
+            !dtypes[0].is_complex() && wanted.map(|it| it.0).eq(dtypes[1..].iter().copied());
+        require!(is_typed, "a sort has the dtypes {dtypes:?}");
         require!(
             self.domain.get(dim).is_some_and(AxisSharding::is_whole),
             "a sorted axis is split"

@@ -15,6 +15,7 @@ mod access;
 mod check;
 mod display;
 mod library;
+mod ragged;
 mod step;
 mod summary;
 #[cfg(test)]
@@ -24,7 +25,8 @@ mod verify;
 
 pub use access::{Access, Coord, Mode};
 pub use check::{Check, CheckKind, Site};
-pub use library::{FftKind, LibraryCall, Routine, Stages, Traits, Transform, Work};
+pub use library::{FftKind, LibraryCall, Routine, Sorting, Stages, Traits, Transform, Work};
+pub use ragged::Ragged;
 pub use step::{Domain, Launch, Step, TripCount};
 pub use summary::{Summary, is_name};
 pub use tiled::{
@@ -83,6 +85,8 @@ pub enum Pattern {
     Halo,
     HaloReduce,
     Permute,
+    /// Data say what goes where.
+    Routed,
 }
 
 impl fmt::Display for Pattern {
@@ -95,6 +99,7 @@ impl fmt::Display for Pattern {
             Pattern::Halo => "halo",
             Pattern::HaloReduce => "halo_reduce",
             Pattern::Permute => "permute",
+            Pattern::Routed => "routed",
         })
     }
 }

@@ -139,9 +139,9 @@ pub fn name_hint(name: &str) -> Option<&'static str> {
         "outer" | "meshgrid" | "expand_dims" | "newaxis" => {
             "operands broadcast by name, so `f32[x]` times `f32[y]` is `f32[x, y]`"
         }
-        "sort" | "argsort" | "unique" | "nonzero" | "median" => {
-            "nothing sorts, and no size may depend on the data"
-        }
+        "unique" | "nonzero" => "no size may depend on the data",
+        "median" => "take the middle of `sort(t, x)`",
+        "topk" => "write `top_k(t, x -> r)`",
         "print" | "println" => "a program prints nothing: return the value as a further result",
         "ln" => "write `log(t)`",
         "take" | "gather" | "take_along_axis" => "index with a tensor: `t[x = i]`",

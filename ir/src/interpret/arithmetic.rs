@@ -64,6 +64,10 @@ pub fn apply(op: Elementwise, result: DType, operands: &[Number]) -> Number {
     use Number::{Complex, Float, Int};
     match (op, operands) {
         (Elementwise::Cast(to), &[value]) => cast(value, to),
+        (Elementwise::Bits, &[Float(a)]) if result == DType::U32 => {
+            Int((a as f32).to_bits().into())
+        }
+        (Elementwise::Bits, &[Float(a)]) => Int(a.to_bits().into()),
         (Elementwise::Eq, [a, b]) => Int((a == b).into()),
         (Elementwise::Ne, [a, b]) => Int((a != b).into()),
         (Elementwise::Select, &[condition, yes, no]) => *if condition.holds() { &yes } else { &no },

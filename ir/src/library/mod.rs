@@ -3,10 +3,12 @@
 
 mod fft;
 mod product;
+mod ragged;
 mod sort;
 
 pub use fft::Fft;
 pub use product::Product;
+pub use ragged::Ragged;
 pub use sort::Sort;
 
 use crate::diagnostic::{Result, bail};
@@ -18,6 +20,7 @@ use axloom_core::plan::{Routine, Work};
 pub enum Library {
     Fft(Fft),
     Product(Product),
+    Ragged(Box<Ragged>),
     Sort(Sort),
 }
 
@@ -28,6 +31,7 @@ impl std::ops::Deref for Library {
         match self {
             Library::Fft(member) => member,
             Library::Product(member) => member,
+            Library::Ragged(member) => &**member,
             Library::Sort(member) => member,
         }
     }

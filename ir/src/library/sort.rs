@@ -1,4 +1,4 @@
-//! A stable, ascending sort along one axis, in which −0 equals 0 and NaN comes last.
+//! A stable sort along one axis, in which −0 equals 0 and NaN is the largest.
 
 use super::{AxisRole, Member};
 use crate::diagnostic::Result;
@@ -6,13 +6,14 @@ use crate::interpret::arithmetic::Number;
 use crate::interpret::{Tensor, walk};
 use crate::{Axes, Axis, Builder, Node, TensorType, Types, Value};
 use axloom_core::DType;
-use axloom_core::plan::{Routine, Work};
+use axloom_core::plan::{Routine, Sorting, Work};
 use std::cmp::Ordering;
 
 /// Its outputs are the sorted elements, and the position that each of them came from.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Sort {
     pub axis: Axis,
+    pub descending: bool,
 }
 
 impl Member for Sort {
@@ -44,12 +45,12 @@ impl Member for Sort {
     }
 
     fn work(&self, inputs: &[&TensorType]) -> Work {
-        // Each level takes a comparison that no vector shares.
-        Work::Operations(32 * (inputs[0].shape.size(&self.axis).unwrap_or(0).max(1).ilog2() + 1))
+        Work::Operations(8 * (inputs[0].shape.size(&self.axis).unwrap_or(0).max(1).ilog2() + 1))
     }
 
     fn routine(&self, dimension: &dyn Fn(&Axis) -> usize) -> Routine {
-        Routine::Sort(dimension(&self.axis))
+        let (dim, descending) = (dimension(&self.axis), self.descending);
+        Routine::Sort(Sorting { dim, descending, outputs: [true; 2] })
     }
 
     fn evaluate(
@@ -63,7 +64,10 @@ impl Member for Sort {
         walk(&lines, &[input.strides(&lines)], |line| {
             let at = |position: usize| line[0] + position * stride;
             let mut order = Vec::from_iter(0..size);
-            order.sort_by(|&a, &b| compare(input.get(at(a)), input.get(at(b))));
+            order.sort_by(|&a, &b| {
+                let ascending = compare(input.get(at(a)), input.get(at(b)));
+                if self.descending { ascending.reverse() } else { ascending }
+            });
             for (place, from) in order.into_iter().enumerate() {
                 outputs[0].set(at(place), input.get(at(from)));
                 outputs[1].set(at(place), Number::Int(from as i128));

@@ -2,16 +2,45 @@
 
 use super::Lowering;
 use super::point::{Index, Point};
-use crate::placed::{Kind, Node};
-use axloom_core::plan::{Access, Coord, LibraryCall, Mode, Routine, Step, Work};
+use crate::placed::{Collective, Kind, Node};
+use axloom_core::plan::{Access, Coord, Domain, LibraryCall, Mode, Pattern, Routine, Step, Work};
+use axloom_ir::library::{Member, Ragged};
 use axloom_ir::{Axis, Library, Op, Value};
 
 impl Lowering<'_> {
     pub(super) fn call(&mut self, node: &Node, member: &Library) {
+        if let Library::Ragged(ragged) = member {
+            return self.ragged(node, ragged);
+        }
         let (shape, point) = (self.placed.domain_shape(node), self.domain_point(node));
         let reads = node.inputs.iter().map(|&input| self.view(input, &point)).collect();
         let routine = member.routine(&|axis| shape.position(axis).unwrap_or_default());
         self.push_call(node, routine, reads, member.work(&self.placed.input_types(node)));
+    }
+
+    fn ragged(&mut self, node: &Node, ragged: &Ragged) {
+        let (output, site) = (node.outputs[0], node.site.clone());
+        let (order, target) = (&self.placed.placement(output).order, self.define_output(node));
+        let mut routine =
+            ragged.routine(&|axis| order.iter().position(|it| it == axis).unwrap_or_default());
+        if let Routine::Ragged(planned) = &mut routine {
+            let (mesh, reason) = (ragged.mesh.clone(), ragged.reason.clone());
+            planned.exchange =
+                self.exchange(node, Collective { pattern: Pattern::Routed, mesh, reason });
+        }
+        let mut mode = Mode::Write;
+        if let Some(&base) = node.inputs.get(5) {
+            self.steps.extend([
+                Step::Share { from: self.buffer_of[base], to: target },
+                Step::Own(target),
+            ]);
+            mode = Mode::Update;
+        }
+        let whole = |&value: &Value| self.access(value, |_| Coord::Indexed);
+        let accesses =
+            node.inputs[..5].iter().map(whole).chain([Access { mode, ..whole(&output) }]).collect();
+        let (domain, work) = (Domain::new(), ragged.work(&[]));
+        self.steps.push(Step::Library(LibraryCall { routine, domain, accesses, work, site }));
     }
 
     pub(super) fn grouped(&mut self, node: &Node, groups: &Axis) {
@@ -34,8 +63,19 @@ impl Lowering<'_> {
         point
     }
 
-    fn push_call(&mut self, node: &Node, routine: Routine, mut accesses: Vec<Access>, work: Work) {
-        for &output in &node.outputs {
+    fn push_call(
+        &mut self,
+        node: &Node,
+        mut routine: Routine,
+        mut accesses: Vec<Access>,
+        work: Work,
+    ) {
+        let mut outputs = node.outputs.clone();
+        if let Routine::Sort(sorting) = &mut routine {
+            sorting.outputs = [0, 1].map(|it| self.fusion.uses[outputs[it]] > 0);
+            outputs.retain(|output| self.fusion.uses[*output] > 0);
+        }
+        for output in outputs {
             self.define(output, &node.site);
             accesses
                 .push(Access { mode: Mode::Write, ..self.view(output, &self.domain_point(node)) });

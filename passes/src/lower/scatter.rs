@@ -4,22 +4,20 @@ use super::Lowering;
 use super::body::{Body, Reach};
 use super::nest::{Loop, Nest};
 use crate::placed::Node;
+use crate::walk;
 use axloom_core::Elementwise;
 use axloom_core::kernel::{Effect, Role};
 use axloom_core::plan::{Access, Buffer, BufferId, Site, Step};
 use axloom_ir::Axis;
-
-/// With more terms than this for each element, two more passes over the table cost little.
-const NARROW_TERMS: u64 = 8;
 
 impl Lowering<'_> {
     pub(super) fn scatter(&mut self, node: &Node, axes: &[Axis], add: bool) {
         let (output, site) = (node.outputs[0], &node.site);
         let (base, table) = (self.buffer_of[node.inputs[0]], self.define(output, site));
         let (ty, domain) = (self.placed.ty(output), self.placed.domain_shape(node));
-        // Global sizes decide, so that the accuracy is the same on every mesh.
-        let is_long = add && domain.elements() > NARROW_TERMS * ty.shape.elements();
-        let dtype = if is_long { ty.dtype.widened() } else { ty.dtype };
+        // A routed sum was widened before its first round.
+        let is_round = axes.iter().any(|axis| self.placed.pins.contains_key(axis));
+        let dtype = if add && !is_round { walk::sum_dtype(ty, &domain) } else { ty.dtype };
         let is_widened = dtype != ty.dtype;
         if is_widened {
             let sums = Buffer { dtype, ..self.plan.buffers[table].clone() };

@@ -47,6 +47,7 @@ impl Candidates {
             nodes.iter().rev().for_each(|(node, _)| all.backward(function, node, &mut wishes));
         }
         for (node, _) in &nodes {
+            all.put_rows_first(node);
             let params = node.blocks.iter().flat_map(|block| &block.params);
             for (&param, &output) in params.zip(&node.outputs) {
                 all.orders[param] = all.orders[output].clone();
@@ -89,9 +90,19 @@ impl Candidates {
         for &output in &node.outputs {
             self.offer(output, self.by_habit(&function.ty(output).shape), FROM_PRODUCERS);
         }
+        self.put_rows_first(node);
         let params = node.blocks.iter().flat_map(|block| &block.params);
         for (&param, &output) in params.zip(&node.outputs) {
             self.orders[param] = self.orders[output].clone();
+        }
+    }
+
+    /// A ragged exchange copies runs of whole rows.
+    fn put_rows_first(&mut self, node: &Node) {
+        let Some(ragged) = node.op.as_ragged() else { return };
+        for mut order in std::mem::take(&mut self.orders[node.outputs[0]]) {
+            order.sort_by_key(|axis| (*axis != ragged.device, *axis != ragged.axes[0]));
+            self.offer(node.outputs[0], order, MOST_CANDIDATES);
         }
     }
 

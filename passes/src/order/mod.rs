@@ -82,6 +82,15 @@ pub fn leader(op: &Op, placed_elements: &[Option<u64>]) -> Slot {
     placed.max_by_key(|&k| placed_elements[k])
 }
 
+/// Whether input `k` must have the order of the output, as one that is updated in place does.
+fn has_order_of_output(op: &Op, k: usize) -> bool {
+    match op {
+        Op::Scatter { .. } => k == 0,
+        Op::Library(Library::Ragged(_)) => k == 0 || k == 5,
+        _ => false,
+    }
+}
+
 struct OrderSearch<'s> {
     function: &'s Function,
     solution: &'s Solution,
@@ -236,7 +245,7 @@ impl OrderSearch<'_> {
 
     fn wanted(&self, node: &Node, k: usize, defined: &PerValue<Order>) -> Order {
         let (input, lead) = (node.inputs[k], self.leader(node));
-        let is_base = k == 0 && matches!(node.op, Op::Scatter { .. });
+        let is_base = has_order_of_output(&node.op, k);
         if is_base || lead == Some(k) {
             return defined[if is_base { node.outputs[0] } else { input }].clone();
         }

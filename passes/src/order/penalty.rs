@@ -1,7 +1,7 @@
 //! What it costs when the operands of an op have orders that don't suit each other.
 
 use super::candidates::through;
-use super::{Order, Slot};
+use super::{Order, Slot, has_order_of_output};
 use crate::placement::{LayoutId, Layouts};
 use crate::{Target, cost, walk};
 use axloom_ir::library::{Library, Product};
@@ -119,7 +119,7 @@ impl<'r> Relation<'r> {
         follow: (Slot, Operand<'r>),
     ) -> Relation<'r> {
         let need = match &node.op {
-            Op::Scatter { .. } if follow.0 == Some(0) => Need::Same,
+            op if follow.0.is_some_and(|k| has_order_of_output(op, k)) => Need::Same,
             Op::Library(Library::Product(Product { summed }))
                 if walk::is_matrix_product(&node.op, inputs) =>
             {

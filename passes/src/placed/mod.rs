@@ -90,6 +90,7 @@ pub struct Placed {
     pub conflicts: FxHashMap<Value, (Axis, u64)>,
     /// The sizes of the axes that the program stacks or takes apart, position by position.
     pub components: Vec<u64>,
+    pub pins: crate::rewrite::Pins,
 }
 
 impl Node {

@@ -84,8 +84,8 @@ impl Placed {
             }
             Kind::Grouped { axis, .. } => {
                 node.inputs.iter().try_for_each(|&input| self.placed(input).map(drop))?;
-                require(self.sharding(node.inputs[1], axis).is_whole(), || {
-                    "the groups are split".into()
+                require(self.sharding(node.inputs[1], axis).halo.is_none(), || {
+                    "the groups have a halo".into()
                 })
             }
             Kind::Op(Op::Loop(_) | Op::Branch) => {

@@ -1,6 +1,6 @@
 //! The ways to lay a rule's factors on the mesh.
 
-use super::rule::{Kind, Rule};
+use super::rule::Rule;
 use crate::cost;
 use axloom_core::{MeshAxes, MeshShape};
 
@@ -17,9 +17,9 @@ pub fn real_axes(mesh: &MeshShape) -> impl Iterator<Item = u8> {
 }
 
 pub fn assignments(rule: &Rule, mesh: &MeshShape) -> Vec<Assignment> {
-    let pinned = rule.factors.iter().map(|factor| match &factor.kind {
-        Kind::Pinned(axes) => axes.iter().copied().filter(|&axis| mesh.size(axis) > 1).collect(),
-        _ => MeshAxes::new(),
+    let pinned = rule.factors.iter().map(|factor| match factor.kind.pins() {
+        Some(axes) => axes.iter().copied().filter(|&axis| mesh.size(axis) > 1).collect(),
+        None => MeshAxes::new(),
     });
     let start: Assignment = pinned.collect();
     let open: Vec<u8> =
@@ -32,7 +32,7 @@ pub fn assignments(rule: &Rule, mesh: &MeshShape) -> Vec<Assignment> {
         for (strayed, assignment) in &found {
             for (position, factor) in rule.factors.iter().enumerate() {
                 let is_hinted = factor.hints & (1 << axis) != 0;
-                if matches!(factor.kind, Kind::Pinned(_)) || (factor.size < 2 && !is_hinted) {
+                if factor.kind.pins().is_some() || (factor.size < 2 && !is_hinted) {
                     continue;
                 }
                 let stray =

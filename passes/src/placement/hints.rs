@@ -1,7 +1,7 @@
 //! What the program says of where each axis should lie.
 
 use super::rule::{Factor, Kind};
-use crate::rewrite::{Form, Stages};
+use crate::rewrite::{Form, Pin, Pins, Stages};
 use crate::walk;
 use axloom_ir::{Axis, Op};
 use rustc_hash::FxHashMap;
@@ -10,10 +10,11 @@ pub struct Hints {
     /// For each name, a bit for each mesh axis on which the program puts it, or one renamed to it.
     mesh_axes: FxHashMap<String, u8>,
     stages: Stages,
+    pins: Pins,
 }
 
 impl Hints {
-    pub fn new(Form { function, stages, .. }: &Form) -> Hints {
+    pub fn new(Form { function, stages, pins, .. }: &Form) -> Hints {
         let mut hints = FxHashMap::<String, u8>::default();
         let mut hint = |axis: &Axis, mesh: &[u8]| {
             *hints.entry(axis.written().to_owned()).or_default() |=
@@ -39,7 +40,11 @@ impl Hints {
                 *hints.entry(to.written().to_owned()).or_default() |= bits;
             }
         }
-        Hints { mesh_axes: hints, stages: stages.clone() }
+        Hints { mesh_axes: hints, stages: stages.clone(), pins: pins.clone() }
+    }
+
+    pub fn pin(&self, axis: &Axis) -> Option<&Pin> {
+        self.pins.get(axis)
     }
 
     /// The factor for an axis, before an op has said more of it.
@@ -49,6 +54,9 @@ impl Hints {
         match self.stages.get(axis).filter(|_| size == 1) {
             Some((mesh, bounds)) => {
                 Factor { kind: Kind::Pinned(mesh.clone()), stage: Some(*bounds), ..free }
+            }
+            None if let Some(pin) = self.pin(axis) => {
+                Factor { kind: Kind::Pinned(pin.mesh.clone()), ..free }
             }
             None => free,
         }

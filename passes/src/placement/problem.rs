@@ -299,6 +299,7 @@ impl<'f> Search<'f> {
             let frames = survey::frames_placement(self.function, node, k, &self.uses);
             let mut rule = self.pinned(frames.as_deref().unwrap_or_default(), param);
             rule.inherit(0, &self.frame(start));
+            rule.carry_halos(&self.function.ty(param).shape, &self.hints);
             rule.linear = self.options.allows(CARRIED_SUMS)
                 && frames.is_none()
                 && self.function.ty(param).dtype != DType::Bool

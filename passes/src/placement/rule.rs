@@ -22,6 +22,8 @@ pub enum Kind {
     Pinned(MeshAxes),
     /// The result is left partial.
     Reduced(ReduceOp),
+    /// It lies on exactly these mesh axes, and leaves a partial sum along those that the result lacks.
+    Routed(MeshAxes),
     /// Each device scans its block, and then adds the totals of the blocks before it.
     Scanned,
 }
@@ -191,7 +193,11 @@ impl Rule {
             Op::Scatter { axes, add } => {
                 let repeats = if *add { Kind::Reduced(ReduceOp::Sum) } else { Kind::WHOLE };
                 let picking = domain.names().filter(|axis| !first.has(axis) || axes.contains(axis));
-                picking.for_each(|axis| mark(axis, repeats.clone()));
+                let is_routed = axes.iter().any(|axis| hints.pin(axis).is_some());
+                picking.for_each(|axis| match hints.pin(axis).filter(|_| is_routed) {
+                    Some(pin) => mark(axis, Kind::Routed(pin.mesh.clone())),
+                    None => mark(axis, repeats.clone()),
+                });
                 rule.index(axes, Kind::Free, inputs, &domain, hints);
                 (rule.output, rule.scatters) = (rule.inputs[0].clone(), true);
             }
@@ -256,6 +262,14 @@ impl Rule {
         }
     }
 
+    /// Lets a loop carry a table with the halos into which its routed rounds add.
+    pub fn carry_halos(&mut self, shape: &Shape, hints: &Hints) {
+        for (factor, axis) in self.factors.iter_mut().zip(shape.names()) {
+            factor.halo = hints.pin(axis).and_then(|pin| pin.halo);
+            self.scatters |= factor.halo.is_some();
+        }
+    }
+
     fn add_factor(&mut self, factor: Factor) -> usize {
         self.factors.push(factor);
         self.factors.len() - 1
@@ -274,6 +288,12 @@ impl Rule {
         let mut taken: Vec<Axis> = table.names().filter(|x| !axes.contains(x)).cloned().collect();
         for (position, (axis, size)) in table.axes().iter().enumerate() {
             let Some(k) = axes.iter().position(|indexed| indexed == axis) else { continue };
+            // A routed index has come to the device that holds its element.
+            if let Some(pin) = hints.pin(axis) {
+                let own = self.add_factor(Factor { halo: pin.halo, ..hints.factor(axis, *size) });
+                self.inputs[0].uses[position] = Use::Table { own, near: None };
+                continue;
+            }
             let near =
                 inputs[k + 1].range.and_then(|r| r.near(*size, |axis| !taken.contains(axis)));
             let near = near.and_then(|(followed, near)| {
@@ -290,7 +310,7 @@ impl Rule {
         for (used, bounds) in self.inputs[k].uses.iter().zip(frame) {
             if let Use::Factor(factor) = *used {
                 let factor = &mut self.factors[factor];
-                if !matches!(factor.kind, Kind::Pinned(_)) {
+                if factor.kind.pins().is_none() {
                     factor.inherited = factor.inherited.or(*bounds);
                 }
             }
@@ -313,7 +333,7 @@ impl Rule {
     /// Whether some strategy leaves the output as a partial sum.
     pub fn may_be_partial(&self) -> bool {
         let sums =
-            |factor: &Factor| matches!(factor.kind, Kind::Reduced(ReduceOp::Sum | ReduceOp::Or));
+            |factor: &Factor| matches!(factor.kind.reduction(), Some(ReduceOp::Sum | ReduceOp::Or));
         self.output.dtype != DType::Bool && (self.linear || self.factors.iter().any(sums))
     }
 }
@@ -338,6 +358,18 @@ fn terms(op: &Op, inputs: &[Input]) -> SmallVec<[usize; 2]> {
 
 impl Kind {
     const WHOLE: Kind = Kind::Pinned(MeshAxes::new_const());
+
+    pub fn pins(&self) -> Option<&MeshAxes> {
+        if let Kind::Pinned(mesh) | Kind::Routed(mesh) = self { Some(mesh) } else { None }
+    }
+
+    pub fn reduction(&self) -> Option<ReduceOp> {
+        match *self {
+            Kind::Reduced(reduce_op) => Some(reduce_op),
+            Kind::Routed(_) => Some(ReduceOp::Sum),
+            _ => None,
+        }
+    }
 }
 
 impl Factor {

@@ -94,7 +94,7 @@ impl<'r> Candidate<'r> {
         for (factor, sharding) in self.rule.factors.iter().zip(&self.shardings) {
             let survives =
                 |axis: &u8| output.shardings.iter().any(|sharding| sharding.mesh.contains(axis));
-            if let Kind::Reduced(reduce_op) = factor.kind {
+            if let Some(reduce_op) = factor.kind.reduction() {
                 parts.reduce_op = reduce_op;
                 parts.mesh.extend(sharding.mesh.iter().copied().filter(|axis| !survives(axis)));
             }

@@ -1,11 +1,11 @@
 //! Builds a changed copy of a function. Old values keep their numbers, so an edit names only what is new.
 
-use super::{Form, Stages, applied};
+use super::{Form, Pins, Stages, applied};
 use crate::walk::{self, PerValue};
 use crate::{generated, simplify};
 use axloom_core::plan::{AppliedRule, Site};
-use axloom_core::{DType, Elementwise, Scalar};
-use axloom_ir::{Axis, Block, Function, Node, Op, Reindex, Shape, TensorType, Value};
+use axloom_core::{DType, Elementwise, ReduceOp, Scalar};
+use axloom_ir::{Axis, Block, Function, Node, Op, Reindex, Shape, TensorType, TripCount, Value};
 use smallvec::SmallVec;
 use std::rc::Rc;
 
@@ -50,6 +50,7 @@ pub struct Editor<'f> {
     /// That of the nodes that are added.
     pub site: Site,
     pub stages: Stages,
+    pub pins: Pins,
     pub applied: Vec<AppliedRule>,
 }
 
@@ -69,6 +70,7 @@ impl<'f> Editor<'f> {
             nodes,
             site,
             stages: form.stages.clone(),
+            pins: form.pins.clone(),
             applied,
         }
     }
@@ -90,7 +92,7 @@ impl<'f> Editor<'f> {
         let function = simplify::simplify(&function)?;
         function.verify()?;
         let applied = [&self.form.applied[..], &self.applied].concat();
-        Ok(Some(Form { function, stages: self.stages, applied }))
+        Ok(Some(Form { function, stages: self.stages, pins: self.pins, applied }))
     }
 
     pub fn ty(&self, value: Value) -> &TensorType {
@@ -144,6 +146,40 @@ impl<'f> Editor<'f> {
     pub fn with_int(&mut self, op: Elementwise, value: Value, number: i128) -> Built {
         let number = self.constant(Scalar::int(self.ty(value).dtype, number))?;
         self.map(op, &[value, number])
+    }
+
+    pub fn int(&mut self, dtype: DType, number: i128) -> Built {
+        self.constant(Scalar::int(dtype, number))
+    }
+
+    pub fn cast(&mut self, value: Value, dtype: DType) -> Built {
+        self.map(Elementwise::Cast(dtype), &[value])
+    }
+
+    pub fn zeros(&mut self, ty: &TensorType) -> Built {
+        let zero = self.constant(Scalar::zero(ty.dtype))?;
+        self.broadcast(zero, &ty.shape)
+    }
+
+    pub fn reduce(
+        &mut self,
+        reduce_op: ReduceOp,
+        value: Value,
+        axes: impl IntoIterator<Item = Axis>,
+    ) -> Built {
+        self.emit(Op::Reduce { reduce_op, axes: axes.into_iter().collect() }, &[value])
+    }
+
+    /// The sum of the elements before each along an axis.
+    pub fn sums_before(&mut self, value: Value, axis: &Axis) -> Built {
+        let sums = self.emit(Op::Scan { axis: axis.clone(), reverse: false }, &[value])?;
+        self.map(Elementwise::Sub, &[sums, value])
+    }
+
+    /// An integer, raised to 0 and then lowered to `most`.
+    pub fn at_most(&mut self, value: Value, most: Value) -> Built {
+        let raised = self.with_int(Elementwise::Maximum, value, 0)?;
+        self.map(Elementwise::Minimum, &[raised, most])
     }
 
     pub fn iota(&mut self, axis: &Axis, size: u64, dtype: DType) -> Built {
@@ -203,6 +239,24 @@ impl<'f> Editor<'f> {
         Ok(Block { params, nodes: std::mem::replace(&mut self.nodes, outer), results })
     }
 
+    /// Adds a loop, and gives its outputs. `body` gets the carried values, and gives what broadcasts to the next ones.
+    pub fn repeat(
+        &mut self,
+        trip_count: TripCount,
+        starts: &[Value],
+        body: impl FnOnce(&mut Self, &[Value]) -> Built<Vec<Value>>,
+    ) -> Built<Vec<Value>> {
+        let [params, outputs] = [(); 2]
+            .map(|()| Vec::from_iter(starts.iter().map(|&it| self.value(self.ty(it).clone()))));
+        let block = self.block(params.clone(), |editor| {
+            let next = body(editor, &params)?.into_iter().zip(&params);
+            next.map(|(next, &param)| editor.broadcast(next, &editor.shape(param).clone()))
+                .collect()
+        })?;
+        self.push(Op::Loop(trip_count), starts, &outputs, vec![block]);
+        Ok(outputs)
+    }
+
     /// Builds the function's body anew.
     pub fn rebuild(
         &mut self,
@@ -218,18 +272,26 @@ impl<'f> Editor<'f> {
         &mut self,
         mut replace: impl FnMut(&mut Self, &'f Node) -> Built<Option<Value>>,
     ) -> Built<()> {
+        self.replace_all(|editor, node| Ok(replace(editor, node)?.map(|new| vec![new])))
+    }
+
+    /// Likewise, for nodes with any number of outputs.
+    pub fn replace_all(
+        &mut self,
+        mut replace: impl FnMut(&mut Self, &'f Node) -> Built<Option<Vec<Value>>>,
+    ) -> Built<()> {
         self.rebuild(|editor, body| editor.copy(body, &mut replace))
     }
 
     fn copy(
         &mut self,
         block: &'f Block,
-        replace: &mut impl FnMut(&mut Self, &'f Node) -> Built<Option<Value>>,
+        replace: &mut impl FnMut(&mut Self, &'f Node) -> Built<Option<Vec<Value>>>,
     ) -> Built<Vec<Value>> {
         for node in &block.nodes {
             self.site = node.site.clone();
             if let Some(new) = replace(self, node)? {
-                self.define(node.outputs[0], new)?;
+                node.outputs.iter().zip(new).try_for_each(|(&old, new)| self.define(old, new))?;
                 continue;
             }
             let blocks = node.blocks.iter();

@@ -12,6 +12,7 @@ mod linear;
 mod long_fft;
 mod positions;
 mod region;
+mod routed;
 mod shifts;
 mod splice;
 mod stages;
@@ -20,10 +21,11 @@ mod unmerge;
 
 pub use extract::Surroundings;
 pub use region::choose_forms;
+pub use routed::{Offers, Pin, Pins, sort_in_kernels};
 pub use transforms::{Orders, Variant, transform_orders};
 
 use crate::{Options, simplify};
-use Action::{Edit, Enable, Place, Terms};
+use Action::{Edit, Enable, Place, Route, Terms};
 use axloom_core::plan::{AppliedRule, Site};
 use axloom_core::{BlockBounds, MeshAxes};
 use axloom_ir::{Axis, Function};
@@ -45,6 +47,8 @@ enum Action {
     /// One that only leads to others, so a region in which nothing else applies is left alone.
     Enable(Identity),
     Edit(fn(&mut Editor) -> Result<(), String>),
+    /// An edit that is offered line by line, since it pays only for some sizes.
+    Route(routed::Edit),
     /// It gives the placement search or the schedule more to choose from.
     Place,
 }
@@ -60,7 +64,7 @@ pub const CARRIED_SUMS: &str = "carried-sums";
 pub const HALO_ONCE: &str = "halo-once";
 
 #[rustfmt::skip]
-pub const REWRITES: [Rewrite; 20] = [
+pub const REWRITES: [Rewrite; 23] = [
     // Linear algebra.
     rule("fft-inverse", Terms(linear::cancel_inverse), "a transform and its inverse cancel"),
     rule("fft-slice", Terms(linear::commute_with_slices), "a slice or a padding moves past a transform along another axis"),
@@ -84,6 +88,9 @@ pub const REWRITES: [Rewrite; 20] = [
     rule(CARRIED_SUMS, Place, "a loop carries partial sums, which are reduced once, after it"),
     rule("loop-invariants", Edit(invariants::hoist), "what a loop doesn't change is worked out before it"),
     rule(HALO_ONCE, Place, "a halo that a loop doesn't change is fetched before it"),
+    rule("route-shifts", Route(routed::shift_blocks), "a window at a run-time position moves only the cells that it reads"),
+    rule("route-sorts", Route(routed::sort_blocks), "each device sorts its block, and sends each element to the block in which it ends"),
+    rule("route-indices", Route(routed::route_indices), "each index goes to the device that holds its element, with the work around it"),
 ];
 
 /// The edits that are tried together before the identities, as the first may only make way for the second.
@@ -100,6 +107,7 @@ pub type Stages = FxHashMap<Axis, (MeshAxes, BlockBounds)>;
 pub struct Form {
     pub function: Function,
     pub stages: Stages,
+    pub pins: Pins,
     pub applied: Vec<AppliedRule>,
 }
 

@@ -73,6 +73,16 @@ pub fn seconds(plan: &Plan, target: &Target, steps: &[Step]) -> f64 {
     steps.iter().map(of).sum()
 }
 
+/// The time of one run of a ragged exchange, if its data spread evenly. It is a message for each segment, and one pass over its rows.
+pub fn ragged_seconds(plan: &Plan, target: &Target, step: &Step, device: usize) -> f64 {
+    let Some(ragged) = step.as_ragged() else { return 0.0 };
+    let (mesh, received) =
+        (&plan.exchanges[ragged.exchange].mesh, ragged.expected_bytes(plan, device) as f64);
+    let [source, list, target_rows] = [0, 1, 5].map(|it| bytes(plan, step.accesses()[it].buffer));
+    let copied = 2.0 * source.min(target_rows) * target.byte_seconds;
+    target.transfer(&plan.mesh, mesh, received) + copied + list / 8.0 * target.launch_seconds
+}
+
 pub fn iterations(trip_count: TripCount) -> f64 {
     if let TripCount::Fixed(count) = trip_count { count as f64 } else { 1.0 }
 }

@@ -3,7 +3,7 @@
 use super::price;
 use crate::{Target, walk};
 use axloom_core::geometry::{Readers, step_sides};
-use axloom_core::plan::{Plan, Step, TripCount};
+use axloom_core::plan::{LibraryCall, Plan, Ragged, Routine, Step, TripCount};
 use axloom_core::{AxisSharding, sampled_devices};
 
 /// On a mesh of more devices, a sample stands for them.
@@ -62,7 +62,18 @@ impl<'a> Timeline<'a> {
             None => sampled_devices(mesh),
         };
         let readers = Readers::new(plan);
+        let routed = Vec::from_iter(
+            plan.steps.iter().flat_map(Step::all).filter(|it| it.as_ragged().is_some()),
+        );
         let wait = |id: usize, device: usize| {
+            if let Some(step) =
+                routed.iter().find(|it| it.as_ragged().is_some_and(|it| it.exchange == id))
+            {
+                return Wait {
+                    seconds: price::ragged_seconds(plan, target, step, device),
+                    senders: Vec::new(),
+                };
+            }
             let (exchange, regions) = (&plan.exchanges[id], readers.regions(id, device));
             let elements: f64 = regions.iter().map(|region| region.elements() as f64).sum();
             let bytes = elements * plan.buffers[exchange.buffer].dtype.bytes() as f64;
@@ -95,7 +106,11 @@ impl<'a> Timeline<'a> {
     fn play(&self, steps: &[Step], clocks: &mut Vec<f64>, depth: usize) {
         for step in steps {
             match step {
-                Step::Fetch(exchange) => {
+                Step::Fetch(exchange)
+                | Step::Library(LibraryCall {
+                    routine: Routine::Ragged(Ragged { exchange, .. }),
+                    ..
+                }) => {
                     let ready = |(own, wait): (&f64, &Wait)| {
                         wait.senders.iter().map(|&sender| clocks[sender]).fold(*own, f64::max)
                             + wait.seconds
@@ -148,7 +163,8 @@ impl<'a> Timeline<'a> {
 
     /// A pipeline fills in the first iteration, and the later ones each take as long as the second.
     fn repeat(&self, trip_count: TripCount, body: &[Step], clocks: &mut Vec<f64>, depth: usize) {
-        let mut left = self.iterations(trip_count);
+        let rounds = Step::expected_rounds(body).map(|rounds| rounds as f64);
+        let mut left = rounds.unwrap_or(self.iterations(trip_count));
         if self.has_stages && left > 1.0 && depth < MOST_DEPTH {
             self.play(body, clocks, depth + 1);
             left -= 1.0;

@@ -180,7 +180,7 @@ fn with_views(placed: &Placed, definitions: &FxHashMap<Value, &Node>, node: &Nod
             placed.tensor(value).placement.as_ref().is_some_and(|it| it.layout.partial.is_none())
         };
         let fits = [rows, *table, *index, gather.outputs[0]].into_iter().all(is_stored)
-            && placed.sharding(*table, axis).is_whole()
+            && placed.sharding(*table, axis).halo.is_none()
             && !placed.strided.contains_key(&gather.outputs[0])
             && node.domain.iter().all(|sharding| sharding.halo.is_none())
             && summed.iter().all(|it| left.has(it) && in_table(it))

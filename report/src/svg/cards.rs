@@ -60,6 +60,9 @@ fn add_steps(report: &Report, steps: &[Step], within: &[String], all: &mut Vec<C
                 None
             }
             Step::Fetch(exchange) => Some(exchange_card(report, *exchange, &steps[position..])),
+            _ if let Some(ragged) = step.as_ragged() => {
+                Some(exchange_card(report, ragged.exchange, &[]))
+            }
             // Its exchange's card shows it.
             Step::Copy { source, .. } if source.exchange.is_some() => None,
             _ => report.plan.summary(step).map(|Summary { what, site, writes }| {

@@ -95,7 +95,8 @@ fn library(call: &LibraryCall, map: &Map, threads: usize) -> Result<Box<dyn Job>
         Routine::Fft(_) => fft::prepare(map, call, threads),
         Routine::Product => product::prepare(map, call, threads),
         Routine::GroupedProduct => product::prepare_grouped(map, call, threads),
-        Routine::Sort(dim) => sort::prepare(map, call, dim, threads),
+        Routine::Sort(sorting) => sort::prepare(map, call, sorting, threads),
+        Routine::Ragged(_) => Err(Error::internal("a device was given an exchange")),
     }
 }
 
@@ -117,6 +118,16 @@ impl Device for Cpu {
 
     fn truth(&self, storage: &Storage) -> Result<bool, Halt> {
         Ok(storage.bytes()[0] != 0)
+    }
+
+    fn contents(&self, storage: &Storage) -> Result<Vec<u8>> {
+        Ok(storage.bytes().to_vec())
+    }
+
+    unsafe fn clear(&self, start: *mut u8, bytes: usize) -> Result<()> {
+        // SAFETY: as the caller says.
+        unsafe { start.write_bytes(0, bytes) };
+        Ok(())
     }
 
     fn prepare(&self, step: &Step, map: &Map) -> Result<Box<dyn Task>> {

@@ -4,7 +4,7 @@
 //! of all devices meet, though none waits for its GPU. One that fails goes to one more rendezvous,
 //! which ends the call for all. [`Network`] sees to failures that come after a rendezvous.
 
-use super::api::{Gpu, Message};
+use super::api::{Action, Gpu, Message};
 use super::network::Network;
 use super::{Code, Cuda, DeviceContext, channel};
 use crate::device::Device;
@@ -12,7 +12,7 @@ use crate::kernels::Kernels;
 use crate::memory::{Pool, Storage};
 use crate::mesh::Gpus;
 use crate::ranks::fingerprint;
-use crate::transport::{Channel, Clock, Halt, Transport};
+use crate::transport::{Channel, Clock, Halt, Segment, Segments, Transport};
 use crate::{Error, Mesh, Ranks, Result, lock};
 use axloom_core::gpu::GpuCode;
 use axloom_core::plan::Plan;
@@ -28,6 +28,8 @@ pub(crate) struct GpuGroup {
     /// Whether even the devices of one GPU exchange by NCCL.
     always_sends: bool,
     pub(super) network: Option<Network>,
+    /// What each local device sends in a ragged exchange. A rendezvous orders the stores and the loads.
+    offers: Vec<Mutex<Vec<Segment>>>,
     rendezvous: Mutex<Rendezvous>,
     ended: Condvar,
 }
@@ -96,6 +98,7 @@ impl GpuGroup {
         let sends = always_sends || used > 1 || ranks.count() > 1;
         Ok(Arc::new(GpuGroup {
             network: sends.then(|| Network::new(ranks, &gpus)).transpose()?,
+            offers: local.clone().map(|_| Mutex::default()).collect(),
             host,
             local,
             contexts,
@@ -196,6 +199,41 @@ impl Gpus for GpuGroup {
 impl Transport for Arc<GpuGroup> {
     fn connect(&self, plan: &Plan, kernels: &Kernels) -> Result<Vec<Vec<Box<dyn Channel>>>> {
         channel::connect(self, plan, kernels)
+    }
+
+    unsafe fn trade(&self, device: usize, segments: &Segments, _: Clock) -> Result<(), Halt> {
+        let (gpu, own) = (self.context(device).gpu, self.rank_of(device));
+        let offer = |device: usize| lock(&self.offers[device - self.local.start]);
+        offer(device).clone_from(&segments.sent);
+        let is_far = |it: &&Segment| it.peer != device && !self.share_memory(device, it.peer);
+        let message = |it: &Segment, devices, action| Message {
+            devices,
+            own,
+            action,
+            at: it.address,
+            bytes: it.bytes,
+        };
+        let sends = segments.sent.iter().filter(is_far);
+        let sends =
+            sends.map(|it| message(it, (device, it.peer), Action::SendTo(self.rank_of(it.peer))));
+        let receives = segments.received.iter().filter(is_far);
+        let receives = receives
+            .map(|it| message(it, (it.peer, device), Action::ReceiveFrom(self.rank_of(it.peer))));
+        let messages = Vec::from_iter(sends.chain(receives));
+        let has_messages = !messages.is_empty();
+        self.assemble(messages)?;
+        for received in segments.arrivals().filter(|it| !is_far(&&it[0])) {
+            let pairs = Segments::matched(&offer(received[0].peer), device, received)?;
+            for [from, to] in pairs {
+                // SAFETY: each device vouches for its own segment, and both are on this GPU.
+                unsafe { gpu.copy(from.pointer(), to.pointer(), to.bytes) }?;
+            }
+        }
+        if has_messages {
+            gpu.join()?;
+        }
+        // Whatever changes a source now comes after the copies in its GPU's stream.
+        self.assemble(Vec::new())
     }
 
     fn recover(&self) {

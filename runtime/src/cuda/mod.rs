@@ -136,6 +136,17 @@ impl Device for Cuda {
         self.settle(self.is_first.then_some(storage))
     }
 
+    fn contents(&self, storage: &Storage) -> Result<Vec<u8>> {
+        let mut bytes = vec![0; storage.len()];
+        self.gpus.wait(&self.context)?;
+        self.context.read(storage, &mut bytes).map(|()| bytes)
+    }
+
+    unsafe fn clear(&self, start: *mut u8, bytes: usize) -> Result<()> {
+        // SAFETY: as the caller says.
+        unsafe { self.context.gpu.clear(start, bytes) }
+    }
+
     fn catch_up(&self, is_end: bool) -> Result<(), Halt> {
         if is_end || lock(&self.context.checked).len() >= MOST_UNCHECKED {
             self.settle(None)?;

@@ -1,6 +1,7 @@
 //! Runs a plan on one device, whatever the device and the transport are.
 
 mod overlap;
+mod ragged;
 mod temporal;
 #[cfg(test)]
 mod tests;
@@ -18,6 +19,7 @@ use crate::{Error, Result};
 use axloom_core::Collective;
 use axloom_core::geometry::Subdomain;
 use axloom_core::plan::{BufferId, ExchangeId, Plan, Step, TripCount};
+use ragged::Trade;
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -33,6 +35,7 @@ enum Op {
     Release(ExchangeId),
     Wait { exchange: ExchangeId, slice: usize },
     Advance(ExchangeId),
+    Trade(Trade),
     Compute(Box<dyn Task>),
     // One step of the plan, so the clock stands still. Its length differs between devices.
     Sequence(Vec<Op>),
@@ -75,6 +78,7 @@ fn prepare(steps: &[Step], device: &dyn Device, map: &Map) -> Result<Vec<Op>> {
                 then: prepare(then, device, map)?,
                 otherwise: prepare(otherwise, device, map)?,
             },
+            _ if let Some(ragged) = step.as_ragged() => Op::Trade(Trade::new(step, ragged, map)),
             _ => overlap::prepare(step, device, map)?,
         })
     };
@@ -284,6 +288,7 @@ impl CallState {
             Op::Release(exchange) => self.channels[exchange].release(self.clock)?,
             Op::Wait { exchange, slice } => self.channels[exchange].wait(slice, self.clock)?,
             Op::Advance(exchange) => self.channels[exchange].advance(),
+            Op::Trade(ref trade) => self.trade(trade)?,
             Op::Sequence(ref ops) => ops.iter().try_for_each(|op| self.step(op))?,
             // SAFETY: the verifier saw its slots filled, its exchanges fetched, and all that it writes
             // in storage that is neither shared nor lent to a peer.

@@ -98,7 +98,7 @@ impl Op {
     /// `None` for bookkeeping. A fetch times itself.
     pub(super) fn work(&self) -> Option<Work<usize>> {
         match *self {
-            Op::Compute(_) | Op::Loop { .. } => Some(Work::Step(address(self))),
+            Op::Compute(_) | Op::Trade(_) | Op::Loop { .. } => Some(Work::Step(address(self))),
             Op::TemporalBlocking(_) => Some(Work::TemporalBlocking(address(self))),
             Op::Wait { exchange, .. } => Some(Work::Wait(exchange)),
             Op::Release(exchange) => Some(Work::Release(exchange)),

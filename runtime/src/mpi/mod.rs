@@ -12,7 +12,7 @@ mod world;
 
 use crate::kernels::Kernels;
 use crate::memory::Pool;
-use crate::transport::{Channel, Clock, Transport};
+use crate::transport::{Channel, Clock, Halt, Segments, Transport};
 use crate::{Error, Ranks, Result, lock};
 use axloom_core::Number;
 use axloom_core::plan::Plan;
@@ -72,6 +72,29 @@ impl Transport for Mpi {
         let routes = route::routes(wire, plan, self.slice_bytes, self.depth);
         let end = |route| Box::new(End::new(self.clone(), wire, route)) as _;
         Ok(vec![routes.into_iter().map(end).collect()])
+    }
+
+    unsafe fn trade(&self, device: usize, segments: &Segments, now: Clock) -> Result<(), Halt> {
+        let wire = &mut *lock(&self.wire);
+        let ticket = wire.ticket();
+        // Each starts with its next neighbour, so that not all send to one at once.
+        let (before, after) =
+            segments.sent.split_at(segments.sent.partition_point(|it| it.peer < device));
+        // SAFETY: the caller vouches for the segments, until the wait ends or the wire recovers.
+        unsafe {
+            for to in segments.received.iter().filter(|it| it.peer != device) {
+                wire.receive(ticket, to.peer, to.pointer(), to.bytes);
+            }
+            for from in after.iter().chain(before).filter(|it| it.peer != device) {
+                wire.send(ticket, from.peer, from.pointer(), from.bytes);
+            }
+            if let Some(own) = segments.arrivals().find(|it| it[0].peer == device) {
+                for [from, to] in Segments::matched(&segments.sent, device, own)? {
+                    to.pointer().copy_from(from.pointer(), to.bytes);
+                }
+            }
+        }
+        wire.wait(ticket, now)
     }
 
     fn recover(&self) {

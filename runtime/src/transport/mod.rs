@@ -2,8 +2,10 @@
 
 #[cfg(any(feature = "cuda", feature = "mpi"))]
 pub(crate) mod message;
+mod segments;
 mod threads;
 
+pub(crate) use segments::{Segment, Segments};
 pub(crate) use threads::Threads;
 
 use crate::kernels::Kernels;
@@ -71,6 +73,13 @@ impl Spot {
 pub(crate) trait Transport: Send + Sync {
     /// For each local device, its end of each of the plan's exchanges.
     fn connect(&self, plan: &Plan, kernels: &Kernels) -> Result<Vec<Vec<Box<dyn Channel>>>>;
+
+    /// Does one device's part in a ragged exchange, and returns once its source may change.
+    ///
+    /// # Safety
+    /// The segments must lie in the device's memory, and those that it receives must be its alone. That
+    /// must hold until this returns, or after a failure until the transport has recovered.
+    unsafe fn trade(&self, device: usize, segments: &Segments, now: Clock) -> Result<(), Halt>;
 
     /// Clears up after a failed call, once no device is running, and before any memory is freed.
     fn recover(&self);

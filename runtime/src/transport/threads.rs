@@ -1,14 +1,14 @@
 //! Devices in one address space, which read each other's blocks where they lie.
 
-use super::{Channel, Clock, Halt, Spot, Transport};
-use crate::Result;
+use super::{Channel, Clock, Halt, Segment, Segments, Spot, Transport};
 use crate::kernels::Kernels;
 use crate::threads::{Apart, Signal, WaitPolicy};
+use crate::{Result, lock};
 use axloom_core::geometry::{Readers, Source};
 use axloom_core::plan::{ExchangeId, Plan};
-use std::sync::Arc;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicPtr, AtomicU64};
+use std::sync::{Arc, Mutex};
 
 /// The transport between threads.
 #[derive(Clone)]
@@ -18,13 +18,26 @@ struct Board {
     failed_at: AtomicU64,
     /// Each device waits on its own.
     signals: Vec<Apart<Signal>>,
+    offers: Vec<Apart<Offer>>,
     wait_policy: WaitPolicy,
+}
+
+/// What one device sends in the ragged exchange that it is in.
+#[derive(Default)]
+struct Offer {
+    segments: Mutex<Vec<Segment>>,
+    /// The step of that exchange, or 0 between exchanges.
+    at: AtomicU64,
+    /// The segments that have yet to be taken.
+    outstanding: AtomicU64,
 }
 
 impl Threads {
     pub fn new(devices: usize, wait_policy: WaitPolicy) -> Threads {
         let signals = (0..devices).map(|_| Apart::default()).collect();
-        Threads(Arc::new(Board { failed_at: AtomicU64::new(Clock::MAX), signals, wait_policy }))
+        let offers = (0..devices).map(|_| Apart::default()).collect();
+        let failed_at = AtomicU64::new(Clock::MAX);
+        Threads(Arc::new(Board { failed_at, signals, offers, wait_policy }))
     }
 
     fn wait(&self, device: usize, now: Clock, ready: impl Fn() -> bool) -> Result<(), Halt> {
@@ -65,7 +78,32 @@ impl Transport for Threads {
         Ok(channels)
     }
 
+    unsafe fn trade(&self, device: usize, segments: &Segments, now: Clock) -> Result<(), Halt> {
+        let own = &self.0.offers[device].0;
+        lock(&own.segments).clone_from(&segments.sent);
+        own.outstanding.store(segments.sent.len() as u64, Relaxed);
+        own.at.store(now, Release);
+        segments.sent.iter().for_each(|segment| self.wake(segment.peer));
+        for received in segments.arrivals() {
+            let (peer, count) = (received[0].peer, received.len() as u64);
+            let theirs = &self.0.offers[peer].0;
+            self.wait(device, now, || theirs.at.load(Acquire) == now)?;
+            let pairs = Segments::matched(&lock(&theirs.segments), device, received)?;
+            for [from, to] in pairs {
+                // SAFETY: each device vouches for its own segment, and the sender waits for this copy.
+                unsafe { to.pointer().copy_from(from.pointer(), to.bytes) };
+            }
+            if theirs.outstanding.fetch_sub(count, AcqRel) == count {
+                self.wake(peer);
+            }
+        }
+        self.wait(device, now, || own.outstanding.load(Acquire) == 0)?;
+        own.at.store(0, Relaxed);
+        Ok(())
+    }
+
     fn recover(&self) {
+        self.0.offers.iter().for_each(|offer| offer.0.at.store(0, Relaxed));
         self.0.failed_at.store(Clock::MAX, Relaxed);
     }
 

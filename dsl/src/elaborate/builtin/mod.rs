@@ -5,6 +5,7 @@ mod collective;
 mod create;
 mod fft;
 mod gradient;
+mod order;
 mod random;
 mod reduce;
 mod shape;
@@ -19,8 +20,6 @@ use arguments::Args;
 use axloom_core::Elementwise::{self, *};
 use axloom_core::ReduceOp;
 use axloom_core::plan::{CheckKind, FftKind};
-use axloom_ir::library::Sort;
-use axloom_ir::{Library, Op};
 
 type Rule = for<'p> fn(&mut Elaborator<'p>, &mut Args<'p>) -> Result<Val<'p>>;
 
@@ -70,6 +69,7 @@ const BUILTINS: &[(&str, Rule)] = &[
     ("cumsum(t, x)", |e, args| e.cumsum(args)),
     ("sort(t, x)", |e, args| e.sort(args, 0)),
     ("argsort(t, x)", |e, args| e.sort(args, 1)),
+    ("top_k(t, x -> r)", |e, args| e.top_k(args)),
     ("dot(a, b, k)", |e, args| e.dot(args)),
     ("rename(t, x -> y)", |e, args| e.rename(args)),
     ("broadcast(t, x)", |e, args| e.broadcast(args)),
@@ -128,22 +128,6 @@ impl<'p> Elaborator<'p> {
         let operands = self.operands(args, 3)?;
         let raised = self.elementwise(Maximum, args.name(), &operands[..2])?;
         self.elementwise(Minimum, args.name(), &[raised, operands[2].clone()])
-    }
-
-    /// Gives one of the outputs of a sort.
-    fn sort(&mut self, args: &mut Args<'p>, output: usize) -> Result<Val<'p>> {
-        let value = self.tensor(args.value()?)?;
-        let axis = self.axis_of(value, args.axis()?)?;
-        if self.build.dtype(value).is_complex() {
-            return Err(self.wrong_dtype(
-                args,
-                value,
-                "complex numbers have no order: take `abs` first",
-            ));
-        }
-        Ok(Val::Tensor(
-            self.build.emit_all(Op::Library(Library::Sort(Sort { axis })), &[value])?[output],
-        ))
     }
 
     fn bounded(&mut self, args: &mut Args<'p>) -> Result<Val<'p>> {

@@ -10,6 +10,7 @@ use crate::partition::strided_operands;
 use crate::threads::ThreadPool;
 use axloom_core::plan::{Coord, LibraryCall};
 use axloom_core::{DType, Scalar};
+use std::ops::Range;
 
 struct Grouped {
     /// The rows, the table, the indices and the target.
@@ -18,8 +19,8 @@ struct Grouped {
     /// The loops of the rows, with the indices' strides in the place of the table's.
     rows: Loops,
     index_dtype: DType,
-    /// The size of the table's indexed axis, and its stride in bytes.
-    groups: u64,
+    /// The device's block of the table's indexed axis, and its stride in bytes.
+    groups: Range<u64>,
     group_stride: i64,
     width: usize,
     engine: Engine,
@@ -59,7 +60,7 @@ pub(in crate::cpu) fn prepare(
         rows: (0..extents.len()).filter(is_row).map(row).collect(),
         operands,
         index_dtype: plan.buffers[index.buffer].dtype,
-        groups: shardings[axis].size,
+        groups: shardings[axis].block(&plan.mesh, map.device),
         group_stride: (inner.product::<u64>() * dtype.bytes() as u64) as i64,
         width: dtype.bytes(),
         engine: fastest(dtype.precision()),
@@ -79,11 +80,9 @@ impl Grouped {
                 std::slice::from_raw_parts(indices.offset(index as isize), self.index_dtype.bytes())
             };
             let group = Scalar::from_bytes(self.index_dtype, bytes).as_int();
-            rows.push([
-                left,
-                group.filter(|it| (0..self.groups.into()).contains(it)).unwrap_or(-1) as i64,
-                target,
-            ]);
+            let group =
+                group.and_then(|it| u64::try_from(it).ok()).filter(|it| self.groups.contains(it));
+            rows.push([left, group.map_or(-1, |it| (it - self.groups.start) as i64), target]);
         });
         rows.sort_by_key(|row| row[1]);
         rows

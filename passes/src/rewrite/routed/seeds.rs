@@ -1,0 +1,205 @@
+//! Finds the gathers and scatters that can be routed, and what decides where each of their elements goes.
+
+use super::Survey;
+use super::elements::Elements;
+use crate::rewrite::editor::Source;
+use axloom_core::Elementwise::*;
+use axloom_core::MeshAxes;
+use axloom_core::plan::CheckKind;
+use axloom_ir::{Axis, Node, Op, Value};
+
+/// An index may lie this far from its base, as the corners of a particle's cloud do.
+const MOST_SPREAD: i128 = 8;
+
+/// A split axis of a table, and the value that says which block an element needs.
+#[derive(Clone, PartialEq)]
+pub struct Owner {
+    pub size: u64,
+    pub mesh: MeshAxes,
+    pub base: Value,
+    pub wraps: bool,
+}
+
+/// Ops with one key share a routing.
+#[derive(Clone, PartialEq)]
+pub struct Key {
+    pub owners: Vec<Owner>,
+    pub elements: Elements,
+    /// Whether the elements must arrive in their order, as those of a store do.
+    pub in_order: bool,
+}
+
+/// How the index along one of those axes comes from its base.
+#[derive(Clone, Copy)]
+pub struct Spread {
+    /// Among the indexed axes.
+    pub k: usize,
+    /// The least and the greatest number that is added.
+    pub offsets: (i128, i128),
+    /// Whether a sum that overflowed could still be an index of the table.
+    pub minds_overflow: bool,
+}
+
+pub struct Seed {
+    pub key: Key,
+    /// One for each owner.
+    pub spreads: Vec<Spread>,
+}
+
+impl Seed {
+    pub fn of(source: &Source, survey: &Survey, node: &Node) -> Option<Seed> {
+        let (Op::Gather(axes) | Op::Scatter { axes, .. }) = &node.op else { return None };
+        node.inputs.iter().all(|&it| survey.is_free(it)).then_some(())?;
+        let (table, indices) = (node.inputs[0], &node.inputs[1..=axes.len()]);
+        let (shape, in_order) =
+            (&source.function.ty(table).shape, matches!(node.op, Op::Scatter { add: false, .. }));
+        let (mut found, mut path) = (Vec::new(), Vec::new());
+        for (k, mesh) in splits(survey, node, axes) {
+            let (size, range) = (shape.size(&axes[k])?, survey.ranges[indices[k]].as_ref());
+            // A halo serves these better.
+            range
+                .is_none_or(|it| it.as_affine().is_none() && it.near(size, |_| true).is_none())
+                .then_some(())?;
+            let mut owner = Owner { size, mesh, base: indices[k], wraps: false };
+            let spread = owner.peel(source, survey, k, !in_order, &mut path);
+            found.push((owner, spread));
+        }
+        found.sort_by(|one, other| one.0.mesh.cmp(&other.0.mesh));
+        let (owners, spreads): (Vec<Owner>, Vec<Spread>) = found.into_iter().unzip();
+        let bases = Vec::from_iter(owners.iter().map(|owner| owner.base));
+        let elements = Elements::of(survey, if in_order { indices } else { &bases });
+        // All operands must mean the same by the elements' axes.
+        let result = node.outputs.iter().filter(|_| matches!(node.op, Op::Gather(_)));
+        let roles = elements
+            .joint_roles(survey, &Vec::from_iter(node.inputs[1..].iter().chain(result).copied()))?;
+        let is_passed = |axis: &Axis| shape.has(axis) && !axes.contains(axis);
+        let is_followed = |it: &&Node| {
+            elements.are_kept_apart(survey, it) || elements.roles(survey, it.outputs[0]).is_empty()
+        };
+        // A store goes through its axes in the order of their names.
+        let is_ordered = !in_order || roles.is_sorted_by_key(|role| role.0.clone());
+        let fits = !owners.is_empty()
+            && !roles.is_empty()
+            && roles.len() == elements.0.len()
+            && is_ordered
+            && !roles.iter().any(|role| is_passed(&role.0))
+            && bases.iter().all(|&it| {
+                elements
+                    .joint_roles(survey, &[it])
+                    .is_some_and(|own| own.len() == source.function.ty(it).shape.rank())
+            })
+            && path.iter().all(is_followed)
+            && elements.0.iter().map(|it| it.1).product::<u64>() > 1;
+        fits.then_some(Seed { key: Key { owners, elements, in_order }, spreads })
+    }
+}
+
+/// The mesh axes of the indexed axes that are split. If the program doesn't place them, they take those of the indices, one each.
+fn splits(survey: &Survey, node: &Node, axes: &[Axis]) -> Vec<(usize, MeshAxes)> {
+    let (table, ty) = (node.inputs[0], |value| survey.form.function.ty(value));
+    let mut splits: Vec<MeshAxes> = Vec::new();
+    for axis in axes {
+        let is_free = |mesh: &&MeshAxes| !splits.iter().flatten().any(|it| mesh.contains(it));
+        splits.push(survey.split(table, axis).filter(is_free).cloned().unwrap_or_default());
+    }
+    if axes.iter().all(|axis| survey.place(table, axis).is_none()) {
+        let indices = node.inputs[1..=axes.len()].iter();
+        let own = indices.flat_map(|&index| {
+            ty(index).shape.names().filter_map(move |it| survey.split(index, it))
+        });
+        let mut mesh = Vec::from_iter(own.flatten().copied());
+        mesh.sort_unstable();
+        mesh.dedup();
+        for (nth, axis) in mesh.into_iter().enumerate() {
+            // A table of three axes keeps one whole, as an FFT wants it.
+            splits[nth.min(axes.len().saturating_sub(2))].push(axis);
+        }
+    }
+    let has_blocks = |(k, mesh): &(usize, MeshAxes)| {
+        let is_placed = survey.place(table, &axes[*k]).is_some();
+        !mesh.is_empty()
+            && (is_placed
+                || ty(table).shape.size(&axes[*k])
+                    >= Some(survey.form.function.mesh.extent(mesh) as u64))
+    };
+    splits.into_iter().enumerate().filter(has_blocks).collect()
+}
+
+impl Owner {
+    /// Takes off its base any check, wrap or clip, and then the small numbers that were added. `path` gets those nodes.
+    fn peel<'f>(
+        &mut self,
+        source: &Source<'f>,
+        survey: &Survey,
+        k: usize,
+        may_spread: bool,
+        path: &mut Vec<&'f Node>,
+    ) -> Spread {
+        let is = |value, number: u64| {
+            source.constant(value).and_then(|it| it.as_int()) == Some(number.into())
+        };
+        let small = |value: Value| {
+            let bounds = survey.ranges[value].as_ref().map(|range| range.bounds());
+            bounds.filter(|(lo, hi)| -MOST_SPREAD <= *lo && *hi <= MOST_SPREAD)
+        };
+        let (mut offsets, mut is_outside, mut clips) = ((0, 0), true, false);
+        while let Some(node) = source.definitions[self.base] {
+            let is_signed =
+                source.function.ty(self.base).dtype.integer_range().is_some_and(|it| it.0 < 0);
+            let mut add = |(lo, hi): (i128, i128)| offsets = (offsets.0 + lo, offsets.1 + hi);
+            self.base = match (&node.op, &node.inputs[..]) {
+                (Op::Rename(_) | Op::Check(CheckKind::Index { .. }), &[inner]) => {
+                    path.push(node);
+                    self.base = inner;
+                    continue;
+                }
+                (Op::Map(RemEuclid), &[inner, size]) if is_outside && is(size, self.size) => {
+                    self.wraps = true;
+                    inner
+                }
+                (Op::Map(Minimum), &[raised, last])
+                    if is_outside
+                        && is(last, self.size - 1)
+                        && let Some(lower @ Node { op: Op::Map(Maximum), inputs, .. }) =
+                            source.definitions[raised]
+                        && is(inputs[1], 0) =>
+                {
+                    path.push(lower);
+                    clips = true;
+                    inputs[0]
+                }
+                (Op::Map(Add), &[inner, other] | &[other, inner])
+                    if may_spread
+                        && is_signed
+                        && small(inner).is_none()
+                        && let Some(bounds) = small(other) =>
+                {
+                    add(bounds);
+                    inner
+                }
+                (Op::Map(Sub), &[inner, other])
+                    if may_spread
+                        && is_signed
+                        && let Some((lo, hi)) = small(other) =>
+                {
+                    add((-hi, -lo));
+                    inner
+                }
+                _ => break,
+            };
+            path.push(node);
+            is_outside = false;
+        }
+        let is_huge = source
+            .function
+            .ty(self.base)
+            .dtype
+            .integer_range()
+            .is_some_and(|it| it.1 / 2 < self.size.into());
+        Spread {
+            k,
+            offsets,
+            minds_overflow: clips || is_huge || (self.wraps && !self.size.is_power_of_two()),
+        }
+    }
+}
