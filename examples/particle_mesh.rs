@@ -1,5 +1,6 @@
 //! A cosmological N-body run, from a Gaussian field to today's cosmic web. It draws the web and its
 //! power spectrum, and checks the mass, the growth of the largest modes, and that it ends nonlinear.
+//! Then it repeats the run with free particles in a flat list, which a wind blows round the box.
 
 mod common {
     pub mod mesh;
@@ -77,5 +78,16 @@ fn main() -> Result<(), Box<dyn Error>> {
     let last = k.len() - 1;
     let excess = simulated[last] / linear[last];
     println!("modes of k = {:.3} h/Mpc have {excess:.2} times linear theory's power", k[last]);
+
+    let (mut free, wind) = (set_free(&mesh, &start(&mesh, &noise)?)?, i32::from(side / 3));
+    for step in progress::bar(steps).wrap_iter(0..steps) {
+        free = advance_free::with(&mesh, &grid, free, step, steps, wind)?;
+    }
+    let apart = disagreement(&mesh, &particles, &free, wind * steps)?.to_scalar()?;
+    println!(
+        "free particles, blown {} cells, give a density that differs by {apart:.1e}",
+        wind * steps
+    );
+    assert!(apart < 0.01, "the free particles have taken other paths");
     Ok(())
 }

@@ -9,6 +9,7 @@ mod fold;
 mod generated;
 mod lower;
 mod memory;
+mod misses;
 mod names;
 mod options;
 mod order;

@@ -7,7 +7,7 @@ use crate::placement::{MemoryPolicy, Search, Solution};
 use crate::rewrite::Surroundings::{Fixed, Following};
 use crate::rewrite::{self, EARLY_EDITS, Form, LATE_EDITS, Offers, REWRITES};
 use crate::routes::Routes;
-use crate::{Options, Planned, Stage, Target, generated, lower, order, schedule};
+use crate::{Options, Planned, Stage, Target, generated, lower, misses, order, schedule};
 use axloom_core::kernel::Kernel;
 use axloom_core::peak_bytes;
 use axloom_core::plan::Plan;
@@ -22,6 +22,7 @@ pub struct Attempt {
     /// The text of the stage that was asked for.
     pub text: String,
     solution: Solution,
+    miss_seconds: f64,
     /// Whether it is over the memory limit, and then its time, with the price of its peak.
     price: (bool, f64),
 }
@@ -54,7 +55,8 @@ impl Planner<'_> {
             let target = Target { links: Vec::new(), ..target.clone() };
             let mut usual = Planner { options: &Options { target, ..options.clone() }, ..self }
                 .cheapest(written)?;
-            (usual.planned.seconds, usual.price) = self.price(&mut usual.planned.plan);
+            (usual.planned.seconds, usual.price) =
+                self.price(&mut usual.planned.plan, usual.miss_seconds);
             rivals.push(usual);
         }
         for rival in rivals {
@@ -125,9 +127,9 @@ impl Planner<'_> {
     }
 
     /// A plan's time as reports give it, and its [`Attempt::price`].
-    fn price(self, plan: &mut Plan) -> (f64, (bool, f64)) {
+    fn price(self, plan: &mut Plan, miss_seconds: f64) -> (f64, (bool, f64)) {
         let (target, peak) = (&self.options.target, peak_bytes(plan, plan.mesh.devices() - 1));
-        let [seconds, expected] = schedule::price_call(plan, target);
+        let [seconds, expected] = schedule::price_call(plan, target).map(|it| it + miss_seconds);
         let is_over = self.options.memory_limit.is_some_and(|limit| peak > limit);
         (seconds, (is_over, expected + self.policy.holding(target) * peak as f64))
     }
@@ -137,6 +139,7 @@ impl Planner<'_> {
         let forms = rewrite::transform_orders(function, options);
         let generated = generated::generated_work(function);
         let mut solution = Search::new(&form, &forms, &generated, options, self.policy).solve();
+        let miss_seconds = misses::seconds(&form, &solution, &options.target);
         let orders = order::memory_orders(function, &solution);
 
         let mut routes = Routes::new(function, &mut solution, &orders, &generated, self.policy);
@@ -154,7 +157,7 @@ impl Planner<'_> {
         let (mut plan, kernels) = schedule::schedule(&lowered, options);
         plan.verify().map_err(fault("local"))?;
         kernels.iter().try_for_each(Kernel::verify).map_err(fault("local"))?;
-        let (seconds, price) = self.price(&mut plan);
+        let (seconds, price) = self.price(&mut plan, miss_seconds);
 
         let text = match self.stage {
             Some(Stage::Egraph) => forms.print(&function.mesh) + &routes.print(&trees),
@@ -169,7 +172,14 @@ impl Planner<'_> {
         plan.rules.extend(form.applied.iter().chain(&solution.applied).cloned());
         plan.rules.sort();
         plan.rules.dedup();
-        Ok(Attempt { form, planned: Planned { plan, kernels, seconds }, text, solution, price })
+        Ok(Attempt {
+            form,
+            planned: Planned { plan, kernels, seconds },
+            text,
+            solution,
+            miss_seconds,
+            price,
+        })
     }
 }
 

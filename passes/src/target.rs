@@ -24,6 +24,8 @@ pub struct Target {
     pub operation_seconds: f64,
     /// The seconds for one multiply-add in a matrix product.
     pub multiply_add_seconds: f64,
+    /// The seconds that a pick from a table waits, for each doubling of the table past the cache.
+    pub miss_seconds: f64,
     /// The seconds for starting any step.
     pub launch_seconds: f64,
     /// The single-precision elements in a vector.
@@ -60,6 +62,7 @@ impl Target {
             byte_seconds: 1e-10,
             operation_seconds: 4e-11,
             multiply_add_seconds: 3e-11,
+            miss_seconds: 1e-9,
             launch_seconds: 1e-7,
             lanes: 8,
             l1_bytes: 32 << 10,
@@ -85,6 +88,7 @@ impl Target {
             byte_seconds: 5e-13,
             operation_seconds: 2e-13,
             multiply_add_seconds: 1.5e-13,
+            miss_seconds: 5e-12,
             launch_seconds: 5e-10,
             default_link: Link { bandwidth: 1e11, latency: 1e-5 },
             whole_transforms: true,

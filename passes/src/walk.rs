@@ -48,8 +48,10 @@ pub fn nodes(function: &Function) -> Vec<(&Node, f64)> {
 
 /// How often the blocks of a node run, if it runs `runs` times.
 pub fn inner_runs(node: &Node, runs: f64) -> f64 {
+    let mut inner = node.blocks.iter().flat_map(|block| &block.nodes);
+    let rounds = inner.find_map(|it| it.op.as_ragged()?.expected_rounds);
     // Costs further apart than this would lose the smaller one to rounding.
-    (runs * trip_count(&node.op)).min(1e9)
+    (runs * rounds.map_or(trip_count(&node.op), |rounds| rounds as f64)).min(1e9)
 }
 
 /// How often one run of an op is expected to run its blocks.

@@ -20,7 +20,7 @@ FLAGS = {
     "gpt2": "--mesh m=2 --size vocab=50257,d=768,f=3072,head=12,e=64,part=3,s=1024",
     "nas_ft": f"{CUBE},step=6",
     "nas_mg": "--mesh a=2,b=2 --size x=32,y=32,z=32",
-    "particle_mesh": f"{CUBE},c=3",
+    "particle_mesh": f"{CUBE},c=3,p=262144",
     "reconstruct": CUBE,
     "train_gpt": "--mesh a=2,b=2 --size layer=2,d=64,head=4,e=16,f=256,t=32,part=3,vocab=256,"
     "batch=16,byte=4096",

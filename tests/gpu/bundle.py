@@ -19,7 +19,7 @@ ROOT = HERE.parent.parent
 sys.path.insert(0, str(ROOT / "tests" / "cases"))
 
 from binaries import ELF_HEADER, MANIFEST, RUNNERS
-from run import select_for_gpus
+from run import select
 
 MOST_BYTES = 50_000_000
 # The other back ends get one run in so many.
@@ -93,7 +93,7 @@ def main() -> None:
             raise SystemExit(f"{jobs[number]} doesn't build: {refusal}")
         return refusal is None
 
-    jobs = select_for_gpus(bundle / "cases")
+    jobs = select(bundle / "cases", ("",))
     numbers = range(0, len(jobs), options.every)
     # Every number of GPUs from 4 on can run these.
     of_ranks = [number for number in numbers if 1 < jobs[number].devices() <= 4]

@@ -25,7 +25,7 @@ from pathlib import Path
 import numpy as np
 from binaries import HERE, MANIFEST, Binaries
 from driver import Driver
-from run import Failure, Job, execute, select_for_gpus
+from run import Failure, Job, execute, select
 from speeds import BANDWIDTH, against_a_copy, against_jax
 
 STAGES = ("smoke", "speeds", "large", "nccl", "mpi", "cases")
@@ -138,7 +138,7 @@ def parse_options() -> argparse.Namespace:
 def main() -> int:
     options = parse_options()
     check = Check(options, time.time() + 60 * options.minutes)
-    manifest, all_jobs = json.loads((HERE / MANIFEST).read_text()), select_for_gpus(HERE / "cases")
+    manifest, all_jobs = json.loads((HERE / MANIFEST).read_text()), select(HERE / "cases", ("",))
     jobs = {
         backend: {number: all_jobs[number] for number in numbers[:: options.every]}
         for backend, numbers in manifest["cases"].items()

@@ -4,7 +4,7 @@ use crate::case::Case;
 use crate::reached::{Reached, list_kernel, list_steps};
 use crate::{rounding, tensors};
 use axloom_compiler::{Options, Target};
-use axloom_core::plan::Plan;
+use axloom_core::plan::{Plan, Step};
 use axloom_core::{Code, Executable, HostTensor, forecast};
 use axloom_dsl::{Bindings, Instance, Program};
 use axloom_ir::Function;
@@ -116,7 +116,6 @@ fn compare(source: &str, case: &Case) -> Result<Reached, Stop> {
         Err(why) if case.squeeze.is_some() && why.contains("does not fit the memory limit") => {
             return Ok(Reached::from(["refusal".into()]));
         }
-        Err(why) if options.gpu && why.contains("runs only on CPUs") => return Ok(Reached::new()),
         Err(why) => return Err(fault(UNCOMPILED)(why)),
     };
     list_steps(&executable.plan.steps, &mut reached);
@@ -132,9 +131,16 @@ fn compare(source: &str, case: &Case) -> Result<Reached, Stop> {
                     return Err(fault("a wrong value")(format!("result {position}: {why}")));
                 }
             }
-            let is_steered = reached.contains("while") || reached.contains("branch");
+            let is_steered = ["while", "branch", "routed"].iter().any(|it| reached.contains(*it));
             check_costs(&executable.plan, &stats, is_steered, options.memory_limit)?;
             check_gradients(case, function, &arguments, &found)?;
+            let rounds = executable.plan.steps.iter().filter_map(Step::as_loop).flat_map(|it| it.1);
+            if rounds
+                .filter_map(Step::as_ragged)
+                .any(|it| it.expected_rounds.is_some() && stats.collectives[it.exchange].runs > 3)
+            {
+                reached.insert("skewed rounds".into());
+            }
         }
         (Err(_), Err(_)) => drop(reached.insert("run-time error".into())),
         (Ok(_), Err(why)) => return Err(fault("only the compiled program fails")(why)),

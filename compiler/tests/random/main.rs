@@ -13,6 +13,7 @@ mod idioms;
 mod reached;
 mod replay;
 mod rounding;
+mod routes;
 mod shrink;
 mod tensors;
 

@@ -14,6 +14,14 @@ use std::cmp::Ordering;
 pub struct Sort {
     pub axis: Axis,
     pub descending: bool,
+    /// If its elements are known to be small whole numbers, as those of devices are, how many bits they have.
+    pub bits: Option<u32>,
+}
+
+impl Sort {
+    pub fn along(axis: &Axis, descending: bool) -> Sort {
+        Sort { axis: axis.clone(), descending, bits: None }
+    }
 }
 
 impl Member for Sort {
@@ -45,7 +53,9 @@ impl Member for Sort {
     }
 
     fn work(&self, inputs: &[&TensorType]) -> Work {
-        Work::Operations(8 * (inputs[0].shape.size(&self.axis).unwrap_or(0).max(1).ilog2() + 1))
+        let levels = inputs[0].shape.size(&self.axis).unwrap_or(0).max(1).ilog2() + 1;
+        // Small numbers take one pass.
+        Work::Operations(if self.bits.is_some() { 24 } else { 8 * levels })
     }
 
     fn routine(&self, dimension: &dyn Fn(&Axis) -> usize) -> Routine {

@@ -5,6 +5,7 @@ mod fusion;
 mod indices;
 mod memory;
 mod products;
+mod routed;
 mod rules;
 mod schedule;
 mod search;

@@ -14,7 +14,7 @@ const SPLIT: &str = "#[axis_resources(x = a, y = b)] pub fn f";
 type Example = (&'static str, &'static [(&'static str, u64)], &'static str);
 
 #[rustfmt::skip]
-const EXAMPLES: [Example; 20] = [
+const EXAMPLES: [Example; 23] = [
     ("fft-inverse", &[("x", 8), ("y", 8), ("z", 6)],
         "(u: f64[x, y, z]) -> f64[x, y, z] { irfft(rfft(u, x, y, z) * cos(rfreq(z) as f64), x, y, z) }"),
     ("fft-slice", &[("x", 16), ("y", 16), ("z", 16)],
@@ -87,6 +87,14 @@ const EXAMPLES: [Example; 20] = [
             let mut u = u;
             for i in 0..4 { u = roll(u, y = 1) * roll(c, x = 2); }
             u
+        }"),
+    ("route-shifts", &[("x", 900), ("y", 4), ("z", 9)], "(u: f64[x, y, z], by: i32[]) -> f64[x, y, z] { roll(u, x = 40 * by) + u[x = wrap(index(x) + by)] }"),
+    ("route-sorts", &[("x", 9000), ("y", 1)], "(u: f64[x]) -> f64[x] { sort(u, x) + argsort(floor(9.0 * u), x) as f64 }"),
+    ("route-indices", &[("x", 64), ("y", 64), ("z", 16), ("s", 2), ("n", 2000)],
+        "(u: f64[x, y, z], at: f64[n @ (a, b)]) -> (f64[x, y, z], f64[n @ (a, b)]) {
+            let (i, j) = ((40.0 * at) as i32 + index(s), (900.0 * at) as i32);
+            let read = sum(u[x = wrap(i), y = clip(j)] * at, s, z);
+            (grad(sum(sin(read), n), u), read)
         }"),
 ];
 

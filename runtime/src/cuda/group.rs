@@ -219,18 +219,16 @@ impl Transport for Arc<GpuGroup> {
         let receives = segments.received.iter().filter(is_far);
         let receives = receives
             .map(|it| message(it, (it.peer, device), Action::ReceiveFrom(self.rank_of(it.peer))));
-        let messages = Vec::from_iter(sends.chain(receives));
-        let has_messages = !messages.is_empty();
-        self.assemble(messages)?;
+        self.assemble(sends.chain(receives).collect())?;
+        if self.network.is_some() {
+            gpu.join()?;
+        }
         for received in segments.arrivals().filter(|it| !is_far(&&it[0])) {
             let pairs = Segments::matched(&offer(received[0].peer), device, received)?;
             for [from, to] in pairs {
                 // SAFETY: each device vouches for its own segment, and both are on this GPU.
                 unsafe { gpu.copy(from.pointer(), to.pointer(), to.bytes) }?;
             }
-        }
-        if has_messages {
-            gpu.join()?;
         }
         // Whatever changes a source now comes after the copies in its GPU's stream.
         self.assemble(Vec::new())

@@ -29,6 +29,21 @@ mod forward {
         let apart = (&shifts[0] - &shifts[1]).mapv(f32::abs);
         assert!(apart.iter().all(|&cells| cells < 1e-4), "the meshes disagree: {apart}");
     }
+
+    #[test]
+    fn free_particles_that_are_blown_round_the_box_give_the_same_density() {
+        let (mesh, grid) = (mesh(3, 2), cube(32).bandwidth(1e7));
+        let noise = white_noise::with(&mesh, &cube(32), 1).unwrap();
+        let first = set_free(&mesh, &start(&mesh, &noise).unwrap()).unwrap();
+        let free = (0..10).fold(first, |free, step| {
+            advance_free::with(&mesh, &grid, free, step, 10, 13).unwrap()
+        });
+        let apart = disagreement(&mesh, &evolved(&mesh, &noise), &free, 130).unwrap();
+        assert!(apart.to_scalar().unwrap() < 1e-3);
+        let report =
+            advance_free::explain(&mesh, &grid.size("p", 32 * 32 * 32).size("c", 3)).unwrap();
+        assert!(report.to_string().contains("route-indices"), "{report}");
+    }
 }
 
 mod backward {

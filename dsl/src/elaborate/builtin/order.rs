@@ -4,7 +4,7 @@ use super::arguments::axis_name;
 use super::{Args, Elaborator, Val};
 use crate::diagnostic::{Result, bail};
 use axloom_ir::library::Sort;
-use axloom_ir::{Axis, Library, Op, Reindex, Value};
+use axloom_ir::{Library, Op, Reindex, Value};
 
 impl<'p> Elaborator<'p> {
     /// The sorted elements, and their positions.
@@ -24,19 +24,19 @@ impl<'p> Elaborator<'p> {
     pub(super) fn sort(&mut self, args: &mut Args<'p>, output: usize) -> Result<Val<'p>> {
         let value = self.tensor(args.value()?)?;
         let axis = self.axis_of(value, args.axis()?)?;
-        Ok(Val::Tensor(self.sorted(args, value, Sort { axis, descending: false })?[output]))
+        Ok(Val::Tensor(self.sorted(args, value, Sort::along(&axis, false))?[output]))
     }
 
     pub(super) fn top_k(&mut self, args: &mut Args<'p>) -> Result<Val<'p>> {
         let value = self.tensor(args.value()?)?;
         let (from, to) = args.arrow()?;
         let (from, to) = (axis_name(from)?, axis_name(to)?);
-        let (axis, ranks): (Axis, Axis) = (self.axis_of(value, from)?, self.new_axis(value, to)?);
+        let (axis, ranks) = (self.axis_of(value, from)?, self.new_axis(value, to)?);
         let (size, count) = (self.build.size(value, &axis), self.shape([to])?.elements());
         if self.sized() && count > size {
             bail!(to.span => "`top_k` can't take {count} elements for `{ranks}` from axis `{axis}` of size {size}");
         }
-        let outputs = self.sorted(args, value, Sort { axis: axis.clone(), descending: true })?;
+        let outputs = self.sorted(args, value, Sort::along(&axis, true))?;
         let first = |all| {
             let first = self.build.window(all, vec![Reindex::run(&axis, 0, count)])?;
             self.build.rename(first, vec![(axis.clone(), ranks.clone())]).map(Val::Tensor)

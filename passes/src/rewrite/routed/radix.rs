@@ -3,7 +3,7 @@
 use super::sorts::key;
 use crate::rewrite::Form;
 use crate::rewrite::editor::{Built, Editor};
-use crate::{Options, ranges, walk};
+use crate::{Options, walk};
 use axloom_core::DType;
 use axloom_core::Elementwise::*;
 use axloom_ir::library::Sort;
@@ -17,30 +17,18 @@ pub fn sort_in_kernels(form: &Form, options: &Options) -> Built<Option<Form>> {
     {
         return Ok(None);
     }
-    let (mut editor, ranges) = (Editor::new(form, ""), ranges::analyse(&form.function));
+    let mut editor = Editor::new(form, "");
     editor.replace_all(|editor, node| {
         let Op::Library(Library::Sort(sort)) = &node.op else { return Ok(None) };
-        let input = node.inputs[0];
-        let bounds = ranges[input]
-            .as_ref()
-            .filter(|_| editor.ty(input).dtype.is_integer())
-            .map(|it| it.bounds());
-        // Small integers, such as the numbers of devices, differ only in their last bits.
-        let bits = bounds.filter(|it| it.0 >= 0).map(|(_, most)| i128::BITS - most.leading_zeros());
         editor.fire();
-        radix_sort(editor, sort, input, bits).map(Some)
+        radix_sort(editor, sort, node.inputs[0]).map(Some)
     })?;
     // It is no choice, so reports don't name it.
     Ok(editor.finish()?.map(|sorted| Form { applied: form.applied.clone(), ..sorted }))
 }
 
 /// Each pass moves the keys that lack one bit before those that have it, the lowest bit first.
-fn radix_sort(
-    editor: &mut Editor,
-    sort: &Sort,
-    input: Value,
-    bits: Option<u32>,
-) -> Built<Vec<Value>> {
+fn radix_sort(editor: &mut Editor, sort: &Sort, input: Value) -> Built<Vec<Value>> {
     let (shape, axis) = (editor.shape(input).clone(), &sort.axis);
     let size = shape.size(axis).unwrap_or(0);
     let positions = editor.iota(axis, size, DType::I32)?;
@@ -50,7 +38,7 @@ fn radix_sort(
     let keys = key(editor, input, sort.descending)?;
     let (dtype, axes) = (editor.ty(keys).dtype, axloom_ir::Axes::from_iter([axis.clone()]));
     let starts = [keys, editor.broadcast(positions, &shape)?, editor.int(dtype, 0)?];
-    let passes = TripCount::Fixed(bits.map_or(8 * dtype.bytes() as u64, u64::from));
+    let passes = TripCount::Fixed(sort.bits.map_or(8 * dtype.bytes() as u64, u64::from));
     let order = editor.repeat(passes, &starts, |editor, carried| {
         let shifted = editor.map(Shr, &[carried[0], carried[2]])?;
         let bit = editor.with_int(And, shifted, 1)?;

@@ -130,10 +130,8 @@ impl Routing {
     fn bin(&mut self, editor: &mut Editor, owners: Value) -> Built<()> {
         let (devices, nobody) = (&self.devices, i128::from(self.devices.peers));
         let (axis, size) = &self.axes[self.lead];
-        // The padding goes to no peer, and the bounds tell a radix sort how few bits there are.
+        // The padding goes to no peer.
         let padding = if size.is_multiple_of(devices.count) { 0 } else { nobody };
-        let last = editor.int(DType::I32, nobody - 1)?;
-        let owners = editor.at_most(owners, last)?;
         let owners = editor.with_int(Sub, owners, padding)?;
         let owners = devices.blocks(editor, owners, axis)?;
         let mut owners = editor.with_int(Add, owners, padding)?;
@@ -141,7 +139,8 @@ impl Routing {
             let (outer, axis) = (devices.slot.clone(), devices.slot.clone());
             owners = editor.emit(Op::Merge { outer, inner: inner.clone(), axis }, &[owners])?;
         }
-        let sort = Sort { axis: devices.slot.clone(), descending: false };
+        let bits = Some((nobody - 1).max(padding).ilog2() + 1);
+        let sort = Sort { bits, ..Sort::along(&devices.slot, false) };
         let sorted = editor.emit_all(Op::Library(Library::Sort(sort)), &[owners])?;
         let edges = devices.count_before(editor, sorted[0], |editor, owner| {
             let edge = editor.iota(&devices.peer, devices.peers + 1, DType::I32)?;

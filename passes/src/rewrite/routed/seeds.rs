@@ -61,7 +61,14 @@ impl Seed {
                 .is_none_or(|it| it.as_affine().is_none() && it.near(size, |_| true).is_none())
                 .then_some(())?;
             let mut owner = Owner { size, mesh, base: indices[k], wraps: false };
-            let spread = owner.peel(source, survey, k, !in_order, &mut path);
+            let mut spread = owner.peel(source, survey, k, !in_order, &mut path);
+            if spread.minds_overflow
+                && spread.offsets != (0, 0)
+                && owner.may_be_extreme(source, survey)
+            {
+                (owner.base, owner.wraps) = (indices[k], false);
+                spread = owner.peel(source, survey, k, false, &mut path);
+            }
             found.push((owner, spread));
         }
         found.sort_by(|one, other| one.0.mesh.cmp(&other.0.mesh));
@@ -126,6 +133,17 @@ fn splits(survey: &Survey, node: &Node, axes: &[Axis]) -> Vec<(usize, MeshAxes)>
 }
 
 impl Owner {
+    /// Whether a sound program may have a base near the ends of its dtype, as with a hash. A coordinate is there only if it has blown up.
+    fn may_be_extreme(&self, source: &Source, survey: &Survey) -> bool {
+        let ty = |value| source.function.ty(value);
+        let is_coordinate =
+            |it: &Node| matches!(it.op, Op::Map(Cast(_))) && ty(it.inputs[0]).dtype.is_float();
+        let (least, most) = ty(self.base).dtype.integer_range().unwrap_or_default();
+        let bounds = survey.ranges[self.base].as_ref().map(|range| range.bounds());
+        !source.definitions[self.base].is_some_and(is_coordinate)
+            && bounds.is_none_or(|(lo, hi)| lo < least / 2 || hi > most / 2)
+    }
+
     /// Takes off its base any check, wrap or clip, and then the small numbers that were added. `path` gets those nodes.
     fn peel<'f>(
         &mut self,

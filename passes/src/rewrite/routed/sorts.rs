@@ -108,10 +108,9 @@ impl Sorter<'_> {
         editor: &mut Editor,
         [elements, positions]: [Value; 2],
     ) -> Built<[Value; 2]> {
-        let (axis, descending) = (self.devices.slot.clone(), self.sort.descending);
-        let gather = Op::Gather([axis.clone()].into_iter().collect());
-        let outputs =
-            editor.emit_all(Op::Library(Library::Sort(Sort { axis, descending })), &[elements])?;
+        let sort = Sort::along(&self.devices.slot, self.sort.descending);
+        let gather = Op::Gather([sort.axis.clone()].into_iter().collect());
+        let outputs = editor.emit_all(Op::Library(Library::Sort(sort)), &[elements])?;
         Ok([outputs[0], editor.emit(gather, &[positions, outputs[1]])?])
     }
 
@@ -136,7 +135,7 @@ impl Sorter<'_> {
             input = editor.map(Select, &choice)?;
         }
         let blocks = devices.blocks(editor, input, &sort.axis)?;
-        let each = Sort { axis: devices.slot.clone(), descending: sort.descending };
+        let each = Sort::along(&devices.slot, sort.descending);
         let outputs = editor.emit_all(Op::Library(Library::Sort(each)), &[blocks])?;
         let rank = devices.rank(editor, DType::I32)?;
         let start = editor.with_int(Mul, rank, devices.block(*size).into())?;

@@ -63,8 +63,10 @@ trait Element: Copy {
     /// An unsigned integer that has its order.
     fn key(self) -> u64;
 
-    /// `None` if elements with other bits have that key too.
-    fn with_key(key: u64) -> Option<Self>;
+    fn with_key(key: u64) -> Self;
+
+    /// The keys that elements with different bits have.
+    const SHARED: &[u64] = &[];
 }
 
 macro_rules! integers {
@@ -76,8 +78,8 @@ macro_rules! integers {
                 (self ^ Self::MIN) as $bits as u64
             }
 
-            fn with_key(key: u64) -> Option<Self> {
-                Some(key as Self ^ Self::MIN)
+            fn with_key(key: u64) -> Self {
+                key as Self ^ Self::MIN
             }
         }
     )*};
@@ -87,15 +89,16 @@ macro_rules! floats {
     ($($float:ty: $bits:ty),*) => {$(
         impl Element for $float {
             const LAST: u64 = <$bits>::MAX as u64;
+            const SHARED: &[u64] = &[Self::LAST / 2 + 1, Self::LAST];
 
             fn key(self) -> u64 {
                 let flipped = if self < 0.0 { !self.to_bits() } else { self.to_bits() | !(<$bits>::MAX >> 1) };
                 if self.is_nan() { Self::LAST } else { flipped as u64 }
             }
 
-            fn with_key(key: u64) -> Option<Self> {
+            fn with_key(key: u64) -> Self {
                 let (key, zero) = (key as $bits, !(<$bits>::MAX >> 1));
-                (key != zero && key != <$bits>::MAX).then(|| Self::from_bits(if key < zero { !key } else { key ^ zero }))
+                Self::from_bits(if key < zero { !key } else { key ^ zero })
             }
         }
     )*};
@@ -120,44 +123,73 @@ impl Sort {
         let (entries, spare) =
             unsafe { std::slice::from_raw_parts_mut(start, 2 * self.len) }.split_at_mut(self.len);
         let (count, tasks) = (self.lines.iter().product::<u64>(), self.tasks as u64);
-        let (mut point, flip) =
-            (self.lines.clone(), if self.sorting.descending { T::LAST } else { 0 });
+        let mut point = self.lines.clone();
+        let strides = self.operands.each_ref().map(|view| view.strides[self.sorting.dim] as isize);
+        let dense = [size_of::<T>(), size_of::<T>(), 4].map(|it| it as isize);
+        let is_dense = [true, self.sorting.outputs[0], TAIL > 0]
+            .iter()
+            .zip(strides.iter().zip(dense))
+            .all(|(is_used, (&own, dense))| !is_used || own == dense);
         for line in count * task as u64 / tasks..count * (task as u64 + 1) / tasks {
             point.iter_mut().zip(&self.lines).rfold(line, |rest, (along, extent)| {
                 *along = rest % extent;
                 rest / extent
             });
-            let [source, sorted, positions] = self.operands.each_ref().map(|view| {
-                let (first, stride) =
-                    (view.address(bases, &point), view.strides[self.sorting.dim] as isize);
-                move |position: usize| first.wrapping_offset(position as isize * stride)
-            });
-            // SAFETY: the geometry keeps each line in its block, and each position is one of the line's.
-            let read = |position: usize| unsafe { source(position).cast::<T>().read() };
-            for (position, entry) in entries.iter_mut().enumerate() {
-                let tail = if TAIL > 0 { position as u128 } else { 0 };
-                *entry = E::of(u128::from(read(position).key() ^ flip) << TAIL | tail);
-            }
-            let ordered = radix::sort(entries, spare, TAIL);
-            if TAIL > 0 {
-                for (place, &entry) in ordered.iter().enumerate() {
-                    // SAFETY: the geometry keeps each line in its block, and no other task has this one.
-                    unsafe { positions(place).cast::<u32>().write(entry.into() as u32) };
+            let starts = self.operands.each_ref().map(|view| view.address(bases, &point));
+            // SAFETY: the geometry keeps each line in its block, and no other task has this one.
+            unsafe {
+                // With constant strides, the loops are vectorised.
+                match is_dense {
+                    true => self.line::<T, E, TAIL>(starts, dense, entries, spare),
+                    false => self.line::<T, E, TAIL>(starts, strides, entries, spare),
                 }
             }
-            // Zeros and NaNs keep their own bits, so they are looked for in the source, in their order.
-            let mut searched = [0, 0];
-            for (place, &entry) in ordered.iter().enumerate().filter(|_| self.sorting.outputs[0]) {
-                let key = (entry.into() >> TAIL) as u64 ^ flip;
-                let element = T::with_key(key).unwrap_or_else(|| {
-                    let next = &mut searched[usize::from(key == T::LAST)];
-                    let found = (*next..self.len).find(|&it| read(it).key() == key).unwrap_or(0);
-                    *next = found + 1;
-                    read(found)
-                });
+        }
+    }
+
+    /// # Safety
+    /// Each operand that is used must have as many elements as `entries`, and the outputs must be this thread's alone.
+    #[inline(always)]
+    unsafe fn line<T: Element, E: Entry, const TAIL: u32>(
+        &self,
+        starts: [*mut u8; 3],
+        strides: [isize; 3],
+        entries: &mut [E],
+        spare: &mut [E],
+    ) {
+        let at = |operand: usize, position: usize| {
+            starts[operand].wrapping_offset(position as isize * strides[operand])
+        };
+        // SAFETY: the caller vouches for the line, and each position is one of its own.
+        let read = |position: usize| unsafe { at(0, position).cast::<T>().read() };
+        // SAFETY: as above.
+        let write = |place: usize, element: T| unsafe { at(1, place).cast::<T>().write(element) };
+        let flip = if self.sorting.descending { T::LAST } else { 0 };
+        for (position, entry) in entries.iter_mut().enumerate() {
+            let tail = if TAIL > 0 { position as u128 } else { 0 };
+            *entry = E::of(u128::from(read(position).key() ^ flip) << TAIL | tail);
+        }
+        let (ordered, key) =
+            (radix::sort(entries, spare, TAIL), |entry: E| (entry.into() >> TAIL) as u64);
+        if TAIL > 0 {
+            for (place, &entry) in ordered.iter().enumerate() {
                 // SAFETY: as above.
-                unsafe { sorted(place).cast::<T>().write(element) };
+                unsafe { at(2, place).cast::<u32>().write(entry.into() as u32) };
             }
+        }
+        if !self.sorting.outputs[0] {
+            return;
+        }
+        ordered
+            .iter()
+            .enumerate()
+            .for_each(|(place, &entry)| write(place, T::with_key(key(entry) ^ flip)));
+        // Zeros and NaNs keep their own bits, so they are taken from the source, in their order.
+        for &shared in T::SHARED {
+            let places = ordered.partition_point(|&it| key(it) < shared ^ flip)
+                ..ordered.partition_point(|&it| key(it) <= shared ^ flip);
+            let elements = (0..ordered.len()).map(read).filter(|it| it.key() == shared);
+            places.zip(elements).for_each(|(place, element)| write(place, element));
         }
     }
 

@@ -36,7 +36,15 @@ pub(super) fn sort<'a, E: Entry>(
     mut spare: &'a mut [E],
     tail: u32,
 ) -> &'a [E] {
-    let descents = (1..entries.len()).filter(|&at| entries[at] < entries[at - 1]);
+    // A stretch with no descent is passed over by vectors.
+    let has_descent = |&start: &usize| {
+        let stretch = &entries[start - 1..entries.len().min(start + FEW)];
+        stretch.iter().zip(&stretch[1..]).fold(false, |found, (one, next)| found | (next < one))
+    };
+    let stretches = (1..entries.len()).step_by(FEW).filter(has_descent);
+    let descents = stretches
+        .flat_map(|start| start..entries.len().min(start + FEW))
+        .filter(|&at| entries[at] < entries[at - 1]);
     let mut ends = Vec::from_iter(descents.take(MOST_RUNS).chain([entries.len()]));
     if ends.len() > MOST_RUNS {
         return if by_digits(entries, spare, tail) { spare } else { entries };
@@ -91,7 +99,7 @@ fn by_digits<E: Entry>(entries: &mut [E], spare: &mut [E], tail: u32) -> bool {
     let (low, high) = (differing.trailing_zeros(), u128::BITS - differing.leading_zeros());
     let widest = DIGIT_BITS.min(entries.len().ilog2());
     let passes = (high - low).div_ceil(widest);
-    if passes == 1 || (passes <= 4 && size_of_val(entries) <= CACHED_BYTES) {
+    if passes <= 2 || (passes <= 4 && size_of_val(entries) <= CACHED_BYTES) {
         let (bits, mut from, mut to) = ((high - low).div_ceil(passes), entries, spare);
         for pass in 0..passes {
             distribute(from, to, low + pass * bits, bits);
@@ -101,25 +109,26 @@ fn by_digits<E: Entry>(entries: &mut [E], spare: &mut [E], tail: u32) -> bool {
     }
     let mut start = 0;
     for end in distribute(entries, spare, high - widest, widest) {
+        let end = end as usize;
         let (bucket, other) = (&mut spare[start..end], &mut entries[start..end]);
-        if !by_digits(bucket, other, tail) {
-            other.copy_from_slice(bucket);
+        if by_digits(bucket, other, tail) {
+            bucket.copy_from_slice(other);
         }
         start = end;
     }
-    false
+    true
 }
 
 /// Moves entries into the order of one digit, and gives where those with each value of it end.
-fn distribute<E: Entry>(from: &[E], to: &mut [E], shift: u32, bits: u32) -> Vec<usize> {
-    let mut places = vec![0; 1 << bits];
+fn distribute<E: Entry>(from: &[E], to: &mut [E], shift: u32, bits: u32) -> Vec<u32> {
+    let mut places = vec![0u32; 1 << bits];
     let mask = places.len() - 1;
     let digit = |entry: E| (entry >> shift).into() as usize & mask;
     from.iter().for_each(|&entry| places[digit(entry)] += 1);
     places.iter_mut().fold(0, |start, place| start + std::mem::replace(place, start));
     for &entry in from {
         let place = &mut places[digit(entry)];
-        to[*place] = entry;
+        to[*place as usize] = entry;
         *place += 1;
     }
     places

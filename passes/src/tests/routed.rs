@@ -1,0 +1,96 @@
+//! Exchanges that data steer.
+
+use super::*;
+
+const PARTICLES: &str = "
+    fn cloud(at: f32[], side: axis) -> (i32[side], f32[side]) {
+        axis side = 2;
+        (floor(at) as i32 + index(side), abs(at - floor(at) - 1.0 + index(side) as f32))
+    }
+    #[axis_resources(p = (a, b))]
+    pub fn f(pos: f32[p, c]) -> RESULT {
+        let ((i, u), (j, v), (k, w)) = (cloud(pos[c = 0], si), cloud(pos[c = 1], sj), cloud(pos[c = 2], sk));
+        let mut rho = zeros::<f32>(x, y, z);
+        rho[x = wrap(i), y = wrap(j), z = wrap(k)] += u * v * w;
+        BODY
+    }";
+
+fn particles(result: &str, body: &str, mesh: [usize; 2], side: u64) -> Planned {
+    let sizes = [&cube(side)[..], &[("p", side.pow(3)), ("c", 3)]].concat();
+    let source = PARTICLES.replace("RESULT", result).replace("BODY", body);
+    crate::plan(&function(&source, mesh, &sizes), &Options::default()).unwrap()
+}
+
+fn routines(planned: &Planned, is_counted: fn(&Routine) -> bool) -> usize {
+    let steps = planned.plan.steps.iter().flat_map(Step::all);
+    steps.filter(|step| matches!(step, Step::Library(call) if is_counted(&call.routine))).count()
+}
+
+fn sorts(planned: &Planned) -> usize {
+    routines(planned, |routine| matches!(routine, Routine::Sort(_)))
+}
+
+#[test]
+fn a_billion_free_particles_send_their_positions_and_no_device_holds_the_grid() {
+    let planned = particles("f32[x @ a, y @ b, z]", "rho", [16, 16], 1024);
+    let (share, rim) = (12 << 22, 129 * 1024 * 4);
+    assert!(peak(&planned) < 256 << 20, "{}", peak(&planned));
+    assert!(
+        (share * 255 / 256..share + rim).contains(&received(&planned)),
+        "{}",
+        received(&planned)
+    );
+}
+
+#[test]
+fn painting_and_sampling_share_one_routing_on_a_grid_that_the_signature_lacks() {
+    let body = "sum(sin(rho)[x = wrap(i), y = wrap(j), z = wrap(k)] * u * v * w, si, sj, sk)";
+    let planned = particles("f32[p]", body, [8, 8], 512);
+    assert_eq!(sorts(&planned), 1);
+    assert!(peak(&planned) < 4 * 512u64.pow(3) / 4, "{}", peak(&planned));
+}
+
+#[test]
+fn tokens_go_to_their_experts_whose_rows_are_multiplied_as_groups() {
+    let source = "#[axis_resources(token = (a, b), expert = (a, b))]
+        pub fn f(x: f32[token, d], chosen: i32[token, pick], up: f32[expert, d, e], down: f32[expert, e, d]) -> f32[token, d] {
+            sum(dot(relu(dot(x, up[expert = chosen], d)), down[expert = chosen], e), pick)
+        }";
+    let sizes = [("token", 1 << 15), ("pick", 2), ("expert", 64), ("d", 1024), ("e", 4096)];
+    let planned = crate::plan(&function(source, [4, 4], &sizes), &Options::default()).unwrap();
+    assert_eq!(routines(&planned, |routine| *routine == Routine::GroupedProduct), 2);
+    let there_and_back = 2 * (2 << 15) / 16 * 1024 * 4;
+    assert!(received(&planned) < there_and_back, "{}", received(&planned));
+}
+
+#[test]
+fn a_small_table_is_still_gathered() {
+    let source = "#[axis_resources(row = a, n = a)] pub fn f(t: f32[row], ids: i32[n]) -> f32[n] { t[row = ids] }";
+    assert_eq!(
+        patterns(&planned(source, [4, 1], &[("row", 64), ("n", 1 << 20)])),
+        [Pattern::AllGather]
+    );
+}
+
+#[test]
+fn a_split_axis_is_sorted_in_blocks() {
+    let source = "#[axis_resources(x = (a, b))] pub fn f(t: f32[x]) -> (f32[x], i32[x]) { (sort(t, x), argsort(t, x)) }";
+    let planned =
+        crate::plan(&function(source, [8, 8], &[("x", (1 << 26) + 5)]), &Options::default())
+            .unwrap();
+    assert!(peak(&planned) < 8 * (4 << 20), "{}", peak(&planned));
+}
+
+#[test]
+fn only_each_blocks_best_go_into_a_top_k() {
+    let source = "#[axis_resources(x = (a, b))] pub fn f(t: f32[n, x]) -> (f32[n, r], i32[n, r]) { top_k(t, x -> r) }";
+    let planned = planned(source, [2, 2], &[("n", 300), ("x", 50_000), ("r", 10)]);
+    assert!(received(&planned) <= 3 * 300 * 10 * 8, "{}", received(&planned));
+}
+
+#[test]
+fn a_slice_at_a_run_time_position_moves_only_itself() {
+    let source = "#[axis_resources(x = a, w = a)] pub fn f(t: f32[x, y], at: i32[]) -> f32[w, y] { t[x = at + index(w)] }";
+    let planned = planned(source, [8, 1], &[("x", 1 << 16), ("y", 100), ("w", 64)]);
+    assert!(received(&planned) <= 8 * 100 * 4 + 64, "{}", received(&planned));
+}
