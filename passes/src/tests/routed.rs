@@ -47,6 +47,8 @@ fn painting_and_sampling_share_one_routing_on_a_grid_that_the_signature_lacks() 
     let body = "sum(sin(rho)[x = wrap(i), y = wrap(j), z = wrap(k)] * u * v * w, si, sj, sk)";
     let planned = particles("f32[p]", body, [8, 8], 512);
     assert_eq!(sorts(&planned), 1);
+    let (share, rim) = (512u64.pow(3) / 64, 129 * 512 * 4);
+    assert!(received(&planned) < (12 + 12 + 4) * share + 2 * rim, "{}", received(&planned));
     assert!(peak(&planned) < 4 * 512u64.pow(3) / 4, "{}", peak(&planned));
 }
 

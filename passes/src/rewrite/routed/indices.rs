@@ -79,7 +79,7 @@ fn emit(editor: &mut Editor, regions: &Regions, trips: &[Trip]) -> Built<()> {
     let supplied = trips
         .iter()
         .enumerate()
-        .flat_map(|(nth, trip)| trip.outputs().map(move |it| (it, nodes.len() + nth)));
+        .flat_map(|(nth, trip)| trip.outputs.iter().map(move |&it| (it, nodes.len() + nth)));
     let (supplied, live) = (FxHashMap::from_iter(supplied), regions.live(trips, &binned));
     let maker = |value: &Value| supplied.get(value).or(regions.positions.get(value)).copied();
     let (mut is_done, mut routing) = (vec![false; nodes.len() + trips.len()], None);

@@ -15,6 +15,7 @@ mod seeds;
 mod shifts;
 mod sorts;
 mod survey;
+mod work;
 
 pub use indices::route_indices;
 pub use radix::sort_in_kernels;

@@ -24,8 +24,10 @@ pub struct Trip {
     /// What goes there, and what comes back.
     pub payloads: Vec<Value>,
     pub answers: Vec<Value>,
-    /// The first and the last version of each table that it changes.
-    pub tables: Vec<[Value; 2]>,
+    /// For each table that it changes, the positions of the scatters that do so, in their order.
+    pub updates: Vec<Vec<usize>>,
+    /// Its answers, and the last versions of those tables.
+    pub outputs: Vec<Value>,
     /// All that it takes from outside.
     pub inputs: Vec<Value>,
 }
@@ -75,7 +77,7 @@ impl Regions<'_, '_> {
 
     /// The nodes that run where the elements come from, given some trips and values that are `wanted` too.
     pub fn live(&self, trips: &[Trip], wanted: &[Value]) -> Vec<bool> {
-        let supplied = FxHashSet::from_iter(trips.iter().flat_map(Trip::outputs));
+        let supplied = FxHashSet::from_iter(trips.iter().flat_map(|trip| &trip.outputs));
         let mut waiting = [&self.block.results, wanted].concat();
         waiting.extend(trips.iter().flat_map(|trip| &trip.inputs));
         let mut live = vec![false; self.block.nodes.len()];
@@ -90,13 +92,13 @@ impl Regions<'_, '_> {
     }
 
     /// The scatter just before one, if both only add to one table.
-    pub fn chained(&self, at: usize) -> Option<usize> {
-        let node = &self.block.nodes[at];
+    fn chained(&self, at: usize) -> Option<usize> {
+        let node =
+            self.block.nodes.get(at).filter(|it| matches!(it.op, Op::Scatter { add: true, .. }))?;
         let before =
             *self.positions.get(&node.inputs[0]).filter(|it| self.seeds.contains_key(it))?;
         let axes = |at| Vec::from_iter(self.seeds[&at].spreads.iter().map(|spread| spread.k));
-        (matches!(node.op, Op::Scatter { add: true, .. })
-            && node.op == self.block.nodes[before].op
+        (node.op == self.block.nodes[before].op
             && axes(at) == axes(before)
             && self.source.uses[node.inputs[0]] == 1)
             .then_some(before)
@@ -276,24 +278,23 @@ impl Regions<'_, '_> {
             trip.payloads.extend(
                 self.operands(at).iter().filter(|it| !is_inside(it) && self.has_elements(**it)),
             );
-            if matches!(node.op, Op::Scatter { .. }) {
-                match trip.tables.iter_mut().find(|table| table[1] == node.inputs[0]) {
-                    Some(table) => table[1] = node.outputs[0],
-                    None => trip.tables.push([node.inputs[0], node.outputs[0]]),
+            let before = self
+                .chained(at)
+                .and_then(|before| trip.updates.iter_mut().find(|chain| chain.contains(&before)));
+            match before {
+                Some(chain) => chain.push(at),
+                None if self.seeds.contains_key(&at) => {
+                    trip.inputs.push(node.inputs[0]);
+                    trip.updates.extend(matches!(node.op, Op::Scatter { .. }).then(|| vec![at]));
                 }
-            } else if self.seeds.contains_key(&at) {
-                trip.inputs.push(node.inputs[0]);
+                None => {}
             }
         }
-        trip.inputs.extend(trip.tables.iter().map(|table| table[0]));
+        let tables =
+            trip.updates.iter().map(|chain| self.block.nodes[chain[chain.len() - 1]].outputs[0]);
+        trip.outputs = trip.answers.iter().copied().chain(tables).collect();
         trip.payloads.sort();
         trip.payloads.dedup();
         Trip { nodes, ..trip }
-    }
-}
-
-impl Trip {
-    pub fn outputs(&self) -> impl Iterator<Item = Value> {
-        self.answers.iter().copied().chain(self.tables.iter().map(|table| table[1]))
     }
 }

@@ -150,8 +150,8 @@ mod tests {
                 state = state.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
                 state >> 32 >> (32 - bits)
             }));
-            if runs > 0 {
-                keys.chunks_mut(len / runs + 7).for_each(<[u64]>::sort_unstable);
+            if let Some(run) = usize::checked_div(len, runs) {
+                keys.chunks_mut(run + 7).for_each(<[u64]>::sort_unstable);
             }
             for tail in [0, 32] {
                 let entry = |(position, key): (usize, &u64)| {
