@@ -2,7 +2,7 @@
 
 use crate::walk::{self, PerValue};
 use axloom_ir::{Axis, Function, Op, Value};
-use rustc_hash::FxHashSet;
+use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 /// Those axes of a value that reports call otherwise, each with that name.
@@ -13,8 +13,9 @@ pub fn alias<'a>(aliases: &'a Aliases, axis: &'a Axis) -> &'a Axis {
 }
 
 pub fn aliases(function: &Function) -> PerValue<Aliases> {
-    let ports = function.params.iter().chain(&function.results).flat_map(|port| &port.axes);
-    let own = FxHashSet::from_iter(ports.map(|(axis, _)| axis));
+    let ports = function.body.params.iter().chain(&function.body.results);
+    let axes = ports.flat_map(|&port| function.ty(port).shape.axes());
+    let own = FxHashMap::from_iter(axes.map(|(axis, size)| (axis, Some(*size))));
     let is_hidden = |axis: &Axis| axis.written() != axis.as_str();
     let mut all = PerValue::new(function.values.len(), Aliases::new());
     for (node, _) in walk::nodes(function) {
@@ -36,7 +37,11 @@ pub fn aliases(function: &Function) -> PerValue<Aliases> {
                 // A call hides the axes that the helper is mapped over, and its return shows them again.
                 let is_call = pairs.iter().any(|pair| is_hidden(&pair.1));
                 let is_return = pairs.iter().any(|pair| is_hidden(&pair.0));
-                if !is_call && (is_return || own.contains(axis)) {
+                let is_new = from.written() != axis.written();
+                // A part of an axis that gets a name is no longer that axis.
+                let size = function.ty(node.inputs[0]).shape.size(from);
+                let is_part = own.get(&inherited(from)).is_some_and(|whole| *whole != size);
+                if !is_call && is_new && (is_return || is_part || own.contains_key(axis)) {
                     axis.clone()
                 } else {
                     inherited(from)

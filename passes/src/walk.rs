@@ -2,7 +2,7 @@
 
 use crate::window;
 use axloom_core::DType;
-use axloom_ir::{Block, Function, Library, Node, Op, Shape, TensorType, TripCount, Value};
+use axloom_ir::{Axis, Block, Function, Library, Node, Op, Shape, TensorType, TripCount, Value};
 use smallvec::SmallVec;
 use std::ops::{Index, IndexMut};
 
@@ -100,6 +100,30 @@ pub fn domain_shape(op: &Op, inputs: &[&TensorType], output: &TensorType) -> Sha
         }
         _ => output.shape.clone(),
     }
+}
+
+/// With fewer rows than this for each matrix that indices pick, a kernel is faster than a grouped product.
+pub const LEAST_ROWS: u64 = 2;
+
+/// Whether picked matrices with these sides are large enough for a grouped product.
+pub fn is_matrix([rows, columns]: [u64; 2]) -> bool {
+    rows.min(columns) >= 4 && rows.saturating_mul(columns) >= 256
+}
+
+/// Whether `table[axis = index] += left · right` is best done as a product for each matrix of the table.
+pub fn adds_outer_products(axis: &Axis, [table, index, left, right]: [&TensorType; 4]) -> bool {
+    let sides = || table.shape.axes().iter().filter(|it| it.0 != *axis);
+    let side = |own: &TensorType, other: &TensorType| {
+        sides()
+            .filter(|it| own.shape.has(&it.0) && !other.shape.has(&it.0))
+            .fold(1u64, |size, it| size.saturating_mul(it.1))
+    };
+    table.dtype.is_float()
+        && sides().all(|(axis, _)| {
+            !index.shape.has(axis) && (left.shape.has(axis) || right.shape.has(axis))
+        })
+        && is_matrix([side(left, right), side(right, left)])
+        && Some(index.shape.elements() / LEAST_ROWS) >= table.shape.size(axis)
 }
 
 /// The dtype in which a scatter over a domain adds to a table. Global sizes decide, so that the accuracy is the same on every mesh.

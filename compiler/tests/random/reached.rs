@@ -30,6 +30,7 @@ pub fn list_steps(steps: &[Step], reached: &mut Reached) {
                 }
                 Routine::Product => "contract",
                 Routine::GroupedProduct => "grouped product",
+                Routine::GroupedSum => "grouped sum",
                 Routine::Sort(_) => "sort",
                 Routine::Ragged(ragged) if ragged.expected_rounds.is_some() => "routed rounds",
                 Routine::Ragged(_) => "ragged exchange",

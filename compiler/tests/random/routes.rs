@@ -7,8 +7,9 @@ use fastrand::Rng;
 const QUICK_PROGRAMS: u64 = 96;
 
 #[rustfmt::skip]
-const MUST_REACH: [&str; 7] = [
+const MUST_REACH: [&str; 9] = [
     "route-indices", "route-shifts", "route-sorts", "routed rounds", "skewed rounds", "halo_reduce", "run-time error",
+    "grouped product", "grouped sum",
 ];
 
 const FAMILIES: [Family; 8] = [particles, rows, sorts, shifts, experts, particles, rows, stores];

@@ -59,6 +59,9 @@ pub enum Routine {
     /// A real product of rows, a table, indices and a target. The table has one indexed axis, with no
     /// halo. The indices pick along that for each row, and one that is outside the device's block gives zeros.
     GroupedProduct,
+    /// Its gradient for the table. It takes two factors, indices and such a table, and adds to the matrix that each index picks
+    /// the outer product of the factors' rows.
+    GroupedSum,
     Sort(Sorting),
     /// The transport runs it, and not the device. Its domain has no dimensions.
     Ragged(Ragged),
@@ -105,6 +108,7 @@ impl LibraryCall {
             }
             Routine::Product => "matrix product".to_owned(),
             Routine::GroupedProduct => "indexed matrix product".to_owned(),
+            Routine::GroupedSum => "indexed sum of outer products".to_owned(),
             Routine::Sort(_) => "sort".to_owned(),
             Routine::Ragged(_) => "routed exchange".to_owned(),
         }
@@ -117,14 +121,14 @@ impl LibraryCall {
             Routine::Product => self.accesses[2].coords.contains(&Coord::along(dim)),
             Routine::GroupedProduct => self.accesses[3].coords.contains(&Coord::along(dim)),
             Routine::Sort(sorting) => sorting.dim != dim,
-            Routine::Ragged(_) => false,
+            Routine::GroupedSum | Routine::Ragged(_) => false,
         }
     }
 
     pub fn traits(&self) -> Traits {
         match self.routine {
             Routine::Fft(_) => Traits { is_exact_in_parts: true, works_in_place: true },
-            Routine::Product | Routine::Ragged(_) => {
+            Routine::Product | Routine::GroupedSum | Routine::Ragged(_) => {
                 Traits { is_exact_in_parts: false, works_in_place: false }
             }
             Routine::GroupedProduct | Routine::Sort(_) => {
@@ -144,7 +148,8 @@ impl LibraryCall {
                 [Mode::Read, Mode::Write] | [Mode::Read, Mode::Write, Mode::Write],
             ) => self.verify_sort(plan, sorting),
             (Routine::Ragged(ragged), _) => ragged.verify(plan, self),
-            (Routine::GroupedProduct, [Mode::Read, Mode::Read, Mode::Read, Mode::Write]) => {
+            (Routine::GroupedProduct, [Mode::Read, Mode::Read, Mode::Read, Mode::Write])
+            | (Routine::GroupedSum, [Mode::Read, Mode::Read, Mode::Read, Mode::Update]) => {
                 self.verify_product(plan)
             }
             (routine, _) => {
@@ -197,7 +202,8 @@ impl LibraryCall {
             "the domain has a halo"
         );
         let dtype = plan.buffers[self.accesses[0].buffer].dtype;
-        let is_grouped = self.routine == Routine::GroupedProduct;
+        let is_grouped = self.routine != Routine::Product;
+        let table = if self.routine == Routine::GroupedSum { 3 } else { 1 };
         require!(
             if is_grouped { dtype.is_float() } else { dtype.is_inexact() },
             "a product is in {dtype}"
@@ -220,7 +226,7 @@ impl LibraryCall {
                 indexed += usize::from(*coord == Coord::Indexed);
             }
             require!(
-                indexed == usize::from(is_grouped && position == 1),
+                indexed == usize::from(is_grouped && position == table),
                 "b{buffer} has {indexed} indexed axes"
             );
         }

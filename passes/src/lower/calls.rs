@@ -43,12 +43,25 @@ impl Lowering<'_> {
         self.steps.push(Step::Library(LibraryCall { routine, domain, accesses, work, site }));
     }
 
-    pub(super) fn grouped(&mut self, node: &Node, groups: &Axis) {
+    pub(super) fn grouped(&mut self, node: &Node, groups: &Axis, adds: bool) {
         let point = self.domain_point(node);
         let coord =
             |axis: &Axis| if axis == groups { Coord::Indexed } else { point.at(axis).coord(false) };
         let (rows, indices) =
             (self.view(node.inputs[0], &point), self.view(node.inputs[2], &point));
+        if adds {
+            let (base, table) = (self.buffer_of[node.inputs[1]], self.define_output(node));
+            let updated = Access { mode: Mode::Update, ..self.access(node.outputs[0], coord) };
+            let accesses = vec![rows, self.view(node.inputs[3], &point), indices, updated];
+            let (routine, domain, site) =
+                (Routine::GroupedSum, node.domain.clone(), node.site.clone());
+            let call = LibraryCall { routine, domain, accesses, work: Work::MultiplyAdd, site };
+            return self.steps.extend([
+                Step::Share { from: base, to: table },
+                Step::Own(table),
+                Step::Library(call),
+            ]);
+        }
         let reads = vec![rows, self.access(node.inputs[1], coord), indices];
         self.push_call(node, Routine::GroupedProduct, reads, Work::MultiplyAdd);
     }

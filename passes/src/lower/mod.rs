@@ -192,7 +192,7 @@ impl<'p> Lowering<'p> {
                 self.steps.push(Step::Copy { source, target });
             }
             Kind::Transform(stages) => self.transform(node, stages, &[&[node], loader].concat()),
-            Kind::Grouped { axis, .. } => self.grouped(node, axis),
+            Kind::Grouped { axis, adds, .. } => self.grouped(node, axis, *adds),
             Kind::Op(Op::Loop(trip_count)) => self.repeat(node, *trip_count),
             Kind::Op(Op::Branch) => {
                 let targets: Vec<_> =

@@ -52,7 +52,8 @@ pub enum Kind {
     /// Transforms that share tiles.
     Transform(Vec<Fft>),
     /// A product over `domain` of rows, and of the matrices that indices pick along an axis of a table.
-    Grouped { axis: Axis, domain: Shape },
+    /// If it `adds`, it has a second factor for a last input, and adds the rows' outer products to those matrices.
+    Grouped { axis: Axis, domain: Shape, adds: bool },
 }
 
 #[derive(Clone, Debug)]

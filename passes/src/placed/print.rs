@@ -63,6 +63,7 @@ impl Placed {
     fn head(&self, node: &Node) -> String {
         match &node.kind {
             Kind::Op(op) => op.spell(&self.mesh),
+            Kind::Grouped { axis, adds: true, .. } => format!("grouped_add[{axis}]"),
             Kind::Grouped { axis, .. } => format!("grouped_dot[{axis}]"),
             Kind::Generate => "generate".to_owned(),
             Kind::Move(Some(moved)) => {

@@ -13,6 +13,11 @@ use axloom_ir::library::{AxisRole, Library};
 use axloom_ir::{self as ir, Axis, Op, Value};
 use rustc_hash::FxHashMap;
 
+pub const BOUNDED_HINT: &str =
+    "if an index stays near its own position, `bounded` would make this a halo";
+/// An index with more positions than this for each of its table's, or fewer, is unlikely to follow them.
+const MOST_REFINEMENT: u64 = 8;
+
 /// What a value is moved for.
 #[derive(Clone, Copy)]
 struct Cause<'c> {
@@ -189,7 +194,9 @@ impl Emitter<'_, '_> {
         axes.iter().zip(&node.inputs[1..]).any(|(axis, &index)| {
             let size = shape(node.inputs[0]).size(axis).unwrap_or(0);
             let follows = |(_, own): &(Axis, u64)| {
-                *own > 1 && (size.is_multiple_of(*own) || own.is_multiple_of(size))
+                *own > 1
+                    && size.max(*own) / MOST_REFINEMENT <= size.min(*own)
+                    && (size.is_multiple_of(*own) || own.is_multiple_of(size))
             };
             shape(index).axes().iter().any(follows)
                 && self.ranges[index]
@@ -228,7 +235,7 @@ impl Emitter<'_, '_> {
         let shardings = || source.shardings.iter().chain(&target.shardings);
         if cause.is_unbounded && source.partial.is_none() && shardings().all(|it| it.halo.is_none())
         {
-            reason += "; if an index stays near its own position, `bounded` would make this a halo";
+            reason += &format!("; {BOUNDED_HINT}");
         }
         Some(Collective { pattern, mesh, reason })
     }

@@ -7,6 +7,8 @@ mod build;
 mod emit;
 mod trees;
 
+pub use emit::BOUNDED_HINT;
+
 use crate::order::Order;
 use crate::placed::{Placement, local_move};
 use crate::placement::{LayoutId, Solution};

@@ -3,7 +3,9 @@
 use crate::Target;
 use axloom_core::AxisSharding;
 use axloom_core::geometry::held_sides;
-use axloom_core::plan::{Access, BufferId, Coord, Phase, Plan, Step, Tiled, TripCount, Work};
+use axloom_core::plan::{
+    Access, BufferId, Coord, Phase, Plan, Routine, Step, Tiled, TripCount, Work,
+};
 use std::collections::BTreeMap;
 
 /// What a byte from a cache costs, beside one from memory.
@@ -81,6 +83,22 @@ pub fn ragged_seconds(plan: &Plan, target: &Target, step: &Step, device: usize) 
     let [source, list, target_rows] = [0, 1, 5].map(|it| bytes(plan, step.accesses()[it].buffer));
     let copied = 2.0 * source.min(target_rows) * target.byte_seconds;
     target.transfer(&plan.mesh, mesh, received) + copied + list / 8.0 * target.launch_seconds
+}
+
+/// What one round of a routed exchange saves, since its grouped products pass over the empty slots.
+pub fn skipped_seconds(plan: &Plan, target: &Target, body: &[Step]) -> f64 {
+    let filled = |step: &Step| {
+        let ragged = step.as_ragged().filter(|it| it.expected_rounds.is_some())?;
+        let peers = plan.mesh.extent(&plan.exchanges[ragged.exchange].mesh) as f64;
+        let slots =
+            plan.buffers[step.accesses()[5].buffer].layout.shardings[ragged.axis].size as f64;
+        Some((ragged.expected_rows as f64 * peers / (peers - 1.0) / slots).min(1.0))
+    };
+    let is_grouped = |step: &&Step| matches!(step, Step::Library(call) if matches!(call.routine, Routine::GroupedProduct | Routine::GroupedSum));
+    let products = body.iter().flat_map(Step::parts).filter(is_grouped);
+    body.iter().find_map(filled).map_or(0.0, |filled| {
+        (1.0 - filled) * products.map(|it| arithmetic(plan, target, it)).sum::<f64>()
+    })
 }
 
 pub fn iterations(trip_count: TripCount) -> f64 {

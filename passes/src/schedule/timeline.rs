@@ -169,11 +169,12 @@ impl<'a> Timeline<'a> {
             self.play(body, clocks, depth + 1);
             left -= 1.0;
         }
-        let before = clocks.clone();
+        let (before, skipped) =
+            (clocks.clone(), price::skipped_seconds(self.plan, self.target, body));
         self.play(body, clocks, depth + 1);
         clocks
             .iter_mut()
             .zip(before)
-            .for_each(|(clock, before)| *clock = before + (*clock - before) * left);
+            .for_each(|(clock, before)| *clock = before + (*clock - before - skipped) * left);
     }
 }

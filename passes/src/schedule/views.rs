@@ -2,14 +2,10 @@
 
 use crate::placed::{Block, Kind, Node, Placed};
 use crate::ranges::{Affine, Range};
-use crate::walk::PerValue;
-use axloom_core::AxisSharding;
+use crate::walk::{self, LEAST_ROWS, PerValue};
+use axloom_core::{AxisSharding, Elementwise};
 use axloom_ir::{Axis, Op, Value};
 use rustc_hash::FxHashMap;
-
-/// With fewer elements in each picked matrix, or fewer rows for each, a kernel is faster.
-const LEAST_MATRIX: u64 = 256;
-const LEAST_ROWS: u64 = 2;
 
 pub fn find_views(placed: &mut Placed) {
     placed.strided = strided_gathers(placed);
@@ -23,7 +19,12 @@ pub fn find_views(placed: &mut Placed) {
                 node,
             )
         };
-        Some((node.outputs[0], with_views(placed, &definitions, node).or_else(padding)?))
+        Some((
+            node.outputs[0],
+            with_views(placed, &definitions, node)
+                .or_else(|| grouped_sum(placed, &definitions, node))
+                .or_else(padding)?,
+        ))
     });
     let mut changed = FxHashMap::from_iter(changed);
     replace(&mut placed.body, &mut changed);
@@ -129,23 +130,67 @@ fn is_held(placed: &Placed, gather: &Node, axis: &Axis, index: &Affine) -> bool 
     is_plain && (0..if is_split { mesh.devices() } else { 1 }).all(holds)
 }
 
+/// The node that gives a value, before any transposed copies. A routine takes any strides, so it has no use for those.
+fn untransposed<'n>(
+    placed: &Placed,
+    definitions: &FxHashMap<Value, &'n Node>,
+    value: Value,
+) -> Option<&'n Node> {
+    let node = *definitions.get(&value)?;
+    let layout = |value| placed.tensor(value).placement.as_ref().map(|it| &it.layout);
+    match node.kind {
+        Kind::Move(None) if layout(node.inputs[0]) == layout(value) => {
+            untransposed(placed, definitions, node.inputs[0])
+        }
+        _ => Some(node),
+    }
+}
+
+fn is_finished(placed: &Placed, value: Value) -> bool {
+    placed.tensor(value).placement.as_ref().is_some_and(|it| it.layout.partial.is_none())
+}
+
+/// A scatter of outer products, as one product for each matrix that its indices pick.
+fn grouped_sum(
+    placed: &Placed,
+    definitions: &FxHashMap<Value, &Node>,
+    node: &Node,
+) -> Option<Node> {
+    let (Kind::Op(Op::Scatter { axes, add: true }), &[table, index, update]) =
+        (&node.kind, &node.inputs[..])
+    else {
+        return None;
+    };
+    let product = untransposed(placed, definitions, update)?;
+    let (Kind::Op(Op::Map(Elementwise::Mul)), &[left, right]) =
+        (&product.kind, &product.inputs[..])
+    else {
+        return None;
+    };
+    let fits = placed.target.product_views
+        && walk::adds_outer_products(&axes[0], [table, index, left, right].map(|it| placed.ty(it)))
+        && [index, left, right].into_iter().all(|it| is_finished(placed, it))
+        && placed
+            .placement(table)
+            .layout
+            .shardings
+            .iter()
+            .chain(&node.domain)
+            .all(|it| it.halo.is_none());
+    let kind =
+        Kind::Grouped { axis: axes[0].clone(), domain: placed.domain_shape(node), adds: true };
+    fits.then(|| Node { kind, inputs: [left, table, index, right][..].into(), ..node.clone() })
+}
+
 /// A real product that reads its gathered factors from their tables.
 fn with_views(placed: &Placed, definitions: &FxHashMap<Value, &Node>, node: &Node) -> Option<Node> {
     let Kind::Op(op) = &node.kind else { return None };
     let summed = op
         .as_product()
         .filter(|_| placed.target.product_views && placed.ty(node.outputs[0]).dtype.is_float())?;
-    // A routine takes any strides, so it has no use for a transposed copy.
-    let gather = |mut value: Value| loop {
-        let before = *definitions.get(&value)?;
-        let layout = |value| placed.tensor(value).placement.as_ref().map(|it| &it.layout);
-        match &before.kind {
-            Kind::Move(None) if layout(before.inputs[0]) == layout(value) => {
-                value = before.inputs[0]
-            }
-            Kind::Op(Op::Gather(axes)) => return Some((before, axes)),
-            _ => return None,
-        }
+    let gather = |value: Value| {
+        let before = untransposed(placed, definitions, value)?;
+        if let Kind::Op(Op::Gather(axes)) = &before.kind { Some((before, axes)) } else { None }
     };
     let mut changed = node.clone();
     let is_call = placed.library_call(node).is_some();
@@ -171,21 +216,18 @@ fn with_views(placed: &Placed, definitions: &FxHashMap<Value, &Node>, node: &Nod
         let is_worthwhile = match picks.rank() {
             0 => is_call,
             _ => {
-                depth.min(columns) >= 4
-                    && depth.saturating_mul(columns) >= LEAST_MATRIX
+                walk::is_matrix([depth, columns])
                     && size(&|it| !in_table(it)) / LEAST_ROWS >= right.size(axis)?
             }
         };
-        let is_stored = |value| {
-            placed.tensor(value).placement.as_ref().is_some_and(|it| it.layout.partial.is_none())
-        };
-        let fits = [rows, *table, *index, gather.outputs[0]].into_iter().all(is_stored)
-            && placed.sharding(*table, axis).halo.is_none()
-            && !placed.strided.contains_key(&gather.outputs[0])
-            && node.domain.iter().all(|sharding| sharding.halo.is_none())
-            && summed.iter().all(|it| left.has(it) && in_table(it))
-            && picks.names().all(|it| !in_table(it));
-        let kind = Kind::Grouped { axis: axis.clone(), domain: domain.clone() };
+        let fits =
+            [rows, *table, *index, gather.outputs[0]].into_iter().all(|it| is_finished(placed, it))
+                && placed.sharding(*table, axis).halo.is_none()
+                && !placed.strided.contains_key(&gather.outputs[0])
+                && node.domain.iter().all(|sharding| sharding.halo.is_none())
+                && summed.iter().all(|it| left.has(it) && in_table(it))
+                && picks.names().all(|it| !in_table(it));
+        let kind = Kind::Grouped { axis: axis.clone(), domain: domain.clone(), adds: false };
         (fits && is_worthwhile).then(|| Node {
             kind,
             inputs: [rows, *table, *index].into(),

@@ -66,6 +66,25 @@ fn tokens_go_to_their_experts_whose_rows_are_multiplied_as_groups() {
 }
 
 #[test]
+fn the_gradient_of_experts_that_a_router_picks_is_made_of_grouped_products() {
+    let source = "#[axis_resources(token = (a, b), expert = (a, b))]
+        pub fn f(x: f32[token, d], router: f32[d, expert], up: f32[expert, d, e], down: f32[expert, e, d]) -> (f32[expert, d, e], f32[expert, e, d]) {
+            let (score, chosen) = top_k(dot(x, router, d), expert -> pick);
+            let y = dot(softmax(score, pick), dot(relu(dot(x, up[expert = chosen], d)), down[expert = chosen], e), pick);
+            let loss = sum(y * y, token, d);
+            (grad(loss, up), grad(loss, down))
+        }";
+    let planned = planned(
+        source,
+        [4, 4],
+        &[("token", 1 << 15), ("pick", 2), ("expert", 64), ("d", 1024), ("e", 4096)],
+    );
+    assert_eq!(routines(&planned, |routine| *routine == Routine::GroupedSum), 2);
+    assert!(received(&planned) < 5 * (2 << 15) / 16 * 1024 * 4, "{}", received(&planned));
+    assert!(peak(&planned) < 512 << 20, "{}", peak(&planned));
+}
+
+#[test]
 fn a_small_table_is_still_gathered() {
     let source = "#[axis_resources(row = a, n = a)] pub fn f(t: f32[row], ids: i32[n]) -> f32[n] { t[row = ids] }";
     assert_eq!(

@@ -88,7 +88,7 @@ const EXAMPLES: [Example; 23] = [
             for i in 0..4 { u = roll(u, y = 1) * roll(c, x = 2); }
             u
         }"),
-    ("route-shifts", &[("x", 900), ("y", 4), ("z", 9)], "(u: f64[x, y, z], by: i32[]) -> f64[x, y, z] { roll(u, x = 40 * by) + u[x = wrap(index(x) + by)] }"),
+    ("route-shifts", &[("x", 900), ("y", 4)], "(u: f64[x, y], by: i32[]) -> f64[x, y] { roll(u, x = 40 * by) + u[x = wrap(index(x) + by)] }"),
     ("route-sorts", &[("x", 9000), ("y", 1)], "(u: f64[x]) -> f64[x] { sort(u, x) + argsort(floor(9.0 * u), x) as f64 }"),
     ("route-indices", &[("x", 64), ("y", 64), ("z", 16), ("s", 2), ("n", 2000)],
         "(u: f64[x, y, z], at: f64[n @ (a, b)]) -> (f64[x, y, z], f64[n @ (a, b)]) {

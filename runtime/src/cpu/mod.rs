@@ -94,7 +94,9 @@ fn library(call: &LibraryCall, map: &Map, threads: usize) -> Result<Box<dyn Job>
     match call.routine {
         Routine::Fft(_) => fft::prepare(map, call, threads),
         Routine::Product => product::prepare(map, call, threads),
-        Routine::GroupedProduct => product::prepare_grouped(map, call, threads),
+        Routine::GroupedProduct | Routine::GroupedSum => {
+            product::prepare_grouped(map, call, threads)
+        }
         Routine::Sort(sorting) => sort::prepare(map, call, sorting, threads),
         Routine::Ragged(_) => Err(Error::internal("a device was given an exchange")),
     }

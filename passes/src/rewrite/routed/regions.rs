@@ -148,6 +148,12 @@ impl Regions<'_, '_> {
         all
     }
 
+    /// Whether a node is routed along an axis that its elements have too.
+    pub fn indexes_own_axis(&self, at: usize) -> bool {
+        let table = self.seeds.get(&at).map(|_| self.block.nodes[at].inputs[0]);
+        table.is_some_and(|table| self.has_elements(table))
+    }
+
     fn has_elements(&self, value: Value) -> bool {
         !self.key.elements.roles(self.survey, value).is_empty()
     }

@@ -7,7 +7,7 @@ use super::regions::{Regions, Trip};
 use super::routing::Routing;
 use super::work::Work;
 use crate::rewrite::editor::{Built, Editor};
-use crate::walk;
+use crate::routes::BOUNDED_HINT;
 use axloom_core::Elementwise::*;
 use axloom_core::{DType, ReduceOp};
 use axloom_ir::{TensorType, TripCount, Value};
@@ -16,7 +16,8 @@ use axloom_ir::{TensorType, TripCount, Value};
 const MOST_EVEN_ROUNDS: u64 = 16;
 /// A round should move this many bytes, to hide its latency.
 const ROUND_BYTES: f64 = 262_144.0;
-/// It should bring this many rows for each matrix that it multiplies by.
+/// It should bring this many rows for each matrix of this many bytes that it multiplies by.
+const MATRIX_BYTES: f64 = 4096.0;
 const ROWS_PER_MATRIX: u64 = 256;
 
 /// How much one round takes.
@@ -38,13 +39,14 @@ enum Turns {
 
 impl Routing {
     fn pace(&self, regions: &Regions, trip: &Trip) -> Pace {
-        let (function, nodes) = (regions.source.function, &regions.block.nodes);
+        let nodes = &regions.block.nodes;
         let bytes: f64 =
             trip.payloads.iter().chain(&trip.answers).map(|&it| regions.bytes(it)).sum();
         let mut even_rounds =
             ((bytes * self.slots as f64 / ROUND_BYTES) as u64).min(MOST_EVEN_ROUNDS);
+        let is_matrix = |&value: &Value| regions.bytes(value) >= MATRIX_BYTES;
         let multiplies = |&at: &usize| {
-            walk::is_matrix_product(&nodes[at].op, &walk::input_types(function, &nodes[at]))
+            nodes[at].op.as_product().is_some() && nodes[at].inputs.iter().any(is_matrix)
         };
         if trip.nodes.iter().any(multiplies) {
             let matrices = regions
@@ -145,6 +147,10 @@ impl Routing {
             expected_rounds: Some(pace.even_rounds),
             reason: format!("{reason}; the bytes are those of an even spread"),
         };
+        let mut going = "each element goes to the device that holds what it indexes".to_owned();
+        if trip.nodes.iter().any(|&at| regions.indexes_own_axis(at)) {
+            going += &format!(" ({BOUNDED_HINT})");
+        }
         let (work, first) = (Work::new(editor, self, regions, trip)?, editor.int(DType::I64, 0)?);
         let mut starts = vec![editor.map(Lt, &[first, rounds])?, first];
         starts.extend(work.updated_tables());
@@ -156,11 +162,7 @@ impl Routing {
         let ends = editor.repeat(TripCount::While, &starts, |editor, carried| {
             let (tables, returned) = carried[2..].split_at(trip.updates.len());
             let [here, there] = self.segments(editor, &pace, turns, carried[1])?;
-            let out = trade(
-                [here, there],
-                pace.slots,
-                "each element goes to the device that holds what it indexes",
-            );
+            let out = trade([here, there], pace.slots, &going);
             let back = trade([there, here], self.slots, "each element's answer comes back");
             let arrived = packed
                 .iter()

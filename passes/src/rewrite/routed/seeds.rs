@@ -2,6 +2,7 @@
 
 use super::Survey;
 use super::elements::Elements;
+use super::shifts::counts_up;
 use crate::rewrite::editor::Source;
 use axloom_core::Elementwise::*;
 use axloom_core::MeshAxes;
@@ -69,6 +70,8 @@ impl Seed {
                 (owner.base, owner.wraps) = (indices[k], false);
                 spread = owner.peel(source, survey, k, false, &mut path);
             }
+            // A shift needs no counts, and isn't spread evenly.
+            (!counts_up(source, owner.base)).then_some(())?;
             found.push((owner, spread));
         }
         found.sort_by(|one, other| one.0.mesh.cmp(&other.0.mesh));
@@ -166,6 +169,13 @@ impl Owner {
                 source.function.ty(self.base).dtype.integer_range().is_some_and(|it| it.0 < 0);
             let mut add = |(lo, hi): (i128, i128)| offsets = (offsets.0 + lo, offsets.1 + hi);
             self.base = match (&node.op, &node.inputs[..]) {
+                (Op::Rename(pairs), &[inner])
+                    if pairs.iter().any(|(from, to)| {
+                        survey.name(inner, from) != survey.name(self.base, to)
+                    }) =>
+                {
+                    break;
+                }
                 (Op::Rename(_) | Op::Check(CheckKind::Index { .. }), &[inner]) => {
                     path.push(node);
                     self.base = inner;

@@ -37,7 +37,7 @@ pub fn shift_blocks(editor: &mut Editor, survey: &Survey, lines: &mut Lines) -> 
 }
 
 /// Whether a value with one axis is the positions along that, plus a scalar, in its own dtype's arithmetic.
-fn counts_up(source: &Source, value: Value) -> bool {
+pub fn counts_up(source: &Source, value: Value) -> bool {
     let is_scalar = |value: Value| source.function.ty(value).shape.rank() == 0;
     let Some(Node { op, inputs, .. }) = source.definitions[value] else { return false };
     match (op, &inputs[..]) {

@@ -5,7 +5,7 @@ use super::routing::Routing;
 use crate::rewrite::editor::{Built, Editor, after};
 use crate::walk;
 use axloom_core::DType;
-use axloom_core::Elementwise::Select;
+use axloom_core::Elementwise::{Mul, Select};
 use axloom_ir::{Axis, Node, Op, Value};
 use rustc_hash::FxHashMap;
 
@@ -70,11 +70,21 @@ impl<'a> Work<'a> {
         let function = self.regions.source.function;
         let table = function.ty(scatter.outputs[0]);
         let domain = walk::domain_shape(&scatter.op, &walk::input_types(function, scatter), table);
-        if matches!(scatter.op, Op::Scatter { add: true, .. }) {
-            walk::sum_dtype(table, &domain)
-        } else {
-            table.dtype
-        }
+        let Op::Scatter { axes, add: true } = &scatter.op else { return table.dtype };
+        let is_product = match (
+            &scatter.inputs[..],
+            self.regions.source.definitions[scatter.inputs[axes.len() + 1]],
+        ) {
+            (&[table, index, _], Some(Node { op: Op::Map(Mul), inputs, .. })) => {
+                walk::adds_outer_products(
+                    &axes[0],
+                    [table, index, inputs[0], inputs[1]].map(|it| function.ty(it)),
+                )
+            }
+            _ => false,
+        };
+        let is_grouped = is_product && self.regions.survey.options.target.product_views;
+        if is_grouped { table.dtype } else { walk::sum_dtype(table, &domain) }
     }
 
     pub fn updated_tables(&self) -> impl Iterator<Item = Value> {

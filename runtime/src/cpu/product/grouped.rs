@@ -1,4 +1,6 @@
 //! Products in which an index picks the right factor for each row. Rows with one index go together.
+//!
+//! In the gradient for the table, those rows are the terms of a product that is added to the picked matrix.
 
 use super::blocks::{Matrices, SCRATCH_BYTES};
 use super::offsets::{Loop, Loops, Offsets};
@@ -8,13 +10,14 @@ use crate::cpu::{Clear, Job, SharedPointer};
 use crate::device::{Bases, Map, StridedView};
 use crate::partition::strided_operands;
 use crate::threads::ThreadPool;
-use axloom_core::plan::{Coord, LibraryCall};
+use axloom_core::plan::{Coord, LibraryCall, Routine};
 use axloom_core::{DType, Scalar};
 use std::ops::Range;
 
 struct Grouped {
-    /// The rows, the table, the indices and the target.
+    /// Two factors, the indices and the target. The table is the second factor, or the target if it `adds`.
     operands: [StridedView; 4],
+    adds: bool,
     sides: Sides,
     /// The loops of the rows, with the indices' strides in the place of the table's.
     rows: Loops,
@@ -32,22 +35,25 @@ pub(in crate::cpu) fn prepare(
     call: &LibraryCall,
     threads: usize,
 ) -> Result<Box<dyn Job>> {
-    let ([left, table, index, target], plan) =
+    let ([left, right, index, target], plan) =
         ([0, 1, 2, 3].map(|it| &call.accesses[it]), map.plan);
+    let adds = call.routine == Routine::GroupedSum;
     let Some((extents, operands)) = strided_operands::<4>(map, call)? else {
-        return Ok(Box::new(Clear::new(map, target.buffer)));
+        let clear = Clear::new(map, target.buffer);
+        return Ok(Box::new(if adds { Clear { bytes: 0, ..clear } } else { clear }));
     };
+    let (table, other) = if adds { (target, 1) } else { (right, 3) };
     let (dtype, shardings) =
         (plan.buffers[table.buffer].dtype, &plan.buffers[table.buffer].layout.shardings);
     let axis = table.coords.iter().position(|it| *it == Coord::Indexed).unwrap_or_default();
     let inner = shardings[axis + 1..].iter().map(|it| it.held(&plan.mesh, map.device).len);
     let is_row = |dim: &usize| {
-        target.coords.contains(&Coord::along(*dim))
+        (adds || target.coords.contains(&Coord::along(*dim)))
             && !table.coords.iter().any(|it| *it != Coord::Indexed && it.depends_on(*dim))
     };
     let row = |dim: usize| Loop {
         len: extents[dim],
-        strides: [0, 2, 3].map(|it| operands[it].strides[dim]),
+        strides: [0, 2, other].map(|it| operands[it].strides[dim]),
     };
     Ok(Box::new(Grouped {
         sides: Sides::new(
@@ -55,10 +61,11 @@ pub(in crate::cpu) fn prepare(
             call,
             &extents,
             [0, 1, 3].map(|it| &operands[it]),
-            [left, table, target],
+            [left, right, target],
         ),
         rows: (0..extents.len()).filter(is_row).map(row).collect(),
         operands,
+        adds,
         index_dtype: plan.buffers[index.buffer].dtype,
         groups: shardings[axis].block(&plan.mesh, map.device),
         group_stride: (inner.product::<u64>() * dtype.bytes() as u64) as i64,
@@ -86,6 +93,51 @@ impl Grouped {
         });
         rows.sort_by_key(|row| row[1]);
         rows
+    }
+
+    /// Adds to each picked matrix the product of its terms. One out of range adds nothing.
+    unsafe fn add(
+        &self,
+        rows: &[[i64; 3]],
+        bases: &Bases,
+        workers: &mut ThreadPool,
+        scratch: SharedPointer,
+    ) -> Result<()> {
+        let terms = Vec::from_iter(rows.iter().map(|&[left, _, right]| [left, right, 0]));
+        let matrices = |group: &Range<usize>| {
+            let mut operands = [0, 1, 3].map(|it| self.operands[it].address(bases, &[]));
+            operands[2] =
+                operands[2].wrapping_offset((rows[group.start][1] * self.group_stride) as isize);
+            let whole = self.sides.matrices(operands, true);
+            // One group is all the terms, whose loops say more of them than a list does.
+            match group.len() == rows.len() {
+                true => whole,
+                false => {
+                    Matrices { depth: Offsets::Listed(&terms[group.clone()]), few: None, ..whole }
+                }
+            }
+        };
+        let (mut tasks, mut end) = (Vec::new(), 0);
+        for group in rows.chunk_by(|one, other| one[1] == other[1]) {
+            let range = end..end + group.len();
+            end = range.end;
+            if group[0][1] >= 0 {
+                let cuts = matrices(&range).cuts(self.threads);
+                tasks.extend((0..cuts[0] * cuts[1]).map(|task| (range.clone(), task, cuts)));
+            }
+        }
+        workers.share(tasks.len(), &|thread, nth| {
+            let (group, task, cuts) = &tasks[nth];
+            // SAFETY: each group is in the table, the parts are disjoint, and each thread has scratch.
+            unsafe {
+                matrices(group).run_part(
+                    *task,
+                    *cuts,
+                    self.engine,
+                    scratch.at(thread * SCRATCH_BYTES),
+                )
+            }
+        })
     }
 
     /// An index out of range reads zeros.
@@ -118,6 +170,10 @@ impl Job for Grouped {
     ) -> Result<()> {
         // SAFETY: the caller vouches for the bases.
         let rows = unsafe { self.sorted_rows(self.operands[2].address(bases, &[])) };
+        if self.adds {
+            // SAFETY: the caller vouches for the bases and the scratch.
+            return unsafe { self.add(&rows, bases, workers, scratch) };
+        }
         let matrices = |group| {
             let (group, mut operands): (&[[i64; 3]], _) =
                 (group, [0, 1, 3].map(|it| self.operands[it].address(bases, &[])));
