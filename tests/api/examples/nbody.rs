@@ -42,7 +42,7 @@ mod forward {
         assert!(apart.to_scalar().unwrap() < 1e-3);
         let report =
             advance_free::explain(&mesh, &grid.size("p", 32 * 32 * 32).size("c", 3)).unwrap();
-        assert!(report.to_string().contains("route-indices"), "{report}");
+        assert_eq!(report.to_string().matches("says how many elements").count(), 1, "{report}");
     }
 }
 

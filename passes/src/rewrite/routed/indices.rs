@@ -26,13 +26,13 @@ fn route_in<'f>(
         seeds.filter_map(|(at, node)| Some((at, Seed::of(&source, survey, node)?))),
     );
     let is_first = |(at, seed): &(&usize, &Seed)| {
-        seeds.range(..*at).all(|(_, earlier)| earlier.key != seed.key)
+        seeds.range(..*at).all(|(_, earlier)| !earlier.key.is_like(&seed.key, &source, survey))
     };
     let mut firsts =
         seeds.iter().filter(is_first).filter(|(_, seed)| Routing::fits(survey, &seed.key));
     if let Some((&at, seed)) = firsts.find(|(at, _)| lines.takes(&block.nodes[**at].site)) {
         let key = seed.key.clone();
-        seeds.retain(|_, seed| seed.key == key);
+        seeds.retain(|_, seed| key.is_like(&seed.key, &source, survey));
         for &at in seeds.keys() {
             editor.site = block.nodes[at].site.clone();
             editor.fire();

@@ -7,13 +7,15 @@ use crate::rewrite::editor::Source;
 use axloom_core::Elementwise::*;
 use axloom_core::MeshAxes;
 use axloom_core::plan::CheckKind;
-use axloom_ir::{Axis, Node, Op, Value};
+use axloom_ir::{Axis, Node, Op, Reindex, Value};
 
 /// An index may lie this far from its base, as the corners of a particle's cloud do.
 const MOST_SPREAD: i128 = 8;
+/// How far back two bases are compared.
+const LOOKBACK: usize = 16;
 
 /// A split axis of a table, and the value that says which block an element needs.
-#[derive(Clone, PartialEq)]
+#[derive(Clone)]
 pub struct Owner {
     pub size: u64,
     pub mesh: MeshAxes,
@@ -22,7 +24,7 @@ pub struct Owner {
 }
 
 /// Ops with one key share a routing.
-#[derive(Clone, PartialEq)]
+#[derive(Clone)]
 pub struct Key {
     pub owners: Vec<Owner>,
     pub elements: Elements,
@@ -39,6 +41,14 @@ pub struct Spread {
     pub offsets: (i128, i128),
     /// Whether a sum that overflowed could still be an index of the table.
     pub minds_overflow: bool,
+}
+
+/// The last kind of op that is taken off an index.
+#[derive(Clone, Copy, PartialEq)]
+enum Depth {
+    Edges,
+    Renamings,
+    Offsets,
 }
 
 pub struct Seed {
@@ -61,15 +71,26 @@ impl Seed {
             range
                 .is_none_or(|it| it.as_affine().is_none() && it.near(size, |_| true).is_none())
                 .then_some(())?;
-            let mut owner = Owner { size, mesh, base: indices[k], wraps: false };
-            let mut spread = owner.peel(source, survey, k, !in_order, &mut path);
-            if spread.minds_overflow
-                && spread.offsets != (0, 0)
-                && owner.may_be_extreme(source, survey)
-            {
-                (owner.base, owner.wraps) = (indices[k], false);
-                spread = owner.peel(source, survey, k, false, &mut path);
-            }
+            let peeled = |depth| {
+                let (mut owner, mut own) = (
+                    Owner { size, mesh: mesh.clone(), base: indices[k], wraps: false },
+                    Vec::new(),
+                );
+                let spread = owner.peel(source, survey, k, depth, &mut own);
+                let may_overflow = spread.minds_overflow
+                    && spread.offsets != (0, 0)
+                    && owner.may_be_extreme(source, survey);
+                // Only the axes of the small numbers may have taken other names on the way.
+                let names = Elements::of(survey, &[owner.base]);
+                let keeps_names =
+                    own.iter().all(|it| names.0.is_empty() || names.are_kept_apart(survey, it));
+                (keeps_names && !may_overflow).then_some((owner, spread, own))
+            };
+            let depths = [Depth::Offsets, Depth::Renamings, Depth::Edges]
+                .into_iter()
+                .skip(usize::from(in_order));
+            let (owner, spread, own) = depths.filter_map(peeled).next()?;
+            path.extend(own);
             // A shift needs no counts, and isn't spread evenly.
             (!counts_up(source, owner.base)).then_some(())?;
             found.push((owner, spread));
@@ -101,6 +122,60 @@ impl Seed {
             && path.iter().all(is_followed)
             && elements.0.iter().map(|it| it.1).product::<u64>() > 1;
         fits.then_some(Seed { key: Key { owners, elements, in_order }, spreads })
+    }
+}
+
+impl Key {
+    /// Whether another key has the same owners, though perhaps from other calls of a helper.
+    pub fn is_like(&self, other: &Key, source: &Source, survey: &Survey) -> bool {
+        let agree = |(one, other): (&Owner, &Owner)| {
+            (one.size, &one.mesh, one.wraps) == (other.size, &other.mesh, other.wraps)
+                && are_equal(source, survey, [one.base, other.base], LOOKBACK)
+        };
+        (&self.elements, self.in_order, self.owners.len())
+            == (&other.elements, other.in_order, other.owners.len())
+            && self.owners.iter().zip(&other.owners).all(agree)
+    }
+}
+
+/// Whether two values come from the same ones by the same ops, but for the names that helpers give their axes.
+fn are_equal(source: &Source, survey: &Survey, values: [Value; 2], depth: usize) -> bool {
+    let [one, other] = values;
+    let names = |value: Value| Elements::of(survey, &[value]);
+    let is_plain = |value: Value| names(value).0.len() == source.function.ty(value).shape.rank();
+    if one == other
+        || depth == 0
+        || names(one) != names(other)
+        || !is_plain(one)
+        || !is_plain(other)
+    {
+        return one == other;
+    }
+    let nodes = values.map(|it| {
+        source.definitions[it]
+            .filter(|node| names(it).0.is_empty() || names(it).are_kept_apart(survey, node))
+    });
+    let equal = |pair| are_equal(source, survey, pair, depth - 1);
+    match nodes {
+        [Some(Node { op: Op::Rename(_), inputs, .. }), _] => equal([inputs[0], other]),
+        [_, Some(Node { op: Op::Rename(_), inputs, .. })] => equal([one, inputs[0]]),
+        [Some(left), Some(right)] => {
+            let is_alike = match (&left.op, &right.op) {
+                (Op::Window(own), Op::Window(theirs)) => {
+                    let named = |node: &Node, read: &Reindex| Reindex {
+                        axis: Axis::new(survey.name(node.inputs[0], &read.axis)),
+                        ..read.clone()
+                    };
+                    own.iter()
+                        .map(|it| named(left, it))
+                        .eq(theirs.iter().map(|it| named(right, it)))
+                }
+                (own, theirs) => own == theirs && matches!(own, Op::Map(_) | Op::Const(_)),
+            };
+            is_alike
+                && left.inputs.iter().zip(&right.inputs).all(|(&own, &theirs)| equal([own, theirs]))
+        }
+        _ => false,
     }
 }
 
@@ -153,7 +228,7 @@ impl Owner {
         source: &Source<'f>,
         survey: &Survey,
         k: usize,
-        may_spread: bool,
+        depth: Depth,
         path: &mut Vec<&'f Node>,
     ) -> Spread {
         let is = |value, number: u64| {
@@ -169,13 +244,7 @@ impl Owner {
                 source.function.ty(self.base).dtype.integer_range().is_some_and(|it| it.0 < 0);
             let mut add = |(lo, hi): (i128, i128)| offsets = (offsets.0 + lo, offsets.1 + hi);
             self.base = match (&node.op, &node.inputs[..]) {
-                (Op::Rename(pairs), &[inner])
-                    if pairs.iter().any(|(from, to)| {
-                        survey.name(inner, from) != survey.name(self.base, to)
-                    }) =>
-                {
-                    break;
-                }
+                (Op::Rename(_), _) if depth == Depth::Edges => break,
                 (Op::Rename(_) | Op::Check(CheckKind::Index { .. }), &[inner]) => {
                     path.push(node);
                     self.base = inner;
@@ -197,7 +266,7 @@ impl Owner {
                     inputs[0]
                 }
                 (Op::Map(Add), &[inner, other] | &[other, inner])
-                    if may_spread
+                    if depth == Depth::Offsets
                         && is_signed
                         && small(inner).is_none()
                         && let Some(bounds) = small(other) =>
@@ -206,7 +275,7 @@ impl Owner {
                     inner
                 }
                 (Op::Map(Sub), &[inner, other])
-                    if may_spread
+                    if depth == Depth::Offsets
                         && is_signed
                         && let Some((lo, hi)) = small(other) =>
                 {
