@@ -115,6 +115,7 @@ run_cases() {
     step "${cases[@]}" --backend reference --values-only
     # Slices this small cut the cases' exchanges as those of large arrays are cut.
     local sample=core_conjugate,core_plan_matmul,core_uneven,err_bounded,fft_plan_rfft,grad_plan_fsdp,halo_plan
+    sample+=,route_embedding,route_errors,route_roll
     AXLOOM_CACHE_DIR='' AXLOOM_SLICE_BYTES=256 step tests/loopback "${cases[@]}" --mpi --only "$sample"
 }
 

@@ -63,7 +63,7 @@ impl CheckKind {
                 )
             }
             CheckKind::Neighbours { .. } => format!(
-                "index {value} is so far from 0 that its neighbours overflow; was it made from an infinity?"
+                "index {value}, perhaps from an infinity, is so far from 0 that its neighbours overflow"
             ),
             CheckKind::Divisor => "integer division by zero".to_owned(),
             CheckKind::Exponent => format!("an integer is raised to the negative power {value}"),

@@ -1,6 +1,7 @@
 //! Exchanges that data steer.
 
 use super::*;
+use axloom_core::plan::CheckKind;
 
 const PARTICLES: &str = "
     fn cloud(at: f32[], side: axis) -> (i32[side], f32[side]) {
@@ -82,6 +83,24 @@ fn the_gradient_of_experts_that_a_router_picks_is_made_of_grouped_products() {
     assert_eq!(routines(&planned, |routine| *routine == Routine::GroupedSum), 2);
     assert!(received(&planned) < 5 * (2 << 15) / 16 * 1024 * 4, "{}", received(&planned));
     assert!(peak(&planned) < 512 << 20, "{}", peak(&planned));
+}
+
+/// A hash may well be near the end of its dtype, so its neighbours are routed one by one.
+#[test]
+fn only_a_coordinate_is_refused_where_its_corners_would_overflow() {
+    let refuses = |base: &str, size: u64| {
+        let source = format!(
+            "#[axis_resources(x = a, p = a)] pub fn f(t: f32[x], at: f32[p], hash: i32[p]) -> f32[p] {{
+                sum(t[x = wrap({base} + index(side))], side)
+            }}"
+        );
+        let planned = planned(&source, [4, 1], &[("x", size), ("p", 1000), ("side", 2)]);
+        assert!(patterns(&planned).contains(&Pattern::Routed));
+        let has_check = |step: &Step| matches!(step, Step::Kernel(launch) if launch.checks.iter().any(|it| matches!(it.kind, CheckKind::Neighbours { .. })));
+        count(&planned.plan.steps, has_check) > 0
+    };
+    assert!(refuses("at as i32", 100_000));
+    assert!(!refuses("at as i32", 1 << 17) && !refuses("hash", 100_000));
 }
 
 #[test]
