@@ -125,14 +125,21 @@ fn stores(rng: &mut Rng) -> [String; 3] {
 }
 
 fn experts(rng: &mut Rng) -> [String; 3] {
+    let up = pick(
+        rng,
+        &[
+            "up[expert = wrap(at)]",
+            "stack(up, -up, layer)[layer = wrap(at[token = 0, pick = 0]), expert = wrap(at)]",
+        ],
+    );
     let results = pick(rng, &["(y, up)", "(vjp(y, h, h), vjp(y, h, up))"]);
     [
         format!("token = {}, pick = {}, expert = {}, d = 16, f = 16", rng.u32(8..40), rng.u32(1..3), rng.u32(2..7)),
         pick(rng, &["token = (a, b), expert = (a, b)", "token = (a, b), expert = a", "token = a, expert = a, f = b"]).to_owned(),
         format!(
             "(h: T[token, d], at: i32[token, pick], up: T[expert, d, f], down: T[expert, f, d]) -> (T[token, d], T[expert, d, f]) {{
-                let hidden = tanh(0.1 * dot(h, up[expert = wrap(at)], d));
-                let y = sum(dot(hidden, down[expert = wrap(at)], f), pick);
+                let hidden = tanh(0.1 * dot(h, {up}, d));
+                let y = dot(hidden, down[expert = wrap(at)], f, pick);
                 {results}
             }}"
         ),
@@ -168,9 +175,13 @@ fn shifts(rng: &mut Rng) -> [String; 3] {
         rng,
         &["wrap(index(w) + at[k = 0])", "wrap(index(w) - at[k = 1] + 2)", "at[k = 0] + index(w)"],
     );
-    let value = match rng.u8(..4) {
+    let value = match rng.u8(..5) {
         0 => "roll(t, x = at[k = 0], y = at[k = 1] as i64)".to_owned(),
         1 => format!("t * dot(t[x = {window}], v, w)"),
+        2 => format!(
+            "let mut out = sin(t); out[x = {window}, y = wrap(index(y) + at[k = 1] % 99)] {} v; out",
+            pick(rng, &["=", "+="])
+        ),
         _ => format!("let mut out = sin(t); out[x = {window}] {} v; out", pick(rng, &["=", "+="])),
     };
     let size = rng.u32(6..40);
@@ -193,7 +204,13 @@ fn with_any_skew(case: &mut Case) {
     (case.options.bandwidth, case.options.latency) = (vec![(None, 1e5)], vec![(None, 0.0)]);
     let fills =
         [Fill::Plain, Fill::Plain, Fill::Between(1, 1), Fill::Between(0, 2), Fill::Between(0, 12)];
-    case.fills.insert("at".into(), fills[rng.usize(..fills.len())]);
+    // The sums of a shift may overflow.
+    let is_extreme = case.seed % FAMILIES.len() as u64 == 3 && rng.bool();
+    let last = i64::from(i32::MAX);
+    case.fills.insert(
+        "at".into(),
+        if is_extreme { Fill::Between(last - 9, last) } else { fills[rng.usize(..fills.len())] },
+    );
 }
 
 #[test]

@@ -28,6 +28,9 @@ impl Simplifier<'_> {
                 return self.emit(Op::Gather(axes), &inputs).map(Some);
             }
         }
+        if let Some(value) = self.gather_from_layer(axes, inputs)? {
+            return Ok(Some(value));
+        }
         match self.gather_as_window(axes, inputs)? {
             None => self.gather_before_maps(axes, inputs),
             window => Ok(window),
@@ -163,6 +166,11 @@ impl Simplifier<'_> {
             return Ok(Some(value));
         }
         match op {
+            Op::Scatter { axes, add: true }
+                if let Some(value) = self.add_to_layer(axes, inputs)? =>
+            {
+                Ok(Some(value))
+            }
             Op::Scatter { axes, add: true } if self.is_cropped => {
                 self.scatter_as_select(axes, inputs)
             }

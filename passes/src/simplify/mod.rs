@@ -7,6 +7,7 @@
 mod dead;
 mod elementwise;
 mod indexing;
+mod picks;
 mod reductions;
 mod shapes;
 mod stencils;

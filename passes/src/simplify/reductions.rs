@@ -127,6 +127,8 @@ impl Simplifier<'_> {
                 return Ok(Some(value));
             } else if let Some(value) = self.sum_of_taps(axes, this, Some(other))? {
                 return Ok(Some(value));
+            } else if let Some(value) = self.sum_picks_later(axes, this, other)? {
+                return Ok(Some(value));
             }
         }
         let mut operands = [self.unbroadcast(left), self.unbroadcast(right)];

@@ -103,6 +103,51 @@ fn only_a_coordinate_is_refused_where_its_corners_would_overflow() {
     assert!(!refuses("at as i32", 1 << 17) && !refuses("hash", 100_000));
 }
 
+/// Each would hold a whole table, or a whole axis, if any of its ops were left as it is.
+#[test]
+fn ops_that_share_a_table_or_a_product_are_all_routed() {
+    let rows = "#[axis_resources(row = (a, b), n = (a, b))] pub fn f(t: f32[row, d], s: i32[n], r: i32[n], m2: i32[n, m], at: i32[])";
+    let experts = "#[axis_resources(token = (a, b), expert = (a, b))]
+        pub fn f(h: f32[token, e], chosen: i32[token, m], w: f32[layer, expert, e, f], at: i32[])";
+    let grid = "#[axis_resources(x = a, y = b)] pub fn f(t: f32[x, y], at: i32[])";
+    let programs = [
+        (rows, "f32[n] { dot(t[row = s], t[row = r], d) }"),
+        (rows, "f32[n, d] { t[row = s] \n - t[row = r] }"),
+        (rows, "f32[row, d] { let mut u = t; u[row = m2] = s as f32; u }"),
+        (rows, "f32[row, d] { let mut u = t; u[row = wrap(index(n) + at)] += s as f32; u }"),
+        (
+            experts,
+            "f32[token, e] { grad(sum(pow(dot(h, w[layer = at, expert = chosen], e), 2), token, m, f), h) }",
+        ),
+        (
+            experts,
+            "f32[layer, expert, e, f] { grad(sum(pow(dot(h, w[layer = at, expert = chosen], e), 2), token, m, f), w) }",
+        ),
+        (grid, "f32[x, y] { grad(sum(roll(t, x = at, y = at) * t, x, y), t) }"),
+        (grid, "(f32[m], i32[m]) { top_k(merge(t, (x, y) -> q), q -> m) }"),
+    ];
+    #[rustfmt::skip]
+    let sizes = [
+        ("row", 3 << 22), ("n", 3 << 22), ("d", 16), ("m", 2), ("token", 1 << 14), ("e", 1024), ("f", 1024),
+        ("layer", 2), ("expert", 192), ("x", 12 << 10), ("y", 16 << 10),
+    ];
+    for (head, rest) in programs {
+        let source = format!("{head} -> {rest}");
+        let has = |size: &(&str, u64)| {
+            source.split(|it: char| !it.is_alphanumeric()).any(|word| word == size.0)
+                && (size.0 != "f" || head == experts)
+        };
+        let function = function(&source, [8, 8], &Vec::from_iter(sizes.into_iter().filter(has)));
+        let planned = crate::plan(&function, &Options::default()).unwrap();
+        assert!(
+            received(&planned) <= 60 << 20 && peak(&planned) < 128 << 20,
+            "{rest}: {} and {}",
+            received(&planned),
+            peak(&planned)
+        );
+    }
+}
+
 #[test]
 fn a_small_table_is_still_gathered() {
     let source = "#[axis_resources(row = a, n = a)] pub fn f(t: f32[row], ids: i32[n]) -> f32[n] { t[row = ids] }";

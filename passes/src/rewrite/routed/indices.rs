@@ -2,12 +2,15 @@
 
 use super::regions::{Regions, Trip, reads};
 use super::routing::Routing;
-use super::seeds::Seed;
+use super::seeds::{Key, Seed};
 use super::{Lines, Survey};
-use crate::rewrite::editor::{Built, Editor};
-use axloom_ir::{Block, Op, Value};
+use crate::rewrite::editor::{Built, Editor, Source};
+use axloom_ir::{Axis, Block, Node, Op, Reindex, Value};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
+
+/// Each takes a routing of its own.
+const MOST_TURNS: u64 = 8;
 
 /// It makes one routing, as the next may need to know of it.
 pub fn route_indices<'f>(editor: &mut Editor<'f>, survey: &Survey, lines: &mut Lines) -> Built<()> {
@@ -32,6 +35,9 @@ fn route_in<'f>(
         seeds.iter().filter(is_first).filter(|(_, seed)| Routing::fits(survey, &seed.key));
     if let Some((&at, seed)) = firsts.find(|(at, _)| lines.takes(&block.nodes[**at].site)) {
         let key = seed.key.clone();
+        if let Some(outer) = short_outer_axis(&source, survey, &block.nodes[at], &key) {
+            return store_in_turn(editor, block, at, outer);
+        }
         seeds.retain(|_, seed| key.is_like(&seed.key, &source, survey));
         for &at in seeds.keys() {
             editor.site = block.nodes[at].site.clone();
@@ -62,6 +68,43 @@ fn route_in<'f>(
         editor.site = node.site.clone();
         editor.push(node.op.clone(), &node.inputs, &node.outputs, blocks);
     }
+    Ok(block.results.clone())
+}
+
+/// A store goes through its axes by their names. If the first is short, the devices can't share that out.
+fn short_outer_axis(
+    source: &Source,
+    survey: &Survey,
+    store: &Node,
+    key: &Key,
+) -> Option<(Axis, u64)> {
+    let roles = key.elements.joint_roles(survey, &store.inputs[1..]).filter(|_| key.in_order)?;
+    let mut axes =
+        roles.into_iter().map(|(axis, role)| (axis, key.elements.0[role].1)).filter(|it| it.1 > 1);
+    let (outer, table) = (axes.next()?, source.function.ty(store.inputs[0]));
+    (outer.1 <= MOST_TURNS && axes.any(|it| it.1 > outer.1) && !table.shape.has(&outer.0))
+        .then_some(outer)
+}
+
+/// Replaces a store by one for each position along that axis, which are routed next.
+fn store_in_turn(
+    editor: &mut Editor,
+    block: &Block,
+    at: usize,
+    (axis, size): (Axis, u64),
+) -> Built<Vec<Value>> {
+    let (store, mut table) = (&block.nodes[at], block.nodes[at].inputs[0]);
+    editor.nodes.extend_from_slice(&block.nodes[..at]);
+    editor.site = store.site.clone();
+    editor.fire();
+    for position in 0..size as i64 {
+        let parts =
+            store.inputs[1..].iter().map(|&it| editor.read(it, Reindex::point(&axis, position)));
+        let inputs = std::iter::once(Ok(table)).chain(parts).collect::<Built<Vec<_>>>()?;
+        table = editor.emit(store.op.clone(), &inputs)?;
+    }
+    editor.define(store.outputs[0], table)?;
+    editor.nodes.extend_from_slice(&block.nodes[at + 1..]);
     Ok(block.results.clone())
 }
 

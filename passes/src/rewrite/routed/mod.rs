@@ -51,13 +51,16 @@ pub type Edit = fn(&mut Editor, &Survey, &mut Lines) -> Built<()>;
 pub struct Lines {
     tried: Vec<Site>,
     taken: Vec<Site>,
+    /// Whether the offer is of all that is left. Two lines may gain only together, if either would gather the table.
+    is_last: bool,
 }
 
 impl Lines {
     /// Whether the offer has a line, which it takes if it has room.
     fn takes(&mut self, site: &Site) -> bool {
         let has_room = self.taken.is_empty() || self.tried.len() >= MOST_OFFERS;
-        if has_room && !self.tried.contains(site) && !self.taken.contains(site) {
+        if (self.is_last || (has_room && !self.tried.contains(site))) && !self.taken.contains(site)
+        {
             self.taken.push(site.clone());
         }
         self.taken.contains(site)
@@ -92,11 +95,17 @@ impl<'o> Offers<'o> {
                 let Some(after) = editor.finish()? else { break };
                 latest = Some(after);
             }
-            self.lines.tried.append(&mut self.lines.taken);
+            let taken = std::mem::take(&mut self.lines.taken);
+            if self.lines.is_last || (taken.is_empty() && self.lines.tried.len() < 2) {
+                (self.rules, self.lines) = (later, Lines::default());
+                latest.take_if(|_| taken.len() < 2);
+            } else {
+                self.lines.is_last = taken.is_empty();
+                self.lines.tried.extend(taken);
+            }
             if latest.is_some() {
                 return Ok(latest);
             }
-            (self.rules, self.lines) = (later, Lines::default());
         }
         Ok(None)
     }

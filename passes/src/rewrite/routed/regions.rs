@@ -9,7 +9,7 @@ use super::elements::Elements;
 use super::seeds::{Key, Seed};
 use crate::rewrite::editor::Source;
 use crate::{cost, walk};
-use axloom_ir::{Block, Node, Op, Value};
+use axloom_ir::{Block, Node, Op, TensorType, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -109,6 +109,16 @@ impl Regions<'_, '_> {
         &self.block.nodes[at].inputs[usize::from(self.seeds.contains_key(&at))..]
     }
 
+    /// Whether a node is a gather from a large table by other indices. Once it had travelled, it couldn't be routed.
+    fn needs_own_routing(&self, node: &Node) -> bool {
+        let is_large = |table: &TensorType| {
+            table.shape.elements().saturating_mul(table.dtype.bytes() as u64)
+                > self.survey.options.target.cache_bytes
+        };
+        Seed::of(self.source, self.survey, node).is_some()
+            && is_large(self.source.function.ty(node.inputs[0]))
+    }
+
     fn facts(&self) -> Vec<Facts> {
         let (mut all, mut last_read) = (Vec::<Facts>::new(), FxHashMap::<Value, usize>::default());
         for (at, node) in self.block.nodes.iter().enumerate() {
@@ -138,6 +148,7 @@ impl Regions<'_, '_> {
                 }
                 Facts { trip, may_travel: true, is_answer: !is_update, is_update }
             } else if self.key.elements.are_kept_apart(self.survey, node)
+                && !self.needs_own_routing(node)
                 && (may_check || !matches!(node.op, Op::Check(_)))
             {
                 Facts { trip, may_travel: true, is_answer, is_update: false }

@@ -218,7 +218,15 @@ impl Owner {
             |it: &Node| matches!(it.op, Op::Map(Cast(_))) && ty(it.inputs[0]).dtype.is_float();
         let (least, most) = ty(self.base).dtype.integer_range().unwrap_or_default();
         let bounds = survey.ranges[self.base].as_ref().map(|range| range.bounds());
-        !source.definitions[self.base].is_some_and(is_coordinate)
+        let whole = |it: &&Node| {
+            source.definitions[it.inputs[0]]
+                .filter(|_| matches!(it.op, Op::Window(_) | Op::Rename(_)))
+        };
+        let is_made = |it: &&Node| !it.inputs.is_empty();
+        !std::iter::successors(source.definitions[self.base].filter(is_made), |it| {
+            whole(it).filter(is_made)
+        })
+        .any(is_coordinate)
             && bounds.is_none_or(|(lo, hi)| lo < least / 2 || hi > most / 2)
     }
 

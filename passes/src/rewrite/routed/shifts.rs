@@ -7,13 +7,14 @@ use super::{Lines, Survey};
 use crate::rewrite::editor::{Built, Editor, Source};
 use axloom_core::Elementwise::*;
 use axloom_core::plan::CheckKind;
-use axloom_core::{DType, MeshAxes, ReduceOp};
-use axloom_ir::{Axes, Axis, Node, Op, Reindex, Value};
+use axloom_core::{DType, MeshAxes, ReduceOp, Scalar};
+use axloom_ir::{Axes, Axis, Node, Op, Reindex, TensorType, Value};
 
 /// An index that is its own position plus a scalar.
 struct Shift<'a> {
     /// Among the indexed axes.
     k: usize,
+    name: &'a str,
     mesh: &'a MeshAxes,
     /// The table's axis, and the index's, with their sizes.
     table: (Axis, u64),
@@ -26,13 +27,16 @@ struct Shift<'a> {
     overflows: bool,
 }
 
+/// The start and the end of a part of a window, and the distance to the elements of the table that it reads, if those exist.
+type Piece = [Value; 3];
+
 pub fn shift_blocks(editor: &mut Editor, survey: &Survey, lines: &mut Lines) -> Built<()> {
     editor.replace(|editor, node| {
         let (Op::Gather(axes) | Op::Scatter { axes, .. }) = &node.op else { return Ok(None) };
         let found = (0..axes.len()).find_map(|k| Shift::of(&editor.source, survey, node, axes, k));
         let Some(shift) = found.filter(|_| lines.takes(&node.site)) else { return Ok(None) };
         editor.fire();
-        shift.apply(editor, node, axes, survey.name(node.inputs[0], &shift.table.0)).map(Some)
+        shift.apply(editor, node, axes).map(Some)
     })
 }
 
@@ -56,7 +60,7 @@ impl<'a> Shift<'a> {
         source: &Source,
         survey: &'a Survey,
         node: &Node,
-        axes: &Axes,
+        axes: &'a Axes,
         k: usize,
     ) -> Option<Shift<'a>> {
         let (table, index, ty) =
@@ -85,20 +89,29 @@ impl<'a> Shift<'a> {
         }
         let is_exact = is_checked || survey.ranges[bare].is_some();
         let overflows = !is_exact && wraps && !size.is_power_of_two();
-        let is_gather = matches!(node.op, Op::Gather(_));
         let fits = counts_up(source, bare)
             && !source.is_generated(index)
             && !is_taken
+            && !(overflows && axes.len() > 1 && matches!(node.op, Op::Scatter { add: false, .. }))
             && window.1 <= size
             && node.inputs.iter().all(|&it| survey.is_free(it))
-            && (is_exact || (wraps && ty(bare).dtype == DType::I32))
-            && (is_gather || (axes.len() == 1 && !overflows));
+            && (is_exact || (wraps && ty(bare).dtype == DType::I32));
         let (table, window) = ((axes[k].clone(), size), window.clone());
-        fits.then_some(Shift { k, mesh, table, window, sum, wraps, is_checked, overflows })
+        fits.then_some(Shift {
+            k,
+            name: survey.name(node.inputs[0], &axes[k]),
+            mesh,
+            table,
+            window,
+            sum,
+            wraps,
+            is_checked,
+            overflows,
+        })
     }
 
-    /// Stretches of the window, each with the distance to the elements of the table that it reads, if those exist.
-    fn pieces(&self, editor: &mut Editor) -> Built<Vec<[Value; 3]>> {
+    /// The window before its sum overflows, and perhaps after. No two pieces of one stretch read the same element.
+    fn stretches(&self, editor: &mut Editor) -> Built<Vec<Vec<Piece>>> {
         let (axis, size) = (editor.shape(self.sum).axes()[0].0.clone(), i128::from(self.table.1));
         // A check counts only as far as its result is used.
         let start = match self.is_checked {
@@ -121,23 +134,25 @@ impl<'a> Shift<'a> {
                 (editor.map(Minimum, &[room, end])?, editor.with_int(Sub, start, 1 << 32)?);
             stretches = vec![[zero, turn, start], [turn, end, below]];
         }
-        if !self.wraps {
-            // After a failed check a GPU goes on, with any start.
-            let last = editor.int(DType::I64, size)?;
-            return Ok(vec![[zero, end, editor.at_most(start, last)?]]);
-        }
-        let mut pieces = Vec::new();
-        for [from, to, distance] in stretches {
+        let pieces = |[from, to, distance]: Piece| {
+            if !self.wraps {
+                // After a failed check a GPU goes on, with any start.
+                let near = editor.with_int(Maximum, distance, -size)?;
+                return Ok(vec![[from, to, editor.with_int(Minimum, near, size)?]]);
+            }
             let distance = editor.with_int(RemEuclid, distance, size)?;
-            pieces
-                .extend([[from, to, distance], [from, to, editor.with_int(Sub, distance, size)?]]);
-        }
-        Ok(pieces)
+            Ok(vec![[from, to, distance], [from, to, editor.with_int(Sub, distance, size)?]])
+        };
+        stretches.into_iter().map(pieces).collect()
     }
 
     /// The segments of a device's block of the table, and those of its block of the window.
-    fn segments(&self, editor: &mut Editor, devices: &Devices) -> Built<[Segments; 2]> {
-        let pieces = self.pieces(editor)?;
+    fn segments(
+        &self,
+        editor: &mut Editor,
+        devices: &Devices,
+        pieces: &[Piece],
+    ) -> Built<[Segments; 2]> {
         let entry = editor.iota(&devices.peer, pieces.len() as u64 * devices.peers, DType::I64)?;
         let (own, peer) =
             (devices.rank(editor, DType::I64)?, editor.with_int(Rem, entry, devices.peers.into())?);
@@ -173,39 +188,87 @@ impl<'a> Shift<'a> {
         Ok([side(editor, 0, [own, peer])?, side(editor, 1, [peer, own])?])
     }
 
-    fn apply(&self, editor: &mut Editor, node: &Node, axes: &Axes, name: &str) -> Built {
-        let devices = Devices::new(editor, &[], self.mesh);
-        let ([of_table, of_window], table) = (self.segments(editor, &devices)?, node.inputs[0]);
-        let trade = |sent, received, size: u64| Trade {
+    fn trade(&self, devices: &Devices, [sent, received]: [Segments; 2], size: u64) -> Trade {
+        Trade {
             sent,
             received,
             rows: devices.block(size),
             expected_rows: devices.block(size).min(self.window.1),
             expected_rounds: None,
             reason: format!(
-                "a window along `{name}` lies where a run-time value says; the bytes are those of a far shift"
+                "a window along `{}` lies where a run-time value says; the bytes are those of a far shift",
+                self.name
             ),
-        };
+        }
+    }
+
+    fn read(&self, editor: &mut Editor, devices: &Devices, table: Value) -> Built {
+        let pieces = self.stretches(editor)?.concat();
+        let trade = self.trade(devices, self.segments(editor, devices, &pieces)?, self.window.1);
         let blocks = devices.blocks(editor, table, &self.table.0)?;
+        let arrived = devices.trade(editor, &trade, blocks, None)?;
+        devices.joined(editor, arrived, &self.window.0, self.window.1)
+    }
+
+    fn write(
+        &self,
+        editor: &mut Editor,
+        devices: &Devices,
+        mut table: Value,
+        window: Value,
+        add: bool,
+    ) -> Built {
+        let (rows, is_zero) =
+            (devices.blocks(editor, window, &self.window.0)?, editor.source.is_zero(table));
+        for (nth, pieces) in self.stretches(editor)?.into_iter().enumerate() {
+            let [of_table, of_window] = self.segments(editor, devices, &pieces)?;
+            let mut trade = self.trade(devices, [of_window, of_table], self.table.1);
+            // A sum seldom overflows.
+            trade.expected_rows *= u64::from(nth == 0);
+            let is_new = is_zero && nth == 0;
+            let target = if add { no_terms(editor, editor.ty(table).clone())? } else { table };
+            let target =
+                if is_new { None } else { Some(devices.blocks(editor, target, &self.table.0)?) };
+            let arrived = devices.trade(editor, &trade, rows, target)?;
+            let arrived = devices.joined(editor, arrived, &self.table.0, self.table.1)?;
+            table = if add && !is_new { editor.map(Add, &[table, arrived])? } else { arrived };
+        }
+        Ok(table)
+    }
+
+    /// The op's other indices then work on the window.
+    fn apply(&self, editor: &mut Editor, node: &Node, axes: &Axes) -> Built {
+        let (devices, table) = (Devices::new(editor, &[], self.mesh), node.inputs[0]);
+        let (mut axes, mut inputs, mut ty) =
+            (axes.clone(), node.inputs.clone(), editor.ty(table).clone());
+        axes.remove(self.k);
+        inputs.remove(self.k + 1);
+        ty.shape.remove(&self.table.0);
+        ty.shape.set(self.window.0.clone(), self.window.1);
         let Op::Scatter { add, .. } = node.op else {
-            let arrived =
-                devices.trade(editor, &trade(of_table, of_window, self.window.1), blocks, None)?;
-            let (mut axes, mut inputs) = (axes.clone(), node.inputs.clone());
-            inputs[0] = devices.joined(editor, arrived, &self.window.0, self.window.1)?;
-            axes.remove(self.k);
-            inputs.remove(self.k + 1);
+            inputs[0] = self.read(editor, &devices, table)?;
             return editor.emit(Op::Gather(axes), &inputs);
         };
-        let mut shape = editor.shape(table).clone();
-        shape.remove(&self.table.0);
-        shape.set(self.window.0.clone(), self.window.1);
-        let update = editor.broadcast(node.inputs[2], &shape)?;
-        let (update, is_zero) =
-            (devices.blocks(editor, update, &self.window.0)?, editor.source.is_zero(table));
-        let target = (!add).then_some(blocks);
-        let arrived =
-            devices.trade(editor, &trade(of_window, of_table, self.table.1), update, target)?;
-        let arrived = devices.joined(editor, arrived, &self.table.0, self.table.1)?;
-        if add && !is_zero { editor.map(Add, &[table, arrived]) } else { Ok(arrived) }
+        let window = if axes.is_empty() {
+            editor.broadcast(inputs[1], &ty.shape)?
+        } else {
+            inputs[0] = match add {
+                _ if editor.source.is_zero(table) => editor.zeros(&ty)?,
+                true => no_terms(editor, ty)?,
+                false => self.read(editor, &devices, table)?,
+            };
+            editor.emit(Op::Scatter { axes, add }, &inputs)?
+        };
+        self.write(editor, &devices, table, window, add)
     }
+}
+
+/// Adding −0 changes nothing, not even the sign of a zero.
+fn no_terms(editor: &mut Editor, TensorType { dtype, shape }: TensorType) -> Built {
+    let nothing = editor.constant(if dtype.is_complex() {
+        Scalar::complex(dtype, -0.0, -0.0)
+    } else {
+        Scalar::float(dtype, -0.0)
+    })?;
+    editor.broadcast(nothing, &shape)
 }

@@ -4,11 +4,11 @@
 //! its ties in their order. So each receives exactly its block, as one sorted run from each peer, and sorts that.
 
 use super::devices::{Devices, Trade};
-use super::{Lines, Survey};
+use super::{Lines, Pin, Survey};
 use crate::rewrite::editor::{Built, Editor};
 use crate::walk;
 use axloom_core::Elementwise::*;
-use axloom_core::{DType, ReduceOp, Scalar};
+use axloom_core::{DType, MeshAxes, ReduceOp, Scalar};
 use axloom_ir::library::Sort;
 use axloom_ir::{Axis, Library, Node, Op, Reindex, Shape, TensorType, TripCount, Value};
 
@@ -20,9 +20,11 @@ pub fn sort_blocks(editor: &mut Editor, survey: &Survey, lines: &mut Lines) -> B
         let (Op::Library(Library::Sort(sort)), &[input]) = (&node.op, &node.inputs[..]) else {
             return Ok(None);
         };
-        let Some(mesh) = survey.split(input, &sort.axis).filter(|_| survey.is_free(input)) else {
+        let mesh =
+            &survey.place(input, &sort.axis).cloned().unwrap_or_else(|| survey.spare_mesh(input));
+        if mesh.is_empty() || !survey.is_free(input) {
             return Ok(None);
-        };
+        }
         let (shape, count) = (editor.shape(input), survey.form.function.mesh.extent(mesh) as u64);
         let size = shape.size(&sort.axis).unwrap_or(0);
         let first = used_prefix(survey, node, &sort.axis)
@@ -102,13 +104,14 @@ struct Sorter<'a> {
 }
 
 impl Sorter<'_> {
-    /// Sorts elements along their slots, and their positions with them.
-    fn sort_slots(
+    /// Sorts elements, and their positions with them.
+    fn sort_along(
         &self,
         editor: &mut Editor,
+        axis: &Axis,
         [elements, positions]: [Value; 2],
     ) -> Built<[Value; 2]> {
-        let sort = Sort::along(&self.devices.slot, self.sort.descending);
+        let sort = Sort::along(axis, self.sort.descending);
         let gather = Op::Gather([sort.axis.clone()].into_iter().collect());
         let outputs = editor.emit_all(Op::Library(Library::Sort(sort)), &[elements])?;
         Ok([outputs[0], editor.emit(gather, &[positions, outputs[1]])?])
@@ -149,14 +152,16 @@ impl Sorter<'_> {
         blocks: [Value; 2],
         first: u64,
     ) -> Built<Vec<Value>> {
-        let (slot, count) = (&self.devices.slot, first * self.devices.count);
+        let (axis, count) =
+            (&Axis::new(&format!("candidate'{}", self.devices.axis)), first * self.devices.count);
+        editor.pins.insert(axis.clone(), Pin { mesh: MeshAxes::new(), halo: None });
         let [elements, positions] = blocks.map(|all| {
-            let own = editor.read(all, Reindex::run(slot, 0, first))?;
-            self.devices.joined(editor, own, slot, count)
+            let own = editor.read(all, Reindex::run(&self.devices.slot, 0, first))?;
+            self.devices.joined(editor, own, axis, count)
         });
-        let sorted = self.sort_slots(editor, [elements?, positions?])?;
+        let sorted = self.sort_along(editor, axis, [elements?, positions?])?;
         let restore = |sorted| {
-            let named = editor.rename(sorted, slot, &self.sort.axis)?;
+            let named = editor.rename(sorted, axis, &self.sort.axis)?;
             editor.read(named, Reindex::run(&self.sort.axis, 0, self.size))
         };
         sorted.into_iter().map(restore).collect()
@@ -241,7 +246,7 @@ impl Sorter<'_> {
                 editor.emit(Op::Split { axis, outer: outer.clone(), inner }, &[value])
             })
         });
-        let sorted = self.sort_slots(editor, [elements?, positions?])?;
+        let sorted = self.sort_along(editor, &devices.slot, [elements?, positions?])?;
         sorted
             .into_iter()
             .map(|it| devices.joined(editor, it, &self.sort.axis, self.size))

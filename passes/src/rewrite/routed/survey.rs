@@ -54,6 +54,17 @@ impl<'f> Survey<'f> {
         self.place(value, axis).filter(|mesh| !mesh.is_empty())
     }
 
+    /// The mesh axes with several devices on which the program puts none of a value's axes.
+    pub fn spare_mesh(&self, value: Value) -> MeshAxes {
+        let function = &self.form.function;
+        let taken = Vec::from_iter(
+            function.ty(value).shape.names().filter_map(|it| self.place(value, it)).flatten(),
+        );
+        (0..function.mesh.axes().len() as u8)
+            .filter(|axis| function.mesh.size(*axis) > 1 && !taken.contains(&axis))
+            .collect()
+    }
+
     /// Whether a value has elements, and no earlier rule has tied it to devices.
     pub fn is_free(&self, value: Value) -> bool {
         let (Form { function, pins, stages, .. }, shape) =
