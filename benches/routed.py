@@ -2,7 +2,10 @@
 """Checks exchanges that data steer, and exits with 1 if a target is missed.
 
 `sorts` times 2²⁴ normal `f32` on two devices beside NumPy; each time is the best of 3 medians of 5
-calls, taken in turns. `particles` paints 256³ particles on 8 MPI ranks, and needs 2 GiB.
+calls, taken in turns. On some CPUs NumPy sorts much faster without AVX-512, so try it with
+NPY_DISABLE_CPU_FEATURES="X86_V4 AVX512_ICL AVX512_SPR" too.
+
+`particles` paints 256³ particles on 8 MPI ranks, and needs 2 GiB.
 """
 
 import argparse

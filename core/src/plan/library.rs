@@ -72,6 +72,8 @@ pub enum Routine {
 pub struct Sorting {
     pub dim: usize,
     pub descending: bool,
+    /// If the elements are known to be small whole numbers, how many bits they have.
+    pub bits: Option<u32>,
     /// Whether it writes the sorted elements, and whether it then writes the `i32` position that each came from.
     pub outputs: [bool; 2],
 }

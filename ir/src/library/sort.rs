@@ -60,7 +60,7 @@ impl Member for Sort {
 
     fn routine(&self, dimension: &dyn Fn(&Axis) -> usize) -> Routine {
         let (dim, descending) = (dimension(&self.axis), self.descending);
-        Routine::Sort(Sorting { dim, descending, outputs: [true; 2] })
+        Routine::Sort(Sorting { dim, descending, bits: self.bits, outputs: [true; 2] })
     }
 
     fn evaluate(

@@ -1,5 +1,6 @@
 //! Sorts each line as integer keys. If positions are wanted, each lies below its key, which keeps ties in order.
 
+mod counting;
 mod radix;
 
 use super::{Clear, Job, SharedPointer};
@@ -7,9 +8,11 @@ use crate::Result;
 use crate::device::{Bases, Map, StridedView};
 use crate::partition::{Point, strided_operands};
 use crate::threads::ThreadPool;
+use axloom_core::DType;
 use axloom_core::Encoding::{self, *};
 use axloom_core::Precision::{Double, Single};
 use axloom_core::plan::{LibraryCall, Sorting};
+use counting::Counting;
 use radix::Entry;
 
 /// The elements that pay for waking another thread.
@@ -44,6 +47,17 @@ pub(super) fn prepare(
         (lines.iter().product::<u64>(), std::mem::replace(&mut lines[sorting.dim], 1));
     let tasks = (elements / len).min(elements.div_ceil(TASK_ELEMENTS)).min(threads as u64) as usize;
     let dtype = map.plan.buffers[call.accesses[0].buffer].dtype;
+    if let Sorting {
+        dim,
+        descending: false,
+        bits: Some(bits @ ..=counting::MOST_BITS),
+        outputs: [true, true],
+    } = sorting
+        && (dtype, elements) == (DType::I32, len)
+    {
+        let operands = operands.map(|view: StridedView| (view.clone(), view.strides[dim] as isize));
+        return Ok(Box::new(Counting { operands, len: len as usize, bits }));
+    }
     let entry_bytes = dtype.bytes().max(4) * if sorting.outputs[1] { 2 } else { 1 };
     Ok(Box::new(Sort {
         encoding: dtype.encoding(),

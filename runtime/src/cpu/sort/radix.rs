@@ -1,5 +1,6 @@
 //! Sorts unsigned integers by their digits.
 
+use crate::strided::simd::prefetch;
 use std::ops::{BitOr, BitXor, Shr};
 
 /// Up to this many entries, comparing them is faster than counting their digits.
@@ -129,6 +130,8 @@ fn distribute<E: Entry>(from: &[E], to: &mut [E], shift: u32, bits: u32) -> Vec<
     for &entry in from {
         let place = &mut places[digit(entry)];
         to[*place as usize] = entry;
+        // The CPU follows too few streams to fetch each bucket's next line by itself.
+        prefetch(to.as_ptr().wrapping_add(*place as usize).cast::<u8>().wrapping_add(64));
         *place += 1;
     }
     places
