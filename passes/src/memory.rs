@@ -38,8 +38,7 @@ fn refusal(limit: u64, measured: &Forecast, Planned { plan, .. }: &Planned) -> S
     );
     for &(buffer, bytes) in measured.live_at_peak.iter().take(5) {
         let buffer = &plan.buffers[buffer];
-        let layout = buffer.layout.spell(&buffer.axes, &plan.mesh);
-        message += &format!("\n  {}: {}{layout}, {bytes} bytes", buffer.label, buffer.dtype);
+        message += &format!("\n  {}: {}, {bytes} bytes", buffer.label, buffer.spell(&plan.mesh));
     }
     message
 }

@@ -19,7 +19,11 @@ pub fn tile_loops(plan: &mut Plan, target: &Target, kernels: &[Kernel]) {
     each_list(&mut steps, &mut |list| {
         for step in list {
             let Step::Loop { trip_count, body } = step else { continue };
-            let Some(largest) = largest_kernel(plan, target, body) else { continue };
+            // The rounds of a routed exchange are no loop of the program's.
+            let is_written = Step::expected_rounds(body).is_none();
+            let Some(largest) = largest_kernel(plan, target, body).filter(|_| is_written) else {
+                continue;
+            };
             let steps = match trip_count {
                 TripCount::Fixed(count) => format!("loop of {count} iterations"),
                 TripCount::While(_) => "loop with a run-time bound".to_owned(),

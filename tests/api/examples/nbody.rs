@@ -32,7 +32,7 @@ mod forward {
 
     #[test]
     fn free_particles_that_are_blown_round_the_box_give_the_same_density() {
-        let (mesh, grid) = (mesh(3, 2), cube(32).bandwidth(1e7));
+        let (mesh, grid) = (mesh(4, 3), cube(32).bandwidth(1e7));
         let noise = white_noise::with(&mesh, &cube(32), 1).unwrap();
         let first = set_free(&mesh, &start(&mesh, &noise).unwrap()).unwrap();
         let free = (0..10).fold(first, |free, step| {

@@ -89,10 +89,12 @@ impl<'a> Shift<'a> {
         }
         let is_exact = is_checked || survey.ranges[bare].is_some();
         let overflows = !is_exact && wraps && !size.is_power_of_two();
+        // The two stretches of such a store could undo each other's work.
+        let reads_and_stores = axes.len() > 1 && matches!(node.op, Op::Scatter { add: false, .. });
         let fits = counts_up(source, bare)
             && !source.is_generated(index)
             && !is_taken
-            && !(overflows && axes.len() > 1 && matches!(node.op, Op::Scatter { add: false, .. }))
+            && (!overflows || !reads_and_stores)
             && window.1 <= size
             && node.inputs.iter().all(|&it| survey.is_free(it))
             && (is_exact || (wraps && ty(bare).dtype == DType::I32));
