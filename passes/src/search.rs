@@ -15,6 +15,9 @@ use axloom_core::plan::Plan;
 /// Another form is taken if it costs at most this share. The model can't tell smaller gains from losses.
 const MOST_SHARE: f64 = 0.98;
 
+/// A routed form must also save this many seconds. Its traffic can't be known in advance, and it takes longer to compile.
+const LEAST_ROUTING_GAIN: f64 = 5e-4;
+
 /// A form, planned.
 pub struct Attempt {
     pub form: Form,
@@ -100,7 +103,7 @@ impl Planner<'_> {
         let mut offers = Offers::new(options);
         while let Some(routed) = offers.next(&form).map_err(&malformed)? {
             let runnable = rewrite::sort_in_kernels(&routed, options).map_err(&malformed)?;
-            if self.offer(runnable.or(Some(routed.clone())), &mut best)? {
+            if self.offer_for(LEAST_ROUTING_GAIN, runnable.or(Some(routed.clone())), &mut best)? {
                 form = routed;
             }
         }
@@ -115,11 +118,15 @@ impl Planner<'_> {
 
     /// Plans a form, and says whether it takes the place of the best so far.
     fn offer(self, form: Option<Form>, best: &mut Attempt) -> Result<bool, String> {
+        self.offer_for(0.0, form, best)
+    }
+
+    fn offer_for(self, gain: f64, form: Option<Form>, best: &mut Attempt) -> Result<bool, String> {
         let Some(form) = form else { return Ok(false) };
         let attempt = self.plan(form)?;
         let ((is_over, seconds), least) = (attempt.price, best.price);
         let is_better =
-            (is_over, seconds / MOST_SHARE) < least || self.options.random_plan.is_some();
+            (is_over, seconds / MOST_SHARE + gain) < least || self.options.random_plan.is_some();
         if is_better {
             *best = attempt;
         }

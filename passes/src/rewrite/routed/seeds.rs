@@ -109,7 +109,14 @@ impl Seed {
         };
         // A store goes through its axes in the order of their names.
         let is_ordered = !in_order || roles.is_sorted_by_key(|role| role.0.clone());
+        // Owners that all have every index pick their own, with no counts. That won't do for a product's matrices.
+        let is_elsewhere =
+            |mesh: &MeshAxes| !owners.iter().flat_map(|it| &it.mesh).any(|it| mesh.contains(it));
+        let is_at_hand =
+            elements.0.iter().all(|(name, _)| survey.named(name).is_some_and(is_elsewhere))
+                && shape.rank() - axes.len() < 2;
         let fits = !owners.is_empty()
+            && !is_at_hand
             && !roles.is_empty()
             && roles.len() == elements.0.len()
             && is_ordered
