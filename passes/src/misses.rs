@@ -16,11 +16,8 @@ pub fn seconds(form: &Form, solution: &Solution, target: &Target) -> f64 {
         let ((_, strategy), table) =
             (solution.choice[node.outputs[0]].as_ref()?, function.ty(node.inputs[0]));
         let is_anywhere = |(axis, &index): (&Axis, _)| {
-            let is_orderly = |it: &ranges::Range| {
-                it.as_affine().is_some()
-                    || it.near(table.shape.size(axis).unwrap_or(0), |_| true).is_some()
-            };
-            !ranges[index].as_ref().is_some_and(is_orderly)
+            let size = table.shape.size(axis).unwrap_or(0);
+            !ranges[index].as_ref().is_some_and(|it: &ranges::Range| it.is_orderly(size))
         };
         // An index that has the table's other axes goes through it row by row.
         let is_passed = |axis: &Axis| table.shape.has(axis) && !axes.contains(axis);

@@ -20,6 +20,11 @@ pub struct Near {
 const MOST_REACH: i128 = 1 << 58;
 
 impl Range {
+    /// Whether this, as an index into `size` elements, is affine or stays near an axis.
+    pub fn is_orderly(&self, size: u64) -> bool {
+        self.as_affine().is_some() || self.near(size, |_| true).is_some()
+    }
+
     /// The axis, of those that `usable` admits, that this follows as an index into `size` elements.
     pub fn near(&self, size: u64, usable: impl Fn(&Axis) -> bool) -> Option<(Axis, Near)> {
         let wrap = match self.ends {

@@ -144,7 +144,7 @@ impl<'f> Editor<'f> {
 
     /// An op between a value and an integer of its dtype.
     pub fn with_int(&mut self, op: Elementwise, value: Value, number: i128) -> Built {
-        let number = self.constant(Scalar::int(self.ty(value).dtype, number))?;
+        let number = self.int(self.ty(value).dtype, number)?;
         self.map(op, &[value, number])
     }
 

@@ -53,7 +53,8 @@ impl Finder<'_, '_> {
             let sizes = [function.ty(input.value).shape.size(own)?, *size];
             // A sum of shifts is a stencil, which a halo serves better than a whole axis does.
             let is_stencil = matches!(piece, Piece::Add(_)) && sizes[0] == sizes[1];
-            let is_mask = matches!(&piece, Piece::Select(.., arms) if matches!(**arms, [Piece::Input | Piece::Zero, Piece::Input | Piece::Zero]));
+            let is_plain = |arm: &Piece| matches!(arm, Piece::Input | Piece::Zero);
+            let is_mask = matches!(&piece, Piece::Select(.., arms) if arms.iter().all(is_plain));
             (!is_stencil && !is_mask).then(|| (Splice { axis, sizes, piece: piece.into() }, input))
         })
     }

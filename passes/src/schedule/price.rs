@@ -94,7 +94,12 @@ pub fn skipped_seconds(plan: &Plan, target: &Target, body: &[Step]) -> f64 {
             plan.buffers[step.accesses()[5].buffer].layout.shardings[ragged.axis].size as f64;
         Some((ragged.expected_rows as f64 * peers / (peers - 1.0) / slots).min(1.0))
     };
-    let is_grouped = |step: &&Step| matches!(step, Step::Library(call) if matches!(call.routine, Routine::GroupedProduct | Routine::GroupedSum));
+    let is_grouped = |step: &&Step| match step {
+        Step::Library(call) => {
+            matches!(call.routine, Routine::GroupedProduct | Routine::GroupedSum)
+        }
+        _ => false,
+    };
     let products = body.iter().flat_map(Step::parts).filter(is_grouped);
     body.iter().find_map(filled).map_or(0.0, |filled| {
         (1.0 - filled) * products.map(|it| arithmetic(plan, target, it)).sum::<f64>()

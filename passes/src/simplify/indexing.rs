@@ -1,6 +1,6 @@
 //! Rules for gathers and scatters.
 
-use super::{Inputs, LOOKBACK, Simpler, Simplifier};
+use super::{Inputs, LOOKBACK, Simpler, Simplifier, negative_zero};
 use axloom_core::{Elementwise, Scalar};
 use axloom_ir::{Axes, Axis, Op, Reindex, Value};
 
@@ -139,12 +139,8 @@ impl Simplifier<'_> {
         };
         operands[0] = select(self, operands[0], inputs[3 - side])?;
         let (last, dtype) = (operands.len() - 1, self.out.ty(operands[0]).dtype);
-        // Adding -0.0 changes nothing, not even the sign of a zero.
         let idle = match add {
-            true if dtype.is_complex() => {
-                self.emit(Op::Const(Scalar::complex(dtype, -0.0, -0.0)), &[])
-            }
-            true => self.emit(Op::Const(Scalar::float(dtype, -0.0)), &[]),
+            true => self.emit(Op::Const(negative_zero(dtype)), &[]),
             false => self.emit(Op::Gather(axes.clone()), &operands[..last]),
         }?;
         operands[last] = select(self, operands[last], idle)?;

@@ -17,8 +17,8 @@ pub use dead::remove_dead;
 
 use crate::ranges::Range;
 use crate::walk::{self, PerValue};
-use axloom_core::Scalar;
 use axloom_core::plan::Site;
+use axloom_core::{DType, Scalar};
 use axloom_ir::{Block, Function, Library, Node, Op, Shape, TensorType, TripCount, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::{SmallVec, smallvec};
@@ -70,6 +70,11 @@ struct Facts {
 struct Scope {
     nodes: Vec<Node>,
     known: FxHashMap<(Op, Inputs), Value>,
+}
+
+/// Adding it changes nothing, not even the sign of a zero.
+pub(crate) fn negative_zero(dtype: DType) -> Scalar {
+    if dtype.is_complex() { Scalar::complex(dtype, -0.0, -0.0) } else { Scalar::float(dtype, -0.0) }
 }
 
 struct Simplifier<'f> {

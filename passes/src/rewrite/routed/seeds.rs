@@ -68,9 +68,7 @@ impl Seed {
         for (k, mesh) in splits(survey, node, axes) {
             let (size, range) = (shape.size(&axes[k])?, survey.ranges[indices[k]].as_ref());
             // A halo serves these better.
-            range
-                .is_none_or(|it| it.as_affine().is_none() && it.near(size, |_| true).is_none())
-                .then_some(())?;
+            range.is_none_or(|it| !it.is_orderly(size)).then_some(())?;
             let peeled = |depth| {
                 let (mut owner, mut own) = (
                     Owner { size, mesh: mesh.clone(), base: indices[k], wraps: false },

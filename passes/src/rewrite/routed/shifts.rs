@@ -5,9 +5,10 @@
 use super::devices::{Devices, Segments, Trade};
 use super::{Lines, Survey};
 use crate::rewrite::editor::{Built, Editor, Source};
+use crate::simplify::negative_zero;
 use axloom_core::Elementwise::*;
 use axloom_core::plan::CheckKind;
-use axloom_core::{DType, MeshAxes, ReduceOp, Scalar};
+use axloom_core::{DType, MeshAxes, ReduceOp};
 use axloom_ir::{Axes, Axis, Node, Op, Reindex, TensorType, Value};
 
 /// An index that is its own position plus a scalar.
@@ -265,12 +266,7 @@ impl<'a> Shift<'a> {
     }
 }
 
-/// Adding −0 changes nothing, not even the sign of a zero.
 fn no_terms(editor: &mut Editor, TensorType { dtype, shape }: TensorType) -> Built {
-    let nothing = editor.constant(if dtype.is_complex() {
-        Scalar::complex(dtype, -0.0, -0.0)
-    } else {
-        Scalar::float(dtype, -0.0)
-    })?;
+    let nothing = editor.constant(negative_zero(dtype))?;
     editor.broadcast(nothing, &shape)
 }
