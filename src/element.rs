@@ -1,10 +1,11 @@
 //! The Rust types of elements, and the casts between them and the runtime's bytes.
 
 use axloom_core::DType;
+use half::{bf16, f16};
 use num_complex::{Complex32, Complex64};
 use std::fmt::{Debug, Display};
 
-/// What an [`Array`](crate::Array) can hold: `bool`, `i32`, `i64`, `u32`, `u64`, `f32`, `f64`,
+/// What an [`Array`](crate::Array) can hold: `bool`, the integers of 8 to 64 bits, [`struct@f16`], [`bf16`], `f32`, `f64`,
 /// [`Complex32`] (a program's `cf32`) and [`Complex64`] (`cf64`). No other type can implement it.
 pub trait Element: Copy + Default + Debug + Display + Send + Sync + 'static + Sealed {}
 
@@ -24,8 +25,9 @@ macro_rules! elements {
 }
 
 elements!(
-    bool => Bool, i32 => I32, i64 => I64, u32 => U32, u64 => U64, f32 => F32, f64 => F64,
-    Complex32 => Cf32, Complex64 => Cf64
+    bool => Bool, i8 => I8, i16 => I16, i32 => I32, i64 => I64, u8 => U8, u16 => U16, u32 => U32,
+    u64 => U64, f16 => F16, bf16 => Bf16, f32 => F32, f64 => F64, Complex32 => Cf32,
+    Complex64 => Cf64
 );
 
 /// The elements of a block of an array.

@@ -67,7 +67,7 @@ pub use options::{Constant, Options};
 pub use program::{EntryPoint, Port, Program};
 pub use report::{Collective, Report, Stats};
 pub use safetensors::{Safetensors, Tensors};
-pub use {ndarray, num_complex};
+pub use {half, ndarray, num_complex};
 
 /// Checks a program, and gives each of its entry points a typed Rust function.
 ///

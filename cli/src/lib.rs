@@ -86,16 +86,17 @@ pub fn mesh(shape: &MeshShape, gpu: bool) -> Result<Mesh> {
 
 /// Makes one call, from files to files.
 pub fn run(loaded: &Loaded, inputs: &Inputs, mut outputs: Outputs) -> Result<()> {
+    let plan = loaded.plan();
+    outputs.check(
+        plan.results.iter().map(|port| (port.name.as_str(), plan.buffers[port.buffer].dtype)),
+    )?;
     let arguments = with_status("reading the inputs", None, || inputs.arrays(loaded))?;
     // GPUs run far behind the steps that have been queued.
     let progress = (!loaded.mesh().is_on_gpus()).then(|| loaded.progress());
     let doing = format!("running `{}`", loaded.plan().name);
     let outcome = with_status(&doing, progress, || outputs.call(loaded, arguments))?;
-    for (port, array) in loaded.plan().results.iter().zip(&outcome.results) {
-        with_status(&format!("writing `{}`", port.name), None, || {
-            outputs.array(&port.name, array)
-        })?;
-    }
+    let names = plan.results.iter().map(|port| port.name.clone());
+    outputs.arrays(&Vec::from_iter(names.zip(outcome.results)))?;
     outputs.stats(loaded.plan(), &outcome.stats)?;
     outputs.commit()
 }

@@ -1,15 +1,17 @@
 //! The files of `--out`, `--stats` and `--trace`, which appear together or not at all.
 
-use crate::{CallFlags, Result, ranks};
-use axloom_core::HostTensor;
+use crate::{CallFlags, Result, ranks, with_status};
 use axloom_core::plan::Plan;
+use axloom_core::{DType, HostTensor};
 use axloom_io::{Staging, cannot_write, is_same_file};
 use axloom_report::Usage;
 use axloom_runtime::{Array, Loaded, Outcome, Stats};
 use std::path::{Path, PathBuf};
 
 pub struct Outputs<'a> {
-    folder: &'a Path,
+    out: &'a Path,
+    /// Whether `out` is a safetensors file, and not a folder.
+    is_one_file: bool,
     stats: Option<&'a Path>,
     trace: Option<&'a Path>,
     staging: Staging,
@@ -17,9 +19,12 @@ pub struct Outputs<'a> {
 
 impl<'a> Outputs<'a> {
     /// Makes the folder, and tries it, so that a bad path is known before a long run.
-    pub fn new(folder: &'a Path, flags: &'a CallFlags) -> Result<Outputs<'a>> {
+    pub fn new(out: &'a Path, flags: &'a CallFlags) -> Result<Outputs<'a>> {
+        let names_folder = out.is_dir() || out.as_os_str().as_encoded_bytes().ends_with(b"/");
+        let is_one_file = axloom_io::has_extension(out, "safetensors") && !names_folder;
+        let folder = if is_one_file { &Path::new(".").join(out).with_file_name("") } else { out };
         axloom_io::prepare_folder(&ranks(), folder)?;
-        Outputs::for_reports(flags).map(|outputs| Outputs { folder, ..outputs })
+        Outputs::for_reports(flags).map(|outputs| Outputs { out, is_one_file, ..outputs })
     }
 
     /// For a command that keeps no results.
@@ -30,7 +35,13 @@ impl<'a> Outputs<'a> {
         for path in flags.reports().filter(|_| ranks().rank() == 0) {
             trial.create(path).map_err(|error| cannot_write(path, error))?;
         }
-        Ok(Outputs { folder: Path::new(""), stats, trace, staging: Staging::default() })
+        Ok(Outputs {
+            out: Path::new(""),
+            is_one_file: false,
+            stats,
+            trace,
+            staging: Staging::default(),
+        })
     }
 
     /// Makes a call, and stages its trace if one is wanted.
@@ -41,14 +52,38 @@ impl<'a> Outputs<'a> {
         Ok(outcome)
     }
 
-    pub fn array(&mut self, name: &str, array: &Array) -> Result<()> {
-        let path = self.path(name);
-        Ok(axloom_io::save_array(&mut self.staging, &path, array)?)
+    /// Refuses, before a call, results that its file couldn't hold.
+    pub fn check<'r>(&self, results: impl Iterator<Item = (&'r str, DType)>) -> Result<()> {
+        if self.is_one_file {
+            axloom_io::check_safetensors(self.out, results)?;
+        }
+        Ok(())
     }
 
-    pub fn host_tensor(&mut self, name: &str, tensor: &HostTensor) -> Result<()> {
-        let path = self.path(name);
-        Ok(axloom_io::save_host(&mut self.staging, &path, tensor)?)
+    pub fn arrays(&mut self, results: &[(String, Array)]) -> Result<()> {
+        if self.is_one_file {
+            let save =
+                || axloom_io::save_safetensors(&ranks(), &mut self.staging, self.out, results);
+            return Ok(with_status("writing the results", None, save)?);
+        }
+        for (name, array) in results {
+            let path = self.path(name);
+            with_status(&format!("writing `{name}`"), None, || {
+                axloom_io::save_array(&mut self.staging, &path, array)
+            })?;
+        }
+        Ok(())
+    }
+
+    pub fn host_tensors(&mut self, results: &[(String, HostTensor)]) -> Result<()> {
+        if self.is_one_file {
+            return Ok(axloom_io::save_host_safetensors(&mut self.staging, self.out, results)?);
+        }
+        for (name, tensor) in results {
+            let path = self.path(name);
+            axloom_io::save_host(&mut self.staging, &path, tensor)?;
+        }
+        Ok(())
     }
 
     pub fn stats(&mut self, plan: &Plan, stats: &Stats) -> Result<()> {
@@ -63,7 +98,7 @@ impl<'a> Outputs<'a> {
     }
 
     fn path(&self, result: &str) -> PathBuf {
-        self.folder.join(format!("{result}.npy"))
+        self.out.join(format!("{result}.npy"))
     }
 }
 

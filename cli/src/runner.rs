@@ -15,7 +15,7 @@ use std::process::ExitCode;
 struct Flags {
     #[command(flatten)]
     call: CallFlags,
-    /// The folder that gets RESULT.npy for each result
+    /// The folder that gets RESULT.npy for each result, or one FILE.safetensors for all
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
     /// Also time so many calls, and print what `axloom bench --json` would

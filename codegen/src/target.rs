@@ -143,6 +143,11 @@ impl Target {
         self.level >= Level::V3
     }
 
+    /// Whether it has instructions that convert between `f16` and `f32`.
+    pub(crate) fn converts_f16(&self) -> bool {
+        self.level >= Level::V3
+    }
+
     /// Whether a multiplication that meets a subnormal number may take a hundred cycles, as Intel's do.
     pub(crate) fn has_slow_subnormals(&self) -> bool {
         matches!(self.level, Level::V3 | Level::V4) && !self.cpu.starts_with("znver")

@@ -66,6 +66,21 @@ def erfinv_ratio(w: Real) -> Real:
     return mp.erfinv(x) / x
 
 
+def scaled_erfc(t: Real) -> Real:
+    x = 2 * (1 + t) / (1 - t)
+    return (1 + 2 * x) * mp.exp(x * x) * mp.erfc(x) - 1
+
+
+def stirling_rest(z: Real) -> Real:
+    x = 1 / mp.sqrt(z)
+    return (mp.loggamma(x) - (x - 0.5) * mp.log(x) + x - mp.log(2 * mp.pi) / 2) * x
+
+
+def digamma_rest(z: Real) -> Real:
+    x = 1 / mp.sqrt(z)
+    return (mp.log(x) - 1 / (2 * x) - mp.digamma(x)) / z
+
+
 FITS = [
     Fit(
         "EXP",
@@ -158,6 +173,46 @@ FITS = [
         4,
         6.01,
         5,
+    ),
+    Fit(
+        "ASIN",
+        "`(asin(s) / s - 1) / s²` in `s²`, for `|s| <= 1/2`.",
+        lambda z: (mp.asin(mp.sqrt(z)) / mp.sqrt(z) - 1) / z,
+        lambda z: 2 * z,
+        0,
+        0.25,
+    ),
+    Fit(
+        "ERFC",
+        "`(1 + 2x) exp(x²) erfc(x) - 1` in `(x - 2) / (x + 2)`, for `0 <= x <= 28`.",
+        scaled_erfc,
+        lambda t: 1,
+        -1,
+        0.867,
+    ),
+    Fit(
+        "LGAMMA_NEAR",
+        "`ln(Γ(2 + u)) / u`, for `|u| <= 1/2`.",
+        lambda u: mp.loggamma(2 + u) / u,
+        lambda u: 4,
+        -0.5,
+        0.5,
+    ),
+    Fit(
+        "LGAMMA_FAR",
+        "`x` times what Stirling's formula leaves of `ln(Γ(x))`, in `1 / x²`, for `x >= 8`.",
+        stirling_rest,
+        lambda z: mp.sqrt(z) / 8,
+        0,
+        1 / 64,
+    ),
+    Fit(
+        "DIGAMMA_FAR",
+        "`x² (ln(x) - 1 / 2x - ψ(x))` in `1 / x²`, for `x >= 8`.",
+        digamma_rest,
+        lambda z: z,
+        0,
+        1 / 64,
     ),
 ]
 

@@ -1,5 +1,6 @@
 //! The table of element types.
 
+use crate::Precision;
 use serde::{Deserialize, Serialize};
 use std::fmt;
 
@@ -7,10 +8,16 @@ use std::fmt;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum DType {
     Bool,
+    I8,
+    I16,
     I32,
     I64,
+    U8,
+    U16,
     U32,
     U64,
+    F16,
+    Bf16,
     F32,
     F64,
     Cf32,
@@ -18,61 +25,6 @@ pub enum DType {
 }
 
 use DType::*;
-
-/// The format of a float, or of each part of a complex number.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Precision {
-    Single,
-    Double,
-}
-
-impl Precision {
-    pub fn bytes(self) -> usize {
-        match self {
-            Single => 4,
-            Double => 8,
-        }
-    }
-
-    /// The bits that follow the exponent.
-    pub fn fraction_bits(self) -> u32 {
-        match self {
-            Single => f32::MANTISSA_DIGITS - 1,
-            Double => f64::MANTISSA_DIGITS - 1,
-        }
-    }
-
-    /// The nearest number that it has.
-    pub fn round(self, value: f64) -> f64 {
-        match self {
-            Single => f64::from(value as f32),
-            Double => value,
-        }
-    }
-
-    /// The nearest number to an integer. Going through `f64` could round twice.
-    pub fn round_integer(self, value: i128) -> f64 {
-        match self {
-            Single => f64::from(value as f32),
-            Double => value as f64,
-        }
-    }
-
-    /// The bits of the nearest number to `value`.
-    pub fn encode(self, value: f64) -> u64 {
-        match self {
-            Single => (value as f32).to_bits().into(),
-            Double => value.to_bits(),
-        }
-    }
-
-    pub fn decode(self, bits: u64) -> f64 {
-        match self {
-            Single => f32::from_bits(bits as u32).into(),
-            Double => f64::from_bits(bits),
-        }
-    }
-}
 
 /// What the bits of an element mean. Code that depends on a dtype matches on this, with no wildcard,
 /// so that a new row of the table either works or doesn't compile.
@@ -89,12 +41,18 @@ pub enum Encoding {
 use {Encoding::*, Precision::*};
 
 /// All that is known of each dtype, in the order of the enum: its name in programs, and its encoding.
-const TABLE: [(DType, &str, Encoding); 9] = [
+const TABLE: [(DType, &str, Encoding); 15] = [
     (Bool, "bool", Truth),
+    (I8, "i8", Signed(1)),
+    (I16, "i16", Signed(2)),
     (I32, "i32", Signed(4)),
     (I64, "i64", Signed(8)),
+    (U8, "u8", Unsigned(1)),
+    (U16, "u16", Unsigned(2)),
     (U32, "u32", Unsigned(4)),
     (U64, "u64", Unsigned(8)),
+    (F16, "f16", Float(Half)),
+    (Bf16, "bf16", Float(Brain)),
     (F32, "f32", Float(Single)),
     (F64, "f64", Float(Double)),
     (Cf32, "cf32", Complex(Single)),
@@ -163,6 +121,21 @@ impl DType {
         matches!(self.encoding(), Complex(_))
     }
 
+    /// Whether it is `f16` or `bf16`, whose arithmetic is done in `f32`.
+    pub fn is_half(self) -> bool {
+        self.is_float() && self.is_narrow()
+    }
+
+    /// Whether it is a number of 8 or 16 bits.
+    pub fn is_narrow(self) -> bool {
+        self != Bool && self.bytes() < 4
+    }
+
+    /// The unsigned integer that is as wide as a real number.
+    pub fn unsigned(self) -> DType {
+        DType::from_encoding(Unsigned(self.real().bytes())).unwrap_or(self)
+    }
+
     /// Whether its arithmetic rounds: a float or a complex type.
     pub fn is_inexact(self) -> bool {
         self.precision().is_some()
@@ -173,7 +146,7 @@ impl DType {
         self.precision().and_then(|it| DType::from_encoding(Float(it))).unwrap_or(self)
     }
 
-    /// The complex type of a float's precision; any other type itself.
+    /// The complex type of a float's precision, if there is one; any other type itself.
     pub fn complex(self) -> DType {
         self.precision().and_then(|it| DType::from_encoding(Complex(it))).unwrap_or(self)
     }
@@ -181,8 +154,8 @@ impl DType {
     /// The type in which long sums of it accumulate.
     pub fn widened(self) -> DType {
         match self.encoding() {
-            Float(Single | Double) => F64,
-            Complex(Single | Double) => Cf64,
+            Float(_) => F64,
+            Complex(_) => Cf64,
             Truth | Signed(_) | Unsigned(_) => self,
         }
     }

@@ -18,27 +18,49 @@ pub enum Elementwise {
     Ceil,
     /// Ties go to even.
     Round,
+    Trunc,
     Sqrt,
     Rsqrt,
+    Cbrt,
     Exp,
+    Exp2,
     Expm1,
     Log,
+    Log2,
+    Log10,
     Log1p,
     Sin,
     Cos,
+    Tan,
+    Asin,
+    Acos,
+    Atan,
+    Sinh,
+    Cosh,
+    Asinh,
+    Acosh,
+    Atanh,
     Tanh,
     /// The slope of `Tanh`, which `1 - tanh²` would lose in the tails.
     Sech2,
     Erf,
-    /// The inverse of `Erf`, which shapes normal random numbers.
+    Erfc,
     ErfInv,
+    /// `ErfInv` as JAX computes it, which loses digits next to ±1. It shapes normal random numbers.
+    RoughErfInv,
+    /// The logarithm of the gamma function's magnitude.
+    Lgamma,
+    /// The slope of `Lgamma`.
+    Digamma,
+    CountOnes,
+    LeadingZeros,
     Real,
     Imag,
     Conj,
     /// Rust's `as`. It also takes `bool` to a float, and any number to a complex type.
     Cast(DType),
-    /// The bits of a float, as an unsigned integer of its width.
-    Bits,
+    /// The same bits, as another integer or real float of their width.
+    Bitcast(DType),
     Add,
     Sub,
     /// The second operand may be the real type of a complex first one.
@@ -51,6 +73,9 @@ pub enum Elementwise {
     RemEuclid,
     /// Integers wrap, and give 0 for a negative exponent.
     Pow,
+    /// The angle of a point, whose height comes first.
+    Atan2,
+    Hypot,
     /// Passes NaN on.
     Maximum,
     /// Passes NaN on.
@@ -79,7 +104,7 @@ impl Elementwise {
     pub fn keeps(self, dtype: DType) -> bool {
         use Elementwise::*;
         match self {
-            Floor | Ceil | Round => dtype.is_integer(),
+            Floor | Ceil | Round | Trunc => dtype.is_integer(),
             Real | Conj => dtype.is_integer() || dtype.is_float(),
             Cast(to) => to == dtype,
             _ => false,
@@ -91,8 +116,11 @@ impl Elementwise {
     pub fn work(self) -> u32 {
         use Elementwise::*;
         match self {
-            Threefry(_) | Pow | Erf | ErfInv => 40,
-            Exp | Expm1 | Log | Log1p | Sin | Cos | Tanh | Sech2 => 20,
+            Lgamma | Digamma => 80,
+            Threefry(_) | Pow | Erf | Erfc | ErfInv | RoughErfInv => 40,
+            Tan | Atan2 | Sinh | Cosh | Asinh | Acosh | Atanh | Log2 | Log10 => 30,
+            Exp | Exp2 | Expm1 | Log | Log1p | Sin | Cos | Tanh | Sech2 => 20,
+            Asin | Acos | Atan | Cbrt | Hypot => 20,
             Div | Sqrt | Rsqrt | Rem | RemEuclid => 4,
             _ => 1,
         }
@@ -109,17 +137,22 @@ impl Elementwise {
             (Not, &[t]) => bits(t).then_some(t),
             (Abs, &[t]) => number(t).then_some(t.real()),
             (Sign, &[t]) => ordered(t).then_some(t),
-            (Floor | Ceil | Round | Erf | ErfInv, &[t]) => t.is_float().then_some(t),
-            (Sqrt | Rsqrt | Exp | Expm1 | Log | Log1p | Sin | Cos | Tanh | Sech2, &[t]) => {
-                t.is_inexact().then_some(t)
+            (CountOnes | LeadingZeros, &[t]) => t.is_integer().then_some(t),
+            (Floor | Ceil | Round | Trunc | Cbrt | Exp2 | Log2 | Log10, &[t])
+            | (Asin | Acos | Atan | Asinh | Acosh | Atanh, &[t])
+            | (Erf | Erfc | ErfInv | RoughErfInv | Lgamma | Digamma, &[t]) => {
+                t.is_float().then_some(t)
             }
+            (Sqrt | Rsqrt | Exp | Expm1 | Log | Log1p | Sin | Cos | Tan, &[t])
+            | (Sinh | Cosh | Tanh | Sech2, &[t]) => t.is_inexact().then_some(t),
             (Real | Imag, &[t]) => t.is_complex().then_some(t.real()),
             (Conj, &[t]) => t.is_complex().then_some(t),
             (Cast(to), &[t]) => {
                 (t == to || (number(to) && (to.is_complex() || !t.is_complex()))).then_some(to)
             }
-            (Bits, [DType::F32]) => Some(DType::U32),
-            (Bits, [DType::F64]) => Some(DType::U64),
+            (Bitcast(to), &[t]) => {
+                (ordered(t) && ordered(to) && t.bytes() == to.bytes()).then_some(to)
+            }
             (Mul | Div, &[t, u]) if t.is_complex() && u == t.real() => Some(t),
             (Select, &[DType::Bool, t, u]) => (t == u).then_some(t),
             (Threefry(0 | 1), [DType::U32, DType::U32, DType::U32, DType::U32]) => Some(DType::U32),
@@ -130,7 +163,8 @@ impl Elementwise {
                 Shl | Shr => t.is_integer().then_some(t),
                 Eq | Ne => Some(DType::Bool),
                 Lt | Le => (!t.is_complex()).then_some(DType::Bool),
-                Complex => t.is_float().then_some(t.complex()),
+                Atan2 | Hypot => t.is_float().then_some(t),
+                Complex => (t.is_float() && !t.is_half()).then_some(t.complex()),
                 _ => None,
             },
             _ => None,
@@ -143,7 +177,11 @@ impl fmt::Display for Elementwise {
         match self {
             Elementwise::Cast(to) => write!(f, "as_{to}"),
             Elementwise::Threefry(word) => write!(f, "threefry{word}"),
+            Elementwise::Bitcast(to) => write!(f, "bitcast_{to}"),
             Elementwise::RemEuclid => f.write_str("rem_euclid"),
+            Elementwise::CountOnes => f.write_str("count_ones"),
+            Elementwise::LeadingZeros => f.write_str("leading_zeros"),
+            Elementwise::RoughErfInv => f.write_str("rough_erfinv"),
             other => f.write_str(&format!("{other:?}").to_lowercase()),
         }
     }
@@ -175,6 +213,15 @@ impl ReduceOp {
         }
     }
 
+    pub fn takes(self, dtype: DType) -> bool {
+        self.elementwise().result(&[dtype; 2]).is_some()
+    }
+
+    /// What programs call its running form.
+    pub fn running_name(self) -> String {
+        if self == ReduceOp::Product { "cumprod".to_owned() } else { format!("cum{self}") }
+    }
+
     /// The operation that reduces two values.
     pub fn elementwise(self) -> Elementwise {
         match self {
@@ -185,6 +232,37 @@ impl ReduceOp {
             ReduceOp::And => Elementwise::And,
             ReduceOp::Or => Elementwise::Or,
         }
+    }
+}
+
+/// What a scatter does to each element that it reaches.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum ScatterOp {
+    /// Of several values for one element, the last stays.
+    Store,
+    Add,
+    Max,
+    Min,
+}
+
+impl ScatterOp {
+    /// How an element takes in a value, unless that replaces it.
+    pub fn reduction(self) -> Option<ReduceOp> {
+        match self {
+            ScatterOp::Store => None,
+            ScatterOp::Add => Some(ReduceOp::Sum),
+            ScatterOp::Max => Some(ReduceOp::Max),
+            ScatterOp::Min => Some(ReduceOp::Min),
+        }
+    }
+
+    /// Whether it keeps the greater or the lesser value, and so is not linear.
+    pub fn is_extreme(self) -> bool {
+        matches!(self, ScatterOp::Max | ScatterOp::Min)
+    }
+
+    pub fn takes(self, dtype: DType) -> bool {
+        self.reduction().is_none_or(|it| it.takes(dtype))
     }
 }
 

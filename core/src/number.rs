@@ -75,6 +75,9 @@ impl Number {
             let value = match dtype.precision()? {
                 Precision::Single => text.parse::<f32>().map(f64::from),
                 Precision::Double => text.parse(),
+                narrow @ (Precision::Half | Precision::Brain) => {
+                    text.parse().map(|it| narrow.round(it))
+                }
             };
             value.ok().filter(|value| !value.is_infinite() || text.contains("inf"))
         };

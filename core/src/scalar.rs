@@ -2,7 +2,7 @@
 
 use crate::DType::{self, Bool};
 use crate::Encoding::*;
-use crate::Precision::{Double, Single};
+use crate::Precision::{Brain, Double, Half, Single};
 use std::fmt;
 
 /// One value of a dtype. Two are equal if their bits are, so NaN equals itself and -0 is not 0.
@@ -117,9 +117,9 @@ impl fmt::Display for Scalar {
         match self.dtype.encoding() {
             Truth => write!(f, "{}", !self.is_zero()),
             Signed(_) | Unsigned(_) => write!(f, "{}", self.as_int().unwrap_or_default()),
-            Float(Single) => write!(f, "{:?}", re as f32),
+            Float(Half | Brain | Single) => write!(f, "{:?}", re as f32),
             Float(Double) => write!(f, "{re:?}"),
-            Complex(Single) => write!(f, "{:?}{:+?}i", re as f32, im as f32),
+            Complex(Half | Brain | Single) => write!(f, "{:?}{:+?}i", re as f32, im as f32),
             Complex(Double) => write!(f, "{re:?}{im:+?}i"),
         }
     }

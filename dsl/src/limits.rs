@@ -22,3 +22,6 @@ pub const LIST_ITEMS: usize = 1024;
 pub const TUPLE_PARTS: usize = 4096;
 /// Errors that are reported at once.
 pub const ERRORS: usize = 50;
+
+/// The elements of one table.
+pub const TABLE_ELEMENTS: usize = 1 << 16;

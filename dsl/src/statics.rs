@@ -4,7 +4,7 @@ use crate::diagnostic::{Result, bail, fault};
 use crate::{ConstKind, ConstValue, Span};
 use axloom_core::Elementwise::{self, *};
 use axloom_core::{DType, Encoding, Scalar};
-use axloom_ir::complex;
+use axloom_ir::{complex, real};
 use num_complex::Complex64;
 use std::fmt;
 
@@ -186,6 +186,12 @@ fn integer(op: Elementwise, a: i128, b: i128) -> Result<Static> {
         Not => Some(!a),
         Abs => a.checked_abs(),
         Sign => Some(a.signum()),
+        CountOnes | LeadingZeros => {
+            let Ok(a) = i32::try_from(a) else {
+                bail!("`{op}` takes the static {a} for an `i32`, which it does not fit")
+            };
+            Some(if op == CountOnes { a.count_ones() } else { a.leading_zeros() }.into())
+        }
         Add => a.checked_add(b),
         Sub => a.checked_sub(b),
         Mul => a.checked_mul(b),
@@ -209,23 +215,8 @@ fn integer(op: Elementwise, a: i128, b: i128) -> Result<Static> {
 
 fn float(op: Elementwise, a: f64, b: f64) -> Static {
     Static::Float(match op {
-        Neg => -a,
-        Abs => a.abs(),
         Sign if a == 0.0 => a,
-        Sign => a.signum(),
-        Floor => a.floor(),
-        Ceil => a.ceil(),
-        Round => a.round_ties_even(),
-        Sqrt => a.sqrt(),
-        Rsqrt => a.sqrt().recip(),
-        Exp => libm::exp(a),
-        Expm1 => libm::expm1(a),
-        Log => libm::log(a),
-        Log1p => libm::log1p(a),
-        Sin => libm::sin(a),
-        Cos => libm::cos(a),
-        Tanh => libm::tanh(a),
-        Erf => libm::erf(a),
+        _ if let Some(value) = real::unary(op, a) => value,
         Add => a + b,
         Sub => a - b,
         Mul => a * b,
@@ -233,6 +224,8 @@ fn float(op: Elementwise, a: f64, b: f64) -> Static {
         Rem => a % b,
         RemEuclid => a.rem_euclid(b),
         Pow => libm::pow(a, b),
+        Atan2 => libm::atan2(a, b),
+        Hypot => libm::hypot(a, b),
         Maximum | Minimum if a.is_nan() || b.is_nan() => f64::NAN,
         Maximum => a.max(b),
         Minimum => a.min(b),

@@ -1,6 +1,6 @@
 //! Elements as files store them, and their conversion to a dtype.
 
-use axloom_core::{DType, Encoding};
+use axloom_core::{DType, Encoding, Precision, Scalar};
 use std::fmt;
 
 const NATIVE_IS_BIG: bool = cfg!(target_endian = "big");
@@ -42,6 +42,7 @@ impl Stored {
             Encoding::Truth => 'b',
             Encoding::Signed(_) => 'i',
             Encoding::Unsigned(_) => 'u',
+            Encoding::Float(Precision::Brain) => 'B',
             Encoding::Float(_) => 'f',
             Encoding::Complex(_) => 'c',
         };
@@ -58,17 +59,20 @@ impl Stored {
             | (Some(kind @ ('i' | 'u')), Ok(bytes @ (1 | 2 | 4 | 8)))
             | (Some(kind @ 'f'), Ok(bytes @ (2 | 4 | 8)))
             | (Some(kind @ 'c'), Ok(bytes @ (8 | 16))) => Ok(Stored { kind, bytes, big_endian }),
+            // NumPy has no letter for bfloat16, so `ml_dtypes` saves it as two raw bytes.
+            (Some('V'), Ok(bytes @ 2)) => Ok(Stored { kind: 'B', bytes, big_endian }),
             (Some('O'), _) => Err("it is an object array, which holds pickles, not numbers".into()),
             _ => Err(format!(
-                "its dtype {descriptor:?} is not bool, an integer, float16, float32, float64, \
-                 complex64 or complex128"
+                "its dtype {descriptor:?} is not bool, an integer, float16, bfloat16, float32, \
+                 float64, complex64 or complex128"
             )),
         }
     }
 
     pub fn descriptor(self) -> String {
         let order = if self.big_endian { '>' } else { '<' };
-        format!("{}{}{}", if self.bytes == 1 { '|' } else { order }, self.kind, self.bytes)
+        let kind = if self.kind == 'B' { 'V' } else { self.kind };
+        format!("{}{kind}{}", if self.bytes == 1 { '|' } else { order }, self.bytes)
     }
 
     /// Whether it is `dtype`, but perhaps for its byte order.
@@ -110,6 +114,8 @@ impl Stored {
             })?;
             let (to, imaginary) = to.split_at_mut(real.bytes());
             match to.len() {
+                1 => to[0] = bits as u8,
+                2 => to.copy_from_slice(&(bits as u16).to_ne_bytes()),
                 4 => to.copy_from_slice(&(bits as u32).to_ne_bytes()),
                 _ => to.copy_from_slice(&bits.to_ne_bytes()),
             }
@@ -121,46 +127,35 @@ impl Stored {
     /// The bits of one real number in another type, or its text if it doesn't fit.
     fn convert_part(self, bits: u64, bytes: usize, to: DType) -> Result<u64, String> {
         let spare = 64 - 8 * bytes;
-        match (self.kind, bytes, to) {
-            ('b', ..) => integer_as(i128::from(bits != 0), to),
-            ('i', ..) => integer_as(((bits << spare) as i64 >> spare).into(), to),
-            ('u', ..) => integer_as(bits.into(), to),
-            ('B', 2, _) => self.convert_part(bits << 16, 4, to),
-            (_, 2, _) => self.convert_part(widen_half(bits as u32).into(), 4, to),
-            (_, 4, DType::F64) => Ok(f64::from(f32::from_bits(bits as u32)).to_bits()),
-            (_, 8, DType::F32) => match f64::from_bits(bits) {
-                wide if wide.is_finite() && (wide as f32).is_infinite() => Err(format!("{wide:e}")),
-                wide => Ok((wide as f32).to_bits().into()),
-            },
-            (_, 4, DType::F32) | (_, 8, DType::F64) => Ok(bits),
-            _ => Err(format!("the bits {bits:#x}")),
+        let from = match (self.kind, bytes) {
+            ('b', _) => return integer_as(i128::from(bits != 0), to),
+            ('i', _) => return integer_as(((bits << spare) as i64 >> spare).into(), to),
+            ('u', _) => return integer_as(bits.into(), to),
+            ('B', _) => Precision::Brain,
+            (_, 2) => Precision::Half,
+            (_, 4) => Precision::Single,
+            _ => Precision::Double,
+        };
+        let (value, to) =
+            (from.decode(bits), to.precision().ok_or_else(|| format!("the bits {bits:#x}"))?);
+        let bits = to.encode(value);
+        if value.is_finite() && to.decode(bits).is_infinite() {
+            Err(format!("{value:e}"))
+        } else {
+            Ok(bits)
         }
     }
 }
 
 /// The bits of an integer in a type that holds it exactly, or else its text.
 fn integer_as(value: i128, to: DType) -> Result<u64, String> {
-    let (size, sign) = (value.unsigned_abs() as u64, if value < 0 { -1.0 } else { 1.0 });
-    let digits = u64::BITS.saturating_sub(size.leading_zeros() + size.trailing_zeros());
-    match (to, to.integer_range()) {
-        (_, Some((least, most))) if (least..=most).contains(&value) => Ok(value as u64),
-        (DType::F32, _) if digits <= f32::MANTISSA_DIGITS => {
-            Ok(((sign * size as f64) as f32).to_bits().into())
-        }
-        (DType::F64, _) if digits <= f64::MANTISSA_DIGITS => Ok((sign * size as f64).to_bits()),
-        _ => Err(value.to_string()),
-    }
-}
-
-/// The bits of an IEEE half-precision number as those of an `f32`.
-fn widen_half(half: u32) -> u32 {
-    let (sign, exponent, fraction) = (half >> 15, half >> 10 & 0x1f, half & 0x3ff);
-    let magnitude = match exponent {
-        0 => (fraction as f32 / (1 << 24) as f32).to_bits(),
-        0x1f => f32::INFINITY.to_bits() | fraction << 13,
-        _ => (exponent + 127 - 15) << 23 | fraction << 13,
+    let exact = match to.precision() {
+        Some(precision) => Some(precision.round_integer(value))
+            .filter(|&near| near as i128 == value)
+            .map(|it| precision.encode(it)),
+        None => (Scalar::int(to, value).as_int() == Some(value)).then_some(value as u64),
     };
-    sign << 31 | magnitude
+    exact.ok_or_else(|| value.to_string())
 }
 
 /// As NumPy names it.

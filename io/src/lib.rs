@@ -24,9 +24,9 @@ mod windows;
 mod writer;
 
 pub use draft::{commit, prepare_folder, save_trace};
-pub use open::Purpose;
+pub use open::{Purpose, has_extension};
 pub use reader::NpyReader;
-pub use safetensors::{Safetensors, save_safetensors};
+pub use safetensors::{Safetensors, check_safetensors, save_host_safetensors, save_safetensors};
 pub use staging::{Staging, abandon_all, cannot_write, is_same_file};
 pub use writer::{save_array, save_host};
 

@@ -1,4 +1,5 @@
-//! Finds the array that a path stands for: `FILE.npy`, or a member of an `.npz` or safetensors file.
+//! Finds the array that a path stands for: `FILE.npy`, a member of an `.npz` or safetensors file, or a
+//! field in a folder of results.
 
 use crate::foreign;
 use crate::header::Header;
@@ -10,7 +11,7 @@ use axloom_runtime::Result;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 /// How many of a file's names a message lists.
@@ -31,7 +32,13 @@ impl NpyReader {
     }
 
     pub fn open_for(purpose: Purpose, path: &Path, dtype: DType) -> Result<NpyReader> {
-        let (path, member) = split(path);
+        let (path, member) = split(path, purpose.field.is_some());
+        if purpose.field.is_some() && path.is_dir() {
+            let file = purpose.choose_in(path, member).map_err(|why| {
+                cannot_read(path.display(), &foreign::explain(path).unwrap_or(why))
+            })?;
+            return NpyReader::open(&file, dtype);
+        }
         let opened = NpyReader::open_member(purpose, path, member, dtype);
         let mut reader = opened.map_err(|error| {
             foreign::explain(path).map_or(error, |why| cannot_read(path.display(), &why))
@@ -76,18 +83,32 @@ pub fn has_extension(path: &Path, extension: &str) -> bool {
     path.extension().is_some_and(|own| own.eq_ignore_ascii_case(extension))
 }
 
-/// A colon starts a member's name only after the name of a file that exists.
-fn split(path: &Path) -> (&Path, Option<&str>) {
+/// A colon starts a member's name only after the name of a file that exists, or of a folder if one will do.
+fn split(path: &Path, takes_folder: bool) -> (&Path, Option<&str>) {
     let bytes = path.as_os_str().as_bytes();
     let mut colons = (0..bytes.len()).rev().filter(|&at| bytes[at] == b':' && !path.exists());
     let parts = colons.find_map(|at| {
         let file = Path::new(OsStr::from_bytes(&bytes[..at]));
-        file.is_file().then_some((file, Some(str::from_utf8(&bytes[at + 1..]).ok()?)))
+        (file.is_file() || (takes_folder && file.is_dir()))
+            .then_some((file, Some(str::from_utf8(&bytes[at + 1..]).ok()?)))
     });
     parts.unwrap_or((path, None))
 }
 
 impl Purpose<'_> {
+    /// The file of a field in a folder, where a struct result has left `NAME.FIELD.npy`.
+    fn choose_in(self, folder: &Path, member: Option<&str>) -> Result<PathBuf, String> {
+        let entries = folder.read_dir().and_then(Iterator::collect::<std::io::Result<Vec<_>>>);
+        let files =
+            entries.map_err(|error| error.to_string())?.into_iter().map(|entry| entry.file_name());
+        let mut names = Vec::from_iter(
+            files.filter_map(|file| Some(file.to_str()?.strip_suffix(".npy")?.to_owned())),
+        );
+        names.sort();
+        let name = self.choose(member, names.iter().map(String::as_str).collect())?;
+        Ok(folder.join(name + ".npy"))
+    }
+
     fn choose(self, member: Option<&str>, names: Vec<&str>) -> Result<String, String> {
         let wanted: Vec<String> = match (member, self.field) {
             (None, None) if names.len() == 1 => return Ok(names[0].to_owned()),
@@ -100,6 +121,14 @@ impl Purpose<'_> {
         };
         if let Some(found) = wanted.iter().find(|name| names.contains(&name.as_str())) {
             return Ok(found.clone());
+        }
+        // A result may have another name than the parameter that takes it back.
+        let ending = self.field.filter(|_| member.is_none()).map(|field| format!(".{field}"));
+        if let [only] = Vec::from_iter(
+            names.iter().filter(|name| ending.as_ref().is_some_and(|it| name.ends_with(it))),
+        )[..]
+        {
+            return Ok((*only).to_owned());
         }
         let listed = &names[..names.len().min(LISTED_NAMES)];
         let mut message = match names.len() - listed.len() {

@@ -20,6 +20,9 @@ pub fn unary(op: Elementwise, z: Complex64) -> Option<Complex64> {
         Log1p => log1p(z),
         Sin => sinusoid(sin(z.re), cos(z.re), z.im),
         Cos => sinusoid(cos(z.re), -sin(z.re), z.im),
+        Tan => turned(tanh(turned(z, 1.0)), -1.0),
+        Sinh => turned(unary(Sin, turned(z, 1.0))?, -1.0),
+        Cosh => unary(Cos, turned(z, 1.0))?,
         Tanh => tanh(z),
         Sech2 => divide(Complex64::ONE, bounded_sinh_cosh(z).1).powu(2),
         _ => return None,
@@ -38,6 +41,11 @@ pub fn binary(op: Elementwise, z: Complex64, w: Complex64) -> Option<Complex64> 
     })
 }
 
+/// `z · sign · i`, with no product that an infinity would spoil.
+fn turned(z: Complex64, sign: f64) -> Complex64 {
+    Complex64::new(-sign * z.im, sign * z.re)
+}
+
 /// `z · 2^exponent`
 fn scaled(z: Complex64, exponent: i32) -> Complex64 {
     Complex64::new(libm::scalbn(z.re, exponent), libm::scalbn(z.im, exponent))
@@ -50,7 +58,7 @@ fn split(z: Complex64) -> (i32, Complex64) {
     (exponent, scaled(z, -exponent))
 }
 
-fn divide(z: Complex64, w: Complex64) -> Complex64 {
+pub(crate) fn divide(z: Complex64, w: Complex64) -> Complex64 {
     if w.im == 0.0 {
         return z / w.re;
     } else if w.is_infinite() && z.is_finite() {

@@ -11,11 +11,14 @@ pub mod complex;
 pub mod diagnostic;
 pub mod interpret;
 pub mod library;
+pub mod real;
 
 mod autodiff;
 mod build;
+mod decompose;
 mod expand;
 mod function;
+mod halves;
 mod liveness;
 mod op;
 mod print;
@@ -24,8 +27,10 @@ mod types;
 mod verify;
 
 pub use build::{Builder, MOST_OPERATIONS, index_dtype};
+pub use decompose::decompose;
 pub use expand::{Expanded, expand};
 pub use function::{Attributes, Block, Function, Node, Port, Value, ValueInfo};
+pub use halves::widen_halves;
 pub use library::Library;
 pub use op::{Derivative, Direction, Op, Reindex, TripCount};
 pub use print::list;

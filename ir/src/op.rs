@@ -4,7 +4,7 @@ use crate::diagnostic::Span;
 use crate::library::{Fft, Library, Product, Ragged};
 use crate::{Axes, Axis, Shape, TensorType, Types};
 use axloom_core::plan::CheckKind;
-use axloom_core::{DType, Elementwise, MeshAxes, ReduceOp, Scalar};
+use axloom_core::{DType, Elementwise, MeshAxes, ReduceOp, Scalar, ScatterOp};
 
 /// A static reading of one axis: `out[i] = in[start + step · i]`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -83,9 +83,10 @@ pub enum Op {
         reduce_op: ReduceOp,
         axes: Axes,
     },
-    /// The inclusive running sum, from the end if `reverse`.
+    /// The inclusive running reduction, from the end if `reverse`.
     Scan {
         axis: Axis,
+        reduce_op: ReduceOp,
         reverse: bool,
     },
     /// An op that a routine of its own can run, such as an FFT.
@@ -97,7 +98,7 @@ pub enum Op {
     /// would give. The result has the table's type. An index out of range writes nothing.
     Scatter {
         axes: Axes,
-        add: bool,
+        scatter_op: ScatterOp,
     },
     /// Its input, with these axes on these mesh axes.
     Shard(Vec<(Axis, MeshAxes)>),
@@ -112,7 +113,11 @@ pub enum Op {
 
 impl Op {
     pub fn product(summed: Axes) -> Op {
-        Op::Library(Library::Product(Product { summed }))
+        Op::Library(Library::Product(Product { summed, widens: false }))
+    }
+
+    pub fn cumsum(axis: &Axis) -> Op {
+        Op::Scan { axis: axis.clone(), reduce_op: ReduceOp::Sum, reverse: false }
     }
 
     pub fn fft(fft: Fft) -> Op {
@@ -178,18 +183,18 @@ impl Op {
                 require(indices.iter().all(|index| index.dtype.is_integer()))?;
                 (table.dtype, without(table.shape.clone(), axes)?.union(&joint_shape(indices)?)?)
             }
-            (Op::Scatter { axes, add }, [read @ .., update]) => {
+            (Op::Scatter { axes, scatter_op }, [read @ .., update]) => {
                 let target = Op::Gather(axes.clone()).result(read)?;
-                require(target.dtype == update.dtype && !(*add && target.dtype == DType::Bool))?;
+                require(target.dtype == update.dtype && scatter_op.takes(target.dtype))?;
                 require(target.shape.union(&update.shape)? == target.shape)?;
                 (target.dtype, read[0].shape.clone())
             }
             (Op::Reduce { reduce_op, axes }, [input]) => {
-                require(reduce_op.elementwise().result(&[input.dtype; 2]).is_some())?;
+                require(reduce_op.takes(input.dtype))?;
                 (input.dtype, without(input.shape.clone(), axes)?)
             }
-            (Op::Scan { axis, .. }, [input]) => {
-                require(input.shape.has(axis) && input.dtype != DType::Bool)?;
+            (Op::Scan { axis, reduce_op, .. }, [input]) => {
+                require(input.shape.has(axis) && reduce_op.takes(input.dtype))?;
                 (input.dtype, input.shape.clone())
             }
             (_, [input]) => (input.dtype, self.reshaped(&input.shape)?.ok_or_else(refuse)?),

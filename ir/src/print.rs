@@ -4,7 +4,7 @@ use crate::{
     Axis, Block, Derivative, Direction, Function, Node, Op, Port, Reindex, TripCount, Value,
 };
 use axloom_core::plan::CheckKind;
-use axloom_core::{MeshAxes, MeshShape};
+use axloom_core::{MeshAxes, MeshShape, ScatterOp};
 use std::fmt::{self, Display, Formatter};
 
 impl Display for Value {
@@ -52,11 +52,23 @@ impl Op {
             Op::Merge { outer, inner, axis } => format!("merge[({outer}, {inner}) -> {axis}]"),
             Op::Reduce { reduce_op, axes } => format!("{reduce_op}[{}]", list(axes)),
             Op::Library(member) => format!("{}[{}]", member.name(), list(member.axes())),
-            Op::Scan { axis, reverse: false } => format!("cumsum[{axis}]"),
-            Op::Scan { axis, reverse: true } => format!("reverse_cumsum[{axis}]"),
+            Op::Scan { axis, reduce_op, reverse } => {
+                format!(
+                    "{}{}[{axis}]",
+                    if *reverse { "reverse_" } else { "" },
+                    reduce_op.running_name()
+                )
+            }
             Op::Gather(axes) => format!("gather[{}]", list(axes)),
-            Op::Scatter { axes, add: true } => format!("scatter_add[{}]", list(axes)),
-            Op::Scatter { axes, add: false } => format!("scatter[{}]", list(axes)),
+            Op::Scatter { axes, scatter_op } => {
+                let name = match scatter_op {
+                    ScatterOp::Store => "scatter",
+                    ScatterOp::Add => "scatter_add",
+                    ScatterOp::Max => "scatter_max",
+                    ScatterOp::Min => "scatter_min",
+                };
+                format!("{name}[{}]", list(axes))
+            }
             Op::Shard(pins) => {
                 let pins = pins.iter().map(|(axis, on)| format!("{axis} @ {}", mesh.spell(on)));
                 format!("shard[{}]", list(pins))

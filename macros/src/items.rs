@@ -232,6 +232,11 @@ fn plain_scalar(item: &Item) -> Option<TokenStream> {
 
 fn element(dtype: DType) -> TokenStream {
     match dtype.encoding() {
+        Encoding::Float(Precision::Half) => quote!(::axloom::half::f16),
+        Encoding::Float(Precision::Brain) => quote!(::axloom::half::bf16),
+        Encoding::Complex(Precision::Half | Precision::Brain) => {
+            unreachable!("no complex dtype is that narrow")
+        }
         Encoding::Complex(Precision::Single) => quote!(::axloom::num_complex::Complex32),
         Encoding::Complex(Precision::Double) => quote!(::axloom::num_complex::Complex64),
         Encoding::Truth

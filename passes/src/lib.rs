@@ -73,6 +73,14 @@ fn run(
     if let Some(name) = options.without.iter().find(|name| !is_known(name)) {
         return Err(format!("there is no rewrite named `{name}`"));
     }
+    let decomposed;
+    let function = if options.target.routines {
+        function
+    } else {
+        decomposed = axloom_ir::decompose(function.clone())
+            .map_err(|error| error.into_iter().map(|fault| fault.message).collect::<String>())?;
+        &decomposed
+    };
     let written = Form::written(function).map_err(search::fault("simplified"))?;
     let attempt = |policy| {
         let best = Planner { options, policy, stage }.cheapest(&written)?;

@@ -97,12 +97,12 @@ impl Planner<'_> {
         }
         // The rules before work on sorts, and these offers may add some.
         let mut form = best.form.clone();
-        if let Some(runnable) = rewrite::sort_in_kernels(&form, options).map_err(&malformed)? {
+        if let Some(runnable) = form.with_target_sorts(options).map_err(&malformed)? {
             best = self.plan(runnable)?;
         }
         let mut offers = Offers::new(options);
         while let Some(routed) = offers.next(&form).map_err(&malformed)? {
-            let runnable = rewrite::sort_in_kernels(&routed, options).map_err(&malformed)?;
+            let runnable = routed.with_target_sorts(options).map_err(&malformed)?;
             if self.offer_for(LEAST_ROUTING_GAIN, runnable.or(Some(routed.clone())), &mut best)? {
                 form = routed;
             }
@@ -112,7 +112,7 @@ impl Planner<'_> {
     }
 
     fn plan_for_target(self, form: Form) -> Result<Attempt, String> {
-        let runnable = rewrite::sort_in_kernels(&form, self.options).map_err(fault("rewritten"))?;
+        let runnable = form.with_target_sorts(self.options).map_err(fault("rewritten"))?;
         self.plan(runnable.unwrap_or(form))
     }
 

@@ -47,6 +47,10 @@ pub struct Target {
     pub product_views: bool,
     /// Whether the device has a routine that sorts. If not, kernels sort, a bit at a time.
     pub sorts: bool,
+    /// Whether it has routines for linear systems, cosine and sine transforms, and tables. If not, other ops do their work.
+    pub routines: bool,
+    /// Whether a product's routine widens any narrow factor. If not, it takes two 16-bit floats of one dtype.
+    pub mixed_products: bool,
     /// From this size on, a kernel writes its result past the caches.
     pub streamed_bytes: Option<u64>,
     /// Whether the device runs tiled steps.
@@ -73,6 +77,8 @@ impl Target {
             vector_rows: true,
             product_views: true,
             sorts: true,
+            routines: true,
+            mixed_products: true,
             streamed_bytes: Some(15 << 20),
             tiled_steps: true,
             row_kernels: true,
@@ -95,6 +101,8 @@ impl Target {
             vector_rows: false,
             product_views: false,
             sorts: false,
+            routines: false,
+            mixed_products: false,
             streamed_bytes: None,
             tiled_steps: false,
             row_kernels: false,

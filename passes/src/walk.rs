@@ -1,7 +1,7 @@
 //! Questions about the global IR that several passes ask.
 
 use crate::window;
-use axloom_core::DType;
+use axloom_core::{DType, Elementwise};
 use axloom_ir::{Axis, Block, Function, Library, Node, Op, Shape, TensorType, TripCount, Value};
 use smallvec::SmallVec;
 use std::ops::{Index, IndexMut};
@@ -146,6 +146,11 @@ pub fn library_call<'o>(op: &'o Op, inputs: &[&TensorType]) -> Option<&'o Librar
     } else {
         None
     }
+}
+
+/// Whether an op casts a narrow number of this dtype to 32 bits or more.
+pub fn widens(op: &Op, from: DType) -> bool {
+    from.is_narrow() && matches!(op, Op::Map(Elementwise::Cast(to)) if to.bytes() >= 4)
 }
 
 pub fn is_matrix_product(op: &Op, inputs: &[&TensorType]) -> bool {

@@ -2,6 +2,7 @@
 
 use super::{Builder, Elem, Op, Ty, Value};
 use crate::Target;
+use axloom_core::ScatterOp;
 use axloom_core::gpu::{BLOCK_THREADS, WARP_SHIFT};
 use melior::ir::Region;
 
@@ -118,7 +119,7 @@ impl<'b> Value<'b> {
         let b = Some(operands[0].builder).filter(|b| b.target == Target::GPU)?;
         let intrinsic = match name.strip_prefix("math.")? {
             "absf" => "fabs",
-            same @ ("ceil" | "copysign" | "floor" | "fma" | "roundeven" | "sqrt") => same,
+            same @ ("ceil" | "copysign" | "floor" | "fma" | "roundeven" | "sqrt" | "trunc") => same,
             _ => return None,
         };
         let op = Op::new("llvm.call_intrinsic", &[operands[0].ty])
@@ -163,20 +164,16 @@ impl<'b> Value<'b> {
         moved.reinterpret(elem)
     }
 
-    /// Adds to the element at this pointer, whichever other threads do.
-    pub fn add_atomically(self, term: Value<'b>) {
-        // LLVM's numbers for `fadd` and `add`.
-        self.atomically(if term.elem().is_float() { "11 : i64" } else { "1 : i64" }, term);
-    }
-
-    /// Raises the signed integer at this pointer to `least`, whichever other threads do.
-    pub fn raise_atomically(self, least: Value<'b>) {
-        // LLVM's number for `max`.
-        self.atomically("7 : i64", least);
-    }
-
-    fn atomically(self, kind: &str, operand: Value<'b>) {
-        let op = Op::new("llvm.atomicrmw", &[operand.ty]).with("bin_op", kind);
+    /// Takes a value into the element at this pointer, whichever other threads do.
+    pub fn scatter_atomically(self, scatter_op: ScatterOp, operand: Value<'b>) {
+        // These are LLVM's numbers. For floats, `fmaximum` and `fminimum` pass NaN on.
+        let kind = operand.by_kind(match scatter_op {
+            ScatterOp::Store => [0; 3],
+            ScatterOp::Add => [11, 1, 1],
+            ScatterOp::Max => [19, 7, 9],
+            ScatterOp::Min => [20, 8, 10],
+        });
+        let op = Op::new("llvm.atomicrmw", &[operand.ty]).with("bin_op", format!("{kind} : i64"));
         let op = op.with("ordering", MONOTONIC).with("syncscope", "\"device\"");
         self.builder.effect(&op, &[self, operand]);
     }

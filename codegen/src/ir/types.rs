@@ -9,6 +9,8 @@ pub enum Elem {
     Signed(u32),
     Unsigned(u32),
     Float(Precision),
+    /// The bits of a 16-bit float. They are only moved, and converted to and from `f32`.
+    Half(Precision),
     Pointer,
     /// A type that is only passed on, in MLIR's syntax.
     #[cfg(feature = "cuda")]
@@ -21,6 +23,8 @@ pub enum Elem {
 impl Elem {
     pub const BOOL: Elem = Elem::Unsigned(1);
     pub const U8: Elem = Elem::Unsigned(8);
+    pub const U16: Elem = Elem::Unsigned(16);
+    pub const U32: Elem = Elem::Unsigned(32);
     pub const I32: Elem = Elem::Signed(32);
     pub const I64: Elem = Elem::Signed(64);
     pub const F32: Elem = Elem::Float(Precision::Single);
@@ -32,6 +36,7 @@ impl Elem {
             Encoding::Truth => Elem::BOOL,
             Encoding::Signed(bytes) => Elem::Signed(8 * bytes as u32),
             Encoding::Unsigned(bytes) => Elem::Unsigned(8 * bytes as u32),
+            Encoding::Float(precision) if dtype.is_half() => Elem::Half(precision),
             Encoding::Float(precision) | Encoding::Complex(precision) => Elem::Float(precision),
         }
     }
@@ -39,7 +44,7 @@ impl Elem {
     pub fn bits(self) -> u32 {
         match self {
             Elem::Signed(bits) | Elem::Unsigned(bits) => bits,
-            Elem::Float(precision) => 8 * precision.bytes() as u32,
+            Elem::Float(precision) | Elem::Half(precision) => 8 * precision.bytes() as u32,
             Elem::Pointer => 64,
             #[cfg(feature = "cuda")]
             Elem::Opaque(_) | Elem::Words(_) => unreachable!("no arithmetic takes {self:?}"),
@@ -72,7 +77,7 @@ impl Elem {
 
     /// The greatest exponent of a float, which is also its bias.
     pub fn max_exponent(self) -> i64 {
-        (1 << (i64::from(self.bits()) - self.fraction_bits() - 2)) - 1
+        self.precision().max_exponent().into()
     }
 
     pub fn times(self, lanes: usize) -> Ty {
@@ -92,6 +97,7 @@ impl fmt::Display for Ty {
         match (self.lanes, self.elem) {
             (1, Elem::Signed(bits) | Elem::Unsigned(bits)) => write!(f, "i{bits}"),
             (1, elem @ Elem::Float(_)) => write!(f, "f{}", elem.bits()),
+            (1, Elem::Half(_)) => f.write_str("i16"),
             (1, Elem::Pointer) => f.write_str("!llvm.ptr"),
             #[cfg(feature = "cuda")]
             (1, Elem::Opaque(name)) => f.write_str(name),

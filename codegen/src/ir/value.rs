@@ -79,7 +79,7 @@ impl<'b> Value<'b> {
     }
 
     /// Picks among the forms of something for floats, signed and unsigned integers.
-    fn by_kind<T>(self, [float, signed, unsigned]: [T; 3]) -> T {
+    pub(super) fn by_kind<T>(self, [float, signed, unsigned]: [T; 3]) -> T {
         match self.elem() {
             Elem::Float(_) => float,
             Elem::Signed(_) => signed,

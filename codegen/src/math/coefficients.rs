@@ -279,3 +279,135 @@ pub const ERFINV_FAR: Polynomial = Polynomial {
         0xbdb6897f53f79456,
     ],
 };
+
+/// `(asin(s) / s - 1) / s²` in `s²`, for `|s| <= 1/2`.
+pub const ASIN: Polynomial = Polynomial {
+    single: &[
+        0x3fc5555c91979d6f,
+        0x3fb3301e53580666,
+        0x3fa747bcc8c3740b,
+        0x3f98c4e8cb3504ff,
+        0x3fa59456e4483600,
+    ],
+    double: &[
+        0x3fc5555555555577,
+        0x3fb333333332e190,
+        0x3fa6db6db72092e3,
+        0x3f9f1c71a9983105,
+        0x3f96e8bde4b1cf14,
+        0x3f91c49fbd219d64,
+        0x3f8ca1e69ee86830,
+        0x3f8758f3d1075088,
+        0x3f86104a010d2bac,
+        0x3f6e95360548347b,
+        0x3f96292a56b83729,
+        0xbf95681ab88209b2,
+        0x3fa0acf32b2ec9d2,
+    ],
+};
+
+/// `(1 + 2x) exp(x²) erfc(x) - 1` in `(x - 2) / (x + 2)`, for `0 <= x <= 28`.
+pub const ERFC: Polynomial = Polynomial {
+    single: &[
+        0x3fd1ba038aa19c0d,
+        0xbfb7bf5e906495d1,
+        0xbfc5407d61e4fa6f,
+        0x3fc4ff9e28191006,
+        0xbfabc26224951da9,
+        0xbf8071863a11ef85,
+        0x3f81d5da53b73246,
+        0x3f546ea1e563ed1f,
+        0xbf5754a34b344e63,
+        0xbf39f33456094d2b,
+        0x3f26f22dfb656433,
+        0x3f153f813034c920,
+    ],
+    double: &[
+        0x3fd1ba03889de54e,
+        0xbfb7bf5ec1700631,
+        0xbfc5407bebf3248c,
+        0x3fc4ffa1e14e2741,
+        0xbfabc2b956193a9c,
+        0xbf8074234046fc4a,
+        0x3f81dd2ec8e7cbdf,
+        0x3f54d461d213ae08,
+        0xbf57de52001a201f,
+        0xbf3dc6930616eb9b,
+        0x3f2b0c84471763e9,
+        0x3f23cc08a10fadba,
+        0xbeb947b72692fdda,
+        0xbf0318a0bbdc37f2,
+        0xbeec5217191159ec,
+        0x3ecf1cd85fac19e1,
+        0x3ed608470bacbc2a,
+        0x3eb95a3c8ca056b9,
+        0xbea8fadbb64bce47,
+        0xbeac947c43bb1389,
+        0xbe8c1c23cdcd5551,
+        0x3e85cb61b31b716d,
+        0x3e811e5603b90f94,
+        0x3e3baf0f021d5104,
+        0xbe570dc2e58e5224,
+        0xbe3a56b151e9c7af,
+    ],
+};
+
+/// `ln(Γ(2 + u)) / u`, for `|u| <= 1/2`.
+pub const LGAMMA_NEAR: Polynomial = Polynomial {
+    single: &[
+        0x3fdb0ee607054444,
+        0x3fd4a34cb3f650ca,
+        0xbfb13dffc57d1c6e,
+        0x3f951359da0a0c35,
+        0xbf7e40f7f64ecfc0,
+        0x3f6795566dbb44ee,
+        0xbf536dc3886bf1d6,
+        0x3f42b06aaff7da20,
+        0xbf30a3185415c7e3,
+    ],
+    double: &[
+        0x3fdb0ee6072093ce,
+        0x3fd4a34cc4a60fa7,
+        0xbfb13e001a557553,
+        0x3f951322ac7d7fc5,
+        0xbf7e404fc21d9ad8,
+        0x3f67add6eae5cf8d,
+        0xbf538ac5bfc8c74f,
+        0x3f40b36af3396a97,
+        0xbf2d3fd6abbae2e2,
+        0x3f1a127dd5e6d560,
+        0xbf078d8f2a5f3ab8,
+        0x3ef5806d073ccafb,
+        0xbee3d4d5370889d0,
+        0x3ed26411ef9939a3,
+        0xbec08f899474c9b8,
+        0x3eaedea6fb5168a4,
+        0xbea380e68ad42041,
+        0x3e92b5bff4d053ad,
+    ],
+};
+
+/// `x` times what Stirling's formula leaves of `ln(Γ(x))`, in `1 / x²`, for `x >= 8`.
+pub const LGAMMA_FAR: Polynomial = Polynomial {
+    single: &[0x3fb55554556f2824, 0xbf66a14e45149002],
+    double: &[
+        0x3fb55555555550ab,
+        0xbf66c16c13d2b6c1,
+        0x3f4a018f893d180e,
+        0xbf43779d0ac86893,
+        0x3f491bf4b6bc250d,
+    ],
+};
+
+/// `x² (ln(x) - 1 / 2x - ψ(x))` in `1 / x²`, for `x >= 8`.
+pub const DIGAMMA_FAR: Polynomial = Polynomial {
+    single: &[0x3fb5554e64416264, 0xbf80e45f20ff5013],
+    double: &[
+        0x3fb5555555555321,
+        0xbf81111110bbc551,
+        0x3f704102fb1e0156,
+        0xbf7110406688812d,
+        0x3f7eb7531252cf8c,
+        0xbf91acc307b25158,
+    ],
+};

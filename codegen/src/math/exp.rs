@@ -3,7 +3,7 @@
 use super::coefficients::EXP;
 use super::{by_precision, exact_sum, ln2_parts, nearest};
 use crate::ir::Value;
-use std::f64::consts::LOG2_E;
+use std::f64::consts::{LN_2, LOG2_E};
 
 /// `x = exponent · ln 2 + high + low`, where `high` is exact and `whole` is `exponent` as a float.
 struct Reduced<'b> {
@@ -49,13 +49,25 @@ fn scaled<'b>(x: Value<'b>, near_one: impl Fn(&Reduced<'b>) -> Value<'b>) -> Val
     // What rounds to zero is computed as 1 and replaced, as an underflow would stall the CPU.
     let vanishes = x.lt(by_precision(x, -104.0, -746.0));
     let reduced = Reduced::new(x.at_most(ceiling(x)).unless(vanishes, 0));
-    if let Some(result) = near_one(&reduced).scaled_by(reduced.whole) {
-        return result.unless(vanishes, 0);
-    }
-    // Two factors reach both subnormal numbers and infinity, with one rounding.
-    let both = (reduced.exponent + 2 * x.elem().max_exponent()).unsigned();
-    let first = both >> 1;
-    (near_one(&reduced) * from_biased(first, x) * from_biased(both - first, x)).unless(vanishes, 0)
+    times_power(near_one(&reduced), reduced.whole, reduced.exponent).unless(vanishes, 0)
+}
+
+/// `x · 2^exponent`, where `whole` is `exponent` as a float.
+fn times_power<'b>(x: Value<'b>, whole: Value<'b>, exponent: Value<'b>) -> Value<'b> {
+    x.scaled_by(whole).unwrap_or_else(|| {
+        // Two factors reach both subnormal numbers and infinity, with one rounding.
+        let both = (exponent + 2 * x.elem().max_exponent()).unsigned();
+        let first = both >> 1;
+        x * from_biased(first, x) * from_biased(both - first, x)
+    })
+}
+
+pub fn exp2(x: Value<'_>) -> Value<'_> {
+    let vanishes = x.lt(by_precision(x, -151.0, -1076.0));
+    let x = x.at_most(by_precision(x, 129.0, 1025.0)).unless(vanishes, 0);
+    let (whole, exponent) = nearest(x, 1.0);
+    let r = (x - whole) * LN_2;
+    times_power((r * r).mul_add(EXP.at(r), r) + 1, whole, exponent).unless(vanishes, 0)
 }
 
 pub fn exp(x: Value<'_>) -> Value<'_> {

@@ -1,9 +1,9 @@
 //! Logarithms.
 
 use super::coefficients::LOG;
-use super::{by_precision, ln2_parts};
+use super::{by_precision, exact_product, exact_sum, ln2_parts, two_parts};
 use crate::ir::{Elem, Value};
-use std::f64::consts::FRAC_1_SQRT_2;
+use std::f64::consts::{FRAC_1_SQRT_2, LOG2_E, LOG10_2, LOG10_E};
 
 /// `2^exponent · (1 + fraction)`, where `√½ <= 1 + fraction < √2`.
 pub struct Split<'b> {
@@ -27,13 +27,28 @@ impl<'b> Split<'b> {
         Split { exponent: split.exponent.unless(subnormal, split.exponent - 54), ..split }
     }
 
+    /// `ln(1 + f) = 2 atanh(s)` is `f - half_square + s · series`, which keeps `f` itself exact.
+    fn terms(&self) -> [Value<'b>; 3] {
+        let f = self.fraction;
+        let (s, half_square) = (f / (f + 2), f * 0.5 * f);
+        [half_square, s, (s * s).mul_add(LOG.at(s * s), half_square)]
+    }
+
+    /// The logarithm to another base, from those of e and of 2, each as a sum of two. The first part
+    /// of the latter multiplies any exponent exactly. It is close enough for a base's powers to come out whole.
+    fn rebased(&self, of_e: (f64, f64), of_two: (f64, f64)) -> Value<'b> {
+        let [half_square, s, series] = self.terms();
+        let (high, low) = exact_sum(self.fraction, -half_square);
+        let (product, error) = exact_product(high, high.lit(of_e.0));
+        let small = s.mul_add(series, low).mul_add(of_e.0, high.mul_add(of_e.1, error));
+        let (sum, lost) = exact_sum(self.exponent * of_two.0, product);
+        sum + (lost + self.exponent.mul_add(of_two.1, small))
+    }
+
     /// The logarithm, plus a tiny `correction`.
     pub fn log(&self, correction: Option<Value<'b>>) -> Value<'b> {
         let (f, (ln2_high, ln2_low)) = (self.fraction, ln2_parts(self.fraction));
-        // ln(1 + f) = 2 atanh(s) = f - f²/2 + s (f²/2 + series), which keeps `f` itself exact.
-        let s = f / (f + 2);
-        let half_square = f * 0.5 * f;
-        let series = (s * s).mul_add(LOG.at(s * s), half_square);
+        let [half_square, s, series] = self.terms();
         let low = self.exponent * ln2_low;
         let small = s.mul_add(series, correction.map_or(low, |correction| low + correction));
         self.exponent.mul_add(ln2_high, f - (half_square - small))
@@ -48,6 +63,20 @@ pub fn with_limits<'b>(x: Value<'b>, logarithm: Value<'b>) -> Value<'b> {
 
 pub fn log(x: Value<'_>) -> Value<'_> {
     with_limits(x, Split::new(x).log(None))
+}
+
+pub fn log2(x: Value<'_>) -> Value<'_> {
+    with_limits(
+        x,
+        Split::new(x).rebased(two_parts(x, LOG2_E, 2.035_527_374_093_103_3e-17), (1.0, 0.0)),
+    )
+}
+
+pub fn log10(x: Value<'_>) -> Value<'_> {
+    let grid = 2f64.powi(by_precision(x, 16, 43));
+    let high = (LOG10_2 * grid).round() / grid;
+    let of_two = (high, LOG10_2 - high - 2.803_728_127_785_170_4e-18);
+    with_limits(x, Split::new(x).rebased(two_parts(x, LOG10_E, 1.098_319_650_216_765e-17), of_two))
 }
 
 pub fn log1p(x: Value<'_>) -> Value<'_> {

@@ -7,17 +7,21 @@ mod erf;
 mod exp;
 #[cfg(feature = "cuda")]
 mod far;
+mod gamma;
+mod hyperbolic;
 mod log;
 mod pow;
 mod trig;
 
-pub use erf::{erf, erfinv};
-pub use exp::{exp, expm1, sech2, sinh_cosh, tanh};
+pub use erf::{erf, erfc, erfinv, rough_erfinv};
+pub use exp::{exp, exp2, expm1, sech2, sinh_cosh, tanh};
 #[cfg(feature = "cuda")]
 pub use far::TURNS;
-pub use log::{log, log1p};
-pub use pow::{by_squaring, pow};
-pub use trig::{atan2, cos, sin};
+pub use gamma::{digamma, lgamma};
+pub use hyperbolic::{acosh, asinh, atanh, cosh, sinh};
+pub use log::{log, log1p, log2, log10};
+pub use pow::{by_squaring, cbrt, pow};
+pub use trig::{acos, asin, atan, atan2, cos, sin, tan};
 
 use crate::ir::Value;
 use axloom_core::Precision;
@@ -50,6 +54,7 @@ pub fn by_precision<T>(x: Value<'_>, single: T, double: T) -> T {
     match x.elem().precision() {
         Precision::Single => single,
         Precision::Double => double,
+        Precision::Half | Precision::Brain => unreachable!("16-bit floats are widened first"),
     }
 }
 
@@ -73,6 +78,28 @@ fn nearest(x: Value<'_>, factor: f64) -> (Value<'_>, Value<'_>) {
 fn exact_sum<'b>(large: Value<'b>, small: Value<'b>) -> (Value<'b>, Value<'b>) {
     let sum = large + small;
     (sum, small - (sum - large))
+}
+
+/// The rounded product and its error.
+fn exact_product<'b>(a: Value<'b>, b: Value<'b>) -> (Value<'b>, Value<'b>) {
+    let product = a * b;
+    if a.builder.target.has_fma() {
+        return (product, a.mul_add(b, -product));
+    }
+    // Dekker's method: products of halves are exact.
+    let halves = |x: Value<'b>| {
+        let spread = x * (2f64.powi(by_precision(x, 12, 27)) + 1.0);
+        let high = spread - (spread - x);
+        (high, x - high)
+    };
+    let ((a1, a2), (b1, b2)) = (halves(a), halves(b));
+    (product, a1 * b1 - product + a1 * b2 + a2 * b1 + a2 * b2)
+}
+
+/// A constant as a sum of two numbers of `x`'s precision, given its own error as an `f64`.
+fn two_parts(x: Value<'_>, constant: f64, error: f64) -> (f64, f64) {
+    let high = x.elem().precision().round(constant);
+    (high, constant - high + error)
 }
 
 /// The remainder of a truncating division, which is exact.

@@ -3,9 +3,8 @@
 use super::coefficients::LOG_REST;
 use super::exp::{exp, exp_of_sum};
 use super::log::{Split, log, with_limits};
-use super::{exact_sum, ln2_parts};
+use super::{by_precision, exact_product, exact_sum, ln2_parts};
 use crate::ir::{Elem, Value};
-use axloom_core::Precision;
 
 /// `base` multiplied by itself, for a positive `exponent`.
 pub fn by_squaring<T: Copy>(base: T, exponent: u64, multiply: impl Fn(T, T) -> T) -> T {
@@ -20,9 +19,9 @@ pub fn by_squaring<T: Copy>(base: T, exponent: u64, multiply: impl Fn(T, T) -> T
 pub fn pow<'b>(x: Value<'b>, y: Value<'b>) -> Value<'b> {
     let constant = y.as_float().and_then(|y| constant_power(x, y));
     constant.unwrap_or_else(|| {
-        let magnitude = match x.elem().precision() {
-            Precision::Single => exp(y.to(Elem::F64) * log(x.abs().to(Elem::F64))).to(Elem::F32),
-            Precision::Double => double_power(x.abs(), y),
+        let magnitude = match x.elem() {
+            Elem::F32 => exp(y.to(Elem::F64) * log(x.abs().to(Elem::F64))).to(Elem::F32),
+            _ => double_power(x.abs(), y),
         };
         let magnitude = magnitude.unless(x.abs().eq(1) | y.eq(0), 1);
         let whole = y.unary("math.floor").eq(y);
@@ -48,22 +47,6 @@ fn constant_power(x: Value<'_>, y: f64) -> Option<Value<'_>> {
         }
         _ => None,
     }
-}
-
-/// The rounded product of two `f64`s, and its error.
-fn exact_product<'b>(a: Value<'b>, b: Value<'b>) -> (Value<'b>, Value<'b>) {
-    let product = a * b;
-    if a.builder.target.has_fma() {
-        return (product, a.mul_add(b, -product));
-    }
-    // Dekker's method: products of halves are exact.
-    let halves = |x: Value<'b>| {
-        let spread = x * (2f64.powi(27) + 1.0);
-        let high = spread - (spread - x);
-        (high, x - high)
-    };
-    let ((a1, a2), (b1, b2)) = (halves(a), halves(b));
-    (product, a1 * b1 - product + a1 * b2 + a2 * b1 + a2 * b2)
 }
 
 /// `x^y` for an `x` that isn't negative.
@@ -97,4 +80,25 @@ fn long_log(x: Value<'_>) -> (Value<'_>, Value<'_>) {
     let (series, series_error) = exact_sum(s * 2, second);
     let (total, total_error) = exact_sum(exponent * ln2_high, series);
     exact_sum(total, exponent.mul_add(ln2_low, total_error + series_error) + rest)
+}
+
+/// A third of the exponent is right within 4%. Halley's method cubes that error, and Newton's gives the last bits.
+pub fn cbrt(x: Value<'_>) -> Value<'_> {
+    let (is_tiny, is_vast) = (x.abs().lt(2f64.powi(-60)), x.abs().gt(2f64.powi(60)));
+    let factor = |exponent: i32| {
+        x.lit(1).unless(is_tiny, 2f64.powi(exponent)).unless(is_vast, 2f64.powi(-exponent))
+    };
+    let size = x.abs() * factor(60);
+    let low_bits = i64::from(x.elem().bits()) - 32;
+    let top = (size.bits() >> low_bits).to(Elem::I32).to(Elem::F32);
+    let bias = (x.elem().max_exponent() as f64 * 2.0 / 3.0 - 0.0331)
+        * 2f64.powi((x.elem().fraction_bits() - low_bits) as i32);
+    let mut root = (top.mul_add(1.0 / 3.0, bias).to(Elem::I32).to(x.bits().elem()) << low_bits)
+        .reinterpret(x.elem());
+    for _ in 0..by_precision(x, 1, 2) {
+        let cube = root * root * root;
+        root = root * (size.mul_add(2, cube) / cube.mul_add(2, size));
+    }
+    let root = (size / (root * root) - root).mul_add(1.0 / 3.0, root) * factor(-20);
+    (x.abs().gt(0) & x.abs().lt(f64::INFINITY)).select(root.copysign(x), x)
 }

@@ -1,6 +1,6 @@
-//! Sine, cosine and the angle of a point.
+//! The circular functions and their inverses.
 
-use super::coefficients::{ATAN, COS, SIN};
+use super::coefficients::{ASIN, ATAN, COS, SIN};
 use super::{by_precision, nearest};
 use crate::ir::{Elem, Value};
 use std::f64::consts::{FRAC_2_PI, FRAC_PI_2, FRAC_PI_4, PI};
@@ -51,6 +51,43 @@ pub fn cos(x: Value<'_>) -> Value<'_> {
     turned_sine(x, 1, "math.cos")
 }
 
+/// The two share their reduction and their polynomials.
+pub fn tan(x: Value<'_>) -> Value<'_> {
+    sin(x) / cos(x)
+}
+
+/// `asin(|x|)`, or if `|x|` is over a half, and this says so, half of `acos(|x|)`.
+fn small_arcsine(x: Value<'_>) -> (Value<'_>, Value<'_>) {
+    let is_far = x.abs().gt(0.5);
+    let square = (x * x).unless(is_far, x.abs().mul_add(-0.5, 0.5));
+    let sine = x.abs().unless(is_far, square.sqrt());
+    ((sine * square).mul_add(ASIN.at(square), sine), is_far)
+}
+
+pub fn asin(x: Value<'_>) -> Value<'_> {
+    let (angle, is_far) = small_arcsine(x);
+    angle.unless(is_far, angle.mul_add(-2, FRAC_PI_2)).copysign(x)
+}
+
+pub fn acos(x: Value<'_>) -> Value<'_> {
+    let (angle, is_far) = small_arcsine(x);
+    let far = (angle + angle).unless(x.lt(0), angle.mul_add(-2, PI));
+    is_far.select(far, x.lit(FRAC_PI_2) - angle.copysign(x))
+}
+
+/// For `|t| <= 1/2`.
+fn small_arctangent(t: Value<'_>) -> Value<'_> {
+    (t * (t * t)).mul_add(ATAN.at(t * t), t)
+}
+
+pub fn atan(x: Value<'_>) -> Value<'_> {
+    let (size, is_far, is_steep) = (x.abs(), x.abs().gt(0.5), x.abs().gt(2));
+    let above = size.unless(is_far, size - 1).unless(is_steep, -1);
+    let below = x.lit(1).unless(is_far, size + 1).unless(is_steep, size);
+    let start = x.lit(0).unless(is_far, FRAC_PI_4).unless(is_steep, FRAC_PI_2);
+    (start + small_arctangent(above / below)).copysign(x)
+}
+
 pub fn atan2<'b>(y: Value<'b>, x: Value<'b>) -> Value<'b> {
     let (across, up) = (x.abs(), y.abs());
     let steep = up.gt(across);
@@ -58,7 +95,7 @@ pub fn atan2<'b>(y: Value<'b>, x: Value<'b>) -> Value<'b> {
     let slope = slope.unless(up.eq(across), up.eq(0).select(up, 1));
     let far = slope.gt(0.5);
     let t = slope.unless(far, (slope - 1) / (slope + 1));
-    let angle = (t * (t * t)).mul_add(ATAN.at(t * t), t);
+    let angle = small_arctangent(t);
     let angle = angle.unless(far, angle + FRAC_PI_4);
     let angle = angle.unless(steep, x.lit(FRAC_PI_2) - angle);
     angle.unless(x.bits().lt(0), x.lit(PI) - angle).copysign(y)

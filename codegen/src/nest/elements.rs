@@ -3,7 +3,7 @@
 use super::Point;
 use crate::ir::{Elem, Ty, Value, ZERO_ROW_BYTES};
 use crate::ops::{self, Number};
-use axloom_core::{DType, Elementwise};
+use axloom_core::{DType, ReduceOp};
 
 /// The widest spacing, in reals, at which whole vectors and shuffles beat a gather.
 const WIDEST_SHUFFLED: i64 = 4;
@@ -173,7 +173,7 @@ impl<'b> Elements<'b> {
                 return wanted
                     .select(Value::assembled(&Vec::from_iter((0..ty.lanes as i64).map(lane))), 0);
             }
-            if b.target.has_masks() && self.dtype != DType::Bool {
+            if b.target.has_masks() && self.dtype.bytes() >= 4 {
                 return load(first.offset(ty.elem, offsets), ty, Some(wanted));
             }
             // A mask would cost a branch for each lane, so unwanted lanes read the first element.
@@ -219,7 +219,7 @@ impl<'b> Elements<'b> {
             {
                 return self.store_span(&span, value);
             }
-            if !masks || self.dtype == DType::Bool {
+            if !masks || self.dtype.bytes() < 4 {
                 return self.each_lane(value, |element, value| self.store_one(element, value));
             }
             let (offsets, wanted) = self.offsets();
@@ -252,10 +252,10 @@ impl<'b> Elements<'b> {
         }
     }
 
-    /// Adds to the elements that are present, in the order of the lanes.
-    pub fn add(&self, value: Number<'b>) {
+    /// Reduces into the elements that are present, in the order of the lanes.
+    pub fn reduce(&self, reduce_op: ReduceOp, value: Number<'b>) {
         let sum = |elements: &Elements<'b>, value| {
-            ops::apply(Elementwise::Add, &[elements.load(), value])
+            ops::apply(reduce_op.elementwise(), &[elements.load(), value])
         };
         let present = Elements { present: self.first.builder.bool(true), ..self.clone() };
         self.first.builder.when(self.present, || {

@@ -115,7 +115,7 @@ impl<'b> Nest<'b> {
         let described = self.kernel.operands[operand].indexed[axis];
         let (size, narrow) = (described.size as i64, described.size <= NARROW_AXIS);
         // As an unsigned number, a negative index is past the end.
-        let index = if narrow { index } else { index.to(Elem::I64) };
+        let index = if narrow && index.elem().bits() >= 32 { index } else { index.to(Elem::I64) };
         let in_range = index.unsigned().lt(size);
         let elem = if narrow { Elem::I32 } else { Elem::I64 };
         if described.whole {

@@ -200,10 +200,13 @@ impl<'b> Nest<'b> {
         for effect in &self.kernel.effects {
             match *effect {
                 Effect::Store { operand, value } => self.locate(operand, &[], at).store(get(value)),
-                Effect::Scatter { operand, ref indices, value, add } => {
+                Effect::Scatter { operand, ref indices, value, scatter_op } => {
                     let indices: Vec<_> = indices.iter().map(|&index| get(index)).collect();
                     let elements = self.locate(operand, &indices, at);
-                    if add { elements.add(get(value)) } else { elements.store(get(value)) }
+                    match scatter_op.reduction() {
+                        Some(reduce_op) => elements.reduce(reduce_op, get(value)),
+                        None => elements.store(get(value)),
+                    }
                 }
                 Effect::Check { check, ok, value } => {
                     self.check(check, at.inside(!get(ok).re), get(value).re);

@@ -35,15 +35,18 @@ impl Reduction {
             Effect::Reduce { operand, value, reduce_op } => {
                 (Kind::Reduce, operand, value, reduce_op)
             }
-            Effect::Scan { operand, value, start, .. } => {
-                (Kind::Scan { start }, operand, value, ReduceOp::Sum)
+            Effect::Scan { operand, value, start, reduce_op, .. } => {
+                (Kind::Scan { start }, operand, value, reduce_op)
             }
             _ => return None,
         };
         let plain =
             Reduction::of(kernel, value, reduce_op, kernel.operands[operand].dtype, schedule);
+        // The factors in some lanes may leave the range of `f32`, though no running product does.
+        let is_running = reduce_op == ReduceOp::Product && matches!(kind, Kind::Scan { .. });
         Some(Reduction {
             kind,
+            accumulator: if is_running { plain.dtype.widened() } else { plain.accumulator },
             operand,
             has_runs: plain.has_runs && matches!(kind, Kind::Reduce),
             ..plain
@@ -118,7 +121,7 @@ impl Reduction {
         };
         let (sums, next) = if along_lanes {
             // A lane depends only on earlier ones, and nothing follows a vector that is cut short.
-            let prefix = self.prefix_sums(term, at.lanes);
+            let prefix = self.prefixes(nest, term, at.lanes);
             let last = prefix.map(|part| part.lane(nest.b.index(at.lanes as i64 - 1)));
             (self.join(prefix, total), self.join(last, total))
         } else {
@@ -129,11 +132,14 @@ impl Reduction {
         next
     }
 
-    fn prefix_sums<'b>(&self, terms: Number<'b>, lanes: usize) -> Number<'b> {
+    fn prefixes<'b>(&self, nest: &Nest<'b>, terms: Number<'b>, lanes: usize) -> Number<'b> {
         let terms = terms.cast(self.accumulator).map(|part| part.splat(lanes));
         (0..lanes.ilog2()).fold(terms, |sums, round| {
             let picks = lanes - (1 << round)..2 * lanes - (1 << round);
-            self.join(sums.map(|part| part.lit(0).splat(lanes).shuffle(part, picks.clone())), sums)
+            let mut nothing = self.nothing(nest).parts().map(|part| part.splat(lanes));
+            let earlier =
+                |part| nothing.next().expect("as many parts").shuffle(part, picks.clone());
+            self.join(sums.map(earlier), sums)
         })
     }
 

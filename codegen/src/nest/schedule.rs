@@ -19,6 +19,8 @@ pub const HEAVY: u64 = 40;
 const LEAST_MASKED: u64 = 100;
 /// From this many on, so do the masks at a row's edges, and a body is compiled just once.
 const LEAST_UNPEELED: u64 = 500;
+/// A vector's mask has to fit a word.
+const MOST_LANES: u64 = 64;
 /// How many light rows are reduced side by side. Memory is faster with several streams.
 const ROWS_AT_ONCE: usize = 4;
 
@@ -169,8 +171,15 @@ impl Schedule {
         let extent = vector.map_or(Some(1), |dim| kernel.dims[dim].fixed);
         let along_rows = inner.pop_if(|dim| Some(*dim) == vector).is_some();
 
-        let has_narrow = dtypes.iter().any(|dtype| dtype.real().bytes() == 4);
-        let mut lanes = target.vector_bytes() as u64 / if has_narrow { 4 } else { 8 };
+        let widths =
+            dtypes.iter().filter(|&&it| it != DType::Bool).map(|it| it.real().bytes() as u64);
+        // Narrow numbers fill a vector by themselves only if nothing wider stands beside them.
+        let width = match (widths.clone().min(), widths.max()) {
+            (_, Some(widest @ ..4)) => widest,
+            (Some(..=4), _) => 4,
+            _ => 8,
+        };
+        let mut lanes = target.vector_bytes() as u64 / width;
         let is_outer = |dim: &usize, inner: &[usize]| Some(*dim) != vector && !inner.contains(dim);
         let only_reduces = !kernel.reduces_rows()
             && kernel.effects.iter().all(|it| matches!(it, Effect::Reduce { .. }));
@@ -215,6 +224,7 @@ impl Schedule {
             // Each iteration waits for the last, so only more vectors at once keep the units busy.
             lanes *= if reductions { 2 } else { 4 };
         }
+        let lanes = lanes.min(MOST_LANES);
         let lanes = extent.map_or(lanes, |extent| extent.min(lanes).next_power_of_two());
 
         let shape = if along_rows {

@@ -30,8 +30,11 @@ pub fn unary(op: Elementwise, z: Complex<'_>) -> Number<'_> {
         Elementwise::Expm1 => z.expm1().into(),
         Elementwise::Log => z.log().into(),
         Elementwise::Log1p => z.log1p().into(),
-        Elementwise::Sin => z.stretch(math::sin(z.re), math::cos(z.re)).into(),
-        Elementwise::Cos => z.stretch(math::cos(z.re), -math::sin(z.re)).into(),
+        Elementwise::Sin => z.sin().into(),
+        Elementwise::Cos => z.cos().into(),
+        Elementwise::Tan => z.swapped().tanh().swapped().into(),
+        Elementwise::Sinh => z.swapped().sin().swapped().into(),
+        Elementwise::Cosh => Complex { re: -z.im, im: z.re }.cos().into(),
         Elementwise::Tanh => z.tanh().into(),
         Elementwise::Sech2 => z.sech2().into(),
         _ => unreachable!("`{op}` of one complex value in a verified kernel"),
@@ -124,7 +127,7 @@ impl<'b> Complex<'b> {
         z.re.mul_add(z.re, z.im * z.im).sqrt().unless(infinite, f64::INFINITY)
     }
 
-    fn abs(self) -> Value<'b> {
+    pub fn abs(self) -> Value<'b> {
         self.scaled_abs() * self.scale(|scale| scale)
     }
 
@@ -174,6 +177,19 @@ impl<'b> Complex<'b> {
         // That far out, doubling the argument multiplies both functions by `2 cosh`.
         let rest = vast.select(cosh + cosh, 1);
         Complex { re: times(value, cosh), im: times(slope, sinh) }.map(|part| times(part, rest))
+    }
+
+    fn sin(self) -> Complex<'b> {
+        self.stretch(math::sin(self.re), math::cos(self.re))
+    }
+
+    fn cos(self) -> Complex<'b> {
+        self.stretch(math::cos(self.re), -math::sin(self.re))
+    }
+
+    /// Between two swaps of the parts, an odd circular function is the hyperbolic one, and the reverse.
+    fn swapped(self) -> Complex<'b> {
+        Complex { re: self.im, im: self.re }
     }
 
     fn tanh(self) -> Complex<'b> {

@@ -16,7 +16,8 @@ pub fn div<'b>(x: Value<'b>, y: Value<'b>) -> Value<'b> {
     let negates = if x.elem().is_signed() { y.eq(-1) } else { x.builder.bool(false) };
     let divisor = y.unless(y.eq(0) | negates, 1);
     let quotient = match x.elem().bits() {
-        // CPUs divide vectors of floats only, and an `f64` has bits enough to truncate rightly.
+        // CPUs divide vectors of floats only, and a wider float has bits enough to truncate rightly.
+        ..32 => (x.to(Elem::F32) / divisor.to(Elem::F32)).to(x.elem()),
         32 => (x.to(Elem::F64) / divisor.to(Elem::F64)).to(x.elem()),
         _ => x / divisor,
     };

@@ -1,6 +1,7 @@
 //! The elementwise operations, for every dtype that takes them.
 
 mod complex;
+mod half;
 mod integer;
 
 use crate::ir::{Builder, Elem, Value};
@@ -31,6 +32,7 @@ impl<'b> Number<'b> {
         let (elem, (re, im)) = (Elem::of(value.dtype()), value.parts());
         Number::build(value.dtype(), |part| match value.as_int() {
             Some(integer) => b.int(elem, integer as i64),
+            None if let Elem::Half(precision) = elem => b.int(elem, precision.encode(re) as i64),
             None => b.float(elem, [re, im][part]),
         })
     }
@@ -51,7 +53,11 @@ impl<'b> Number<'b> {
 
     pub fn cast(self, to: DType) -> Number<'b> {
         let elem = Elem::of(to);
-        Number::build(to, |part| match self.parts().nth(part) {
+        if self.re.elem() == elem && !to.is_complex() {
+            return self.re.into();
+        }
+        Number::build(to, |part| match self.parts().nth(part).map(half::widened) {
+            Some(value) if let Elem::Half(precision) = elem => half::narrowed(value, precision),
             Some(value) if value.elem().is_float() && !elem.is_float() => saturate(value, to),
             Some(value) => value.to(elem),
             None => self.re.builder.int(elem, 0),
@@ -67,13 +73,18 @@ impl<'b> Number<'b> {
 pub fn apply<'b>(op: Elementwise, args: &[Number<'b>]) -> Number<'b> {
     match (op, args) {
         (Elementwise::Cast(to), [x]) => x.cast(to),
-        (Elementwise::Bits, [x]) => x.re.bits().unsigned().into(),
+        (Elementwise::Bitcast(to), [x]) => x.re.reinterpret(Elem::of(to)).into(),
         (Elementwise::Select, &[condition, then, otherwise]) => {
             then.only_if(condition.re, otherwise)
         }
         (Elementwise::Complex, [re, im]) => Number { re: re.re, im: Some(im.re) },
         (Elementwise::Threefry(word), [k0, k1, x0, x1]) => {
             integer::threefry([k0.re, k1.re], [x0.re, x1.re])[usize::from(word)].into()
+        }
+        // The planner's own steps may still compare 16-bit floats, or add one to zero.
+        (_, [first, ..]) if let Elem::Half(precision) = first.re.elem() => {
+            let result = apply(op, &Vec::from_iter(args.iter().map(|arg| arg.map(half::widened))));
+            result.map(|it| if it.elem().is_float() { half::narrowed(it, precision) } else { it })
         }
         (_, [x]) => x.complex().map_or_else(|| unary(op, x.re).into(), |z| complex::unary(op, z)),
         (_, [x, y]) => match (x.complex(), y.complex()) {
@@ -105,6 +116,26 @@ fn unary(op: Elementwise, x: Value<'_>) -> Value<'_> {
         Elementwise::Sech2 => math::sech2(x),
         Elementwise::Erf => math::erf(x),
         Elementwise::ErfInv => math::erfinv(x),
+        Elementwise::RoughErfInv => math::rough_erfinv(x),
+        Elementwise::Cbrt => math::cbrt(x),
+        Elementwise::Exp2 => math::exp2(x),
+        Elementwise::Log2 => math::log2(x),
+        Elementwise::Log10 => math::log10(x),
+        Elementwise::Tan => math::tan(x),
+        Elementwise::Asin => math::asin(x),
+        Elementwise::Acos => math::acos(x),
+        Elementwise::Atan => math::atan(x),
+        Elementwise::Sinh => math::sinh(x),
+        Elementwise::Cosh => math::cosh(x),
+        Elementwise::Asinh => math::asinh(x),
+        Elementwise::Acosh => math::acosh(x),
+        Elementwise::Atanh => math::atanh(x),
+        Elementwise::Erfc => math::erfc(x),
+        Elementwise::Lgamma => math::lgamma(x),
+        Elementwise::Digamma => math::digamma(x),
+        Elementwise::Trunc => x.unary("math.trunc"),
+        Elementwise::CountOnes => x.unary("math.ctpop"),
+        Elementwise::LeadingZeros => x.unary("math.ctlz"),
         _ => unreachable!("`{op}` of one real in a verified kernel"),
     }
 }
@@ -125,6 +156,8 @@ fn binary<'b>(op: Elementwise, x: Value<'b>, y: Value<'b>) -> Value<'b> {
         Elementwise::RemEuclid => integer::rem_euclid(x, y),
         Elementwise::Pow if float => math::pow(x, y),
         Elementwise::Pow => integer::pow(x, y),
+        Elementwise::Atan2 => math::atan2(x, y),
+        Elementwise::Hypot => Complex { re: x, im: y }.abs(),
         Elementwise::Maximum => passing_nan(y.at_least(x)),
         Elementwise::Minimum => passing_nan(y.at_most(x)),
         Elementwise::And => x & y,

@@ -6,7 +6,7 @@ use crate::reference::{apply, complex};
 use axloom_core::DType::{self, *};
 use axloom_core::abi::{Fault, Slots};
 use axloom_core::kernel::{Dim, Effect, IndexedAxis, Instr, Kernel, Operand, Reg, Role, Stride};
-use axloom_core::{Elementwise, ReduceOp, Scalar};
+use axloom_core::{Elementwise, ReduceOp, Scalar, ScatterOp};
 use fastrand::Rng;
 
 /// What a call gives a kernel for one operand.
@@ -191,7 +191,7 @@ impl Case {
                 if !add && repeats && reduced > 0 {
                     return;
                 }
-                Effect::Scatter { operand, indices, value, add }
+                Effect::Scatter { operand, indices, value, scatter_op }
             }
             3 | 4 if reduced == 1 && dtype != Bool => {
                 let start = Instr::Const(self.small_value(dtype));
@@ -271,7 +271,9 @@ impl Case {
                 };
                 let (elements, value) = (&mut memory[operand], values[value as usize]);
                 elements[element] = match *effect {
-                    Effect::Scatter { add: true, .. } => add(elements[element], value),
+                    Effect::Scatter { scatter_op: ScatterOp::Add, .. } => {
+                        add(elements[element], value)
+                    }
                     Effect::Reduce { reduce_op, .. } if !(begins && self.first) => {
                         apply(reduce_op.elementwise(), &[elements[element], value])
                     }

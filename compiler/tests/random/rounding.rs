@@ -6,7 +6,7 @@
 //! not as ill conditioned.
 
 use crate::tensors::{floats, integers};
-use axloom_core::{DType, Elementwise, HostTensor, ReduceOp, Scalar};
+use axloom_core::{DType, Elementwise, HostTensor, ReduceOp, Scalar, ScatterOp};
 use axloom_ir::interpret;
 use axloom_ir::{Block, Function, Node, Op, TensorType, Value};
 use fastrand::Rng;
@@ -126,7 +126,7 @@ fn terms(function: &Function, node: &Node) -> Option<u64> {
         }
         Op::Scan { axis, .. } => size(axis),
         Op::Library(member) if member.is_linear() => member.axes().iter().map(size).product(),
-        Op::Scatter { add: true, .. } => {
+        Op::Scatter { scatter_op: ScatterOp::Add, .. } => {
             let most =
                 node.inputs.iter().map(|value| function.ty(*value).shape.elements()).max()?;
             Some(most / output.shape.elements().max(1))

@@ -2,7 +2,7 @@
 
 use crate::kernel::{Dim, Effect, Instr, Kernel, Operand, Role, Stride};
 use crate::plan::{FftKind, Plan, Step, Transform};
-use crate::{DType, Elementwise, ReduceOp, Scalar};
+use crate::{DType, Elementwise, Encoding, ReduceOp, Scalar};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
 
@@ -26,11 +26,7 @@ pub enum Helper {
 impl Helper {
     /// Dtypes of one width share a copy.
     pub fn copy(dtype: DType, dense: bool) -> Helper {
-        let dtype = match dtype.bytes() {
-            4 => DType::U32,
-            8 => DType::U64,
-            _ => dtype,
-        };
+        let dtype = DType::from_encoding(Encoding::Unsigned(dtype.bytes())).unwrap_or(dtype);
         Helper::Copy { dtype, dense }
     }
 
@@ -39,6 +35,7 @@ impl Helper {
         let (dtype, reduce_op) = match (dtype, reduce_op) {
             (DType::Bool, ReduceOp::Sum | ReduceOp::Max | ReduceOp::Or) => (dtype, ReduceOp::Or),
             (DType::Bool, _) => (dtype, ReduceOp::And),
+            (_, ReduceOp::Or) if dtype.is_narrow() => (dtype.unsigned(), reduce_op),
             (_, ReduceOp::Or) => (DType::U32, reduce_op),
             _ => (dtype, reduce_op),
         };
@@ -146,7 +143,9 @@ fn collect(plan: &Plan, steps: &[Step], needed: &mut BTreeSet<Helper>) {
                     needed.insert(Helper::Fill { dtype, reduce_op });
                 }
             }
-            Step::Library(_) => needed.extend(step.written().into_iter().flat_map(copies)),
+            Step::Library(call) => {
+                needed.extend(call.accesses.iter().flat_map(|it| copies(it.buffer)))
+            }
             _ => step.bodies().for_each(|body| collect(plan, body, needed)),
         }
     }

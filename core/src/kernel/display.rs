@@ -1,6 +1,7 @@
 //! A kernel as text: its loops, its operands, its body, then its effects.
 
 use super::{Dim, Effect, Instr, Kernel, Operand, Reg, Role, Stride};
+use crate::ScatterOp;
 use std::fmt::{self, Display, Formatter};
 
 fn list<T: Display>(items: impl IntoIterator<Item = T>) -> String {
@@ -75,13 +76,18 @@ impl Display for Effect {
             Effect::Reduce { operand, value, reduce_op } => {
                 write!(f, "m{operand} = {reduce_op} %{value}")
             }
-            Effect::Scan { operand, value, start, reverse } => {
+            Effect::Scan { operand, value, start, reduce_op, reverse } => {
                 let direction = if *reverse { "reverse " } else { "" };
-                write!(f, "m{operand} = {direction}scan %{value}")?;
+                write!(f, "m{operand} = {direction}{} %{value}", reduce_op.running_name())?;
                 start.map_or(Ok(()), |start| write!(f, " from %{start}"))
             }
-            Effect::Scatter { operand, indices, value, add } => {
-                let sign = if *add { "+=" } else { "=" };
+            Effect::Scatter { operand, indices, value, scatter_op } => {
+                let sign = match scatter_op {
+                    ScatterOp::Store => "=",
+                    ScatterOp::Add => "+=",
+                    ScatterOp::Max => "max=",
+                    ScatterOp::Min => "min=",
+                };
                 write!(f, "scatter {} {sign} %{value}", element(*operand, indices))
             }
             Effect::Check { check, ok, value } => {

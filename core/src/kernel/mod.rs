@@ -6,7 +6,7 @@
 mod display;
 mod verify;
 
-use crate::{DType, Elementwise, ReduceOp, Scalar};
+use crate::{DType, Elementwise, ReduceOp, Scalar, ScatterOp};
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
@@ -132,22 +132,23 @@ pub enum Effect {
         value: Reg,
         reduce_op: ReduceOp,
     },
-    /// Stores the inclusive running sum along the one `Reduced` dimension, which a call always
-    /// covers whole. `start` doesn't depend on that dimension, and is added to every sum.
+    /// Stores the inclusive running reduction along the one `Reduced` dimension, which a call always
+    /// covers whole. `start` doesn't depend on that dimension, and is taken into every result.
     /// All the scans of a kernel run in one direction.
     Scan {
         operand: usize,
         value: Reg,
         start: Option<Reg>,
+        reduce_op: ReduceOp,
         reverse: bool,
     },
-    /// Stores or adds, repeats included, and skips absent elements. Strides may be 0 along `Serial`
+    /// Stores or reduces, repeats included, and skips absent elements. Strides may be 0 along `Serial`
     /// dimensions.
     Scatter {
         operand: usize,
         indices: SmallVec<[Reg; 2]>,
         value: Reg,
-        add: bool,
+        scatter_op: ScatterOp,
     },
     /// Unless `ok`, reports the integer `value` as a fault of this check, and carries on.
     Check {

@@ -123,19 +123,18 @@ impl Kernel {
                 dtype => Err(format!("%{value} is {dtype}, but the operand {}", operand.dtype)),
             }
         };
-        let summable = |to: &Operand| require(to.dtype != DType::Bool, "`bool` has no sum");
+        let folds = |holds| require(holds, "the dtype does not fold that way");
         match *effect {
             Effect::Store { operand, value } => written(operand, &[], value).map(drop),
             Effect::Reduce { operand, value, reduce_op } => {
                 let operand = written(operand, &[], value)?;
-                let reductions = reduce_op.elementwise().result(&[operand.dtype; 2]).is_some();
-                require(reductions, "the dtype does not fold that way")?;
+                folds(reduce_op.takes(operand.dtype))?;
                 let mut strides = self.reduced_dims().map(|dim| operand.strides[dim]);
                 let moves = strides.any(|stride| matches!(stride, Stride::Fixed(s) if s != 0));
                 require(!moves, "the operand depends on a reduced dimension")
             }
-            Effect::Scan { operand, value, start, reverse } => {
-                summable(written(operand, &[], value)?)?;
+            Effect::Scan { operand, value, start, reduce_op, reverse } => {
+                folds(reduce_op.takes(written(operand, &[], value)?.dtype))?;
                 written(operand, &[], start.unwrap_or(value))?;
                 require(self.reduced_dims().count() == 1, "a scan needs one reduced dimension")?;
                 let opposed = |other: &Effect| match *other {
@@ -144,9 +143,8 @@ impl Kernel {
                 };
                 require(!self.effects.iter().any(opposed), "another scan runs the other way")
             }
-            Effect::Scatter { operand, ref indices, value, add } => {
-                let operand = written(operand, indices, value)?;
-                if add { summable(operand) } else { Ok(()) }
+            Effect::Scatter { operand, ref indices, value, scatter_op } => {
+                folds(scatter_op.takes(written(operand, indices, value)?.dtype))
             }
             Effect::Check { ok, value, .. } => {
                 require(dtype_of(dtypes, ok)? == DType::Bool, "the condition must be `bool`")?;

@@ -3,11 +3,12 @@
 //! Each routine has an arm in each `match` of this file. That is all that the schedule, the verifier,
 //! the geometry and the reports know of it.
 
-use super::{Access, Buffer, BufferId, Coord, Domain, Mode, Plan, Ragged, Site};
+use super::{Access, Buffer, BufferId, Coord, Domain, Mode, Plan, Ragged, Site, System, Trig};
 use crate::{AxisSharding, DType};
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 use std::fmt;
+use std::sync::Arc;
 
 /// A kind of 1-D Fourier transform, with NumPy's sign and scaling.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -19,11 +20,23 @@ pub enum FftKind {
     /// From `n / 2 + 1` modes to `n` reals. It ignores the imaginary part of the first mode, and
     /// that of the last if `n` is even.
     RealInverse,
+    /// From `n` reals to `n` reals.
+    Trig(Trig),
 }
 
 impl FftKind {
     pub fn name(self) -> &'static str {
-        ["fft", "ifft", "rfft", "irfft"][self as usize]
+        match self {
+            FftKind::Forward => "fft",
+            FftKind::Inverse => "ifft",
+            FftKind::RealForward => "rfft",
+            FftKind::RealInverse => "irfft",
+            FftKind::Trig(trig) => trig.name(),
+        }
+    }
+
+    pub fn is_trig(self) -> bool {
+        matches!(self, FftKind::Trig(_))
     }
 }
 
@@ -43,7 +56,7 @@ pub enum Work {
 }
 
 /// Dimensions in the order in which to transform them, each at most once. Only the first may be
-/// `RealForward`, and only the last `RealInverse`.
+/// `RealForward`, and only the last `RealInverse`. If one is a `Trig`, all are.
 pub type Stages = SmallVec<[(usize, FftKind); 3]>;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -54,7 +67,7 @@ pub enum Routine {
     Fft(Stages),
     /// `target = Σ left · right`, over the dimensions that the target lacks, in one float or complex
     /// dtype. A complex one's coordinates have positive factors. At least two of the operands use each
-    /// dimension.
+    /// dimension. The factors of an `f32` target may be [narrow](DType::is_narrow).
     Product,
     /// A real product of rows, a table, indices and a target. The table has one indexed axis, with no
     /// halo. The indices pick along that for each row, and one that is outside the device's block gives zeros.
@@ -63,6 +76,15 @@ pub enum Routine {
     /// the outer product of the factors' rows.
     GroupedSum,
     Sort(Sorting),
+    /// The largest elements of a source along `dim`, in descending order along `ranks`, and then the `i32`
+    /// position of each. Both dimensions are whole.
+    TopK {
+        dim: usize,
+        ranks: usize,
+    },
+    System(System),
+    /// Takes `i32` positions, and gives the elements of a table that has these bytes. Any other position gives zero.
+    Lookup(Arc<[u8]>),
     /// The transport runs it, and not the device. Its domain has no dimensions.
     Ragged(Ragged),
 }
@@ -112,6 +134,9 @@ impl LibraryCall {
             Routine::GroupedProduct => "indexed matrix product".to_owned(),
             Routine::GroupedSum => "indexed sum of outer products".to_owned(),
             Routine::Sort(_) => "sort".to_owned(),
+            Routine::TopK { .. } => "top_k".to_owned(),
+            Routine::System(system) => system.name().to_owned(),
+            Routine::Lookup(_) => "table".to_owned(),
             Routine::Ragged(_) => "routed exchange".to_owned(),
         }
     }
@@ -123,6 +148,9 @@ impl LibraryCall {
             Routine::Product => self.accesses[2].coords.contains(&Coord::along(dim)),
             Routine::GroupedProduct => self.accesses[3].coords.contains(&Coord::along(dim)),
             Routine::Sort(sorting) => sorting.dim != dim,
+            Routine::TopK { dim: own, ranks } => ![*own, *ranks].contains(&dim),
+            Routine::System(system) => !system.dims().contains(&dim),
+            Routine::Lookup(_) => true,
             Routine::GroupedSum | Routine::Ragged(_) => false,
         }
     }
@@ -130,12 +158,13 @@ impl LibraryCall {
     pub fn traits(&self) -> Traits {
         match self.routine {
             Routine::Fft(_) => Traits { is_exact_in_parts: true, works_in_place: true },
-            Routine::Product | Routine::GroupedSum | Routine::Ragged(_) => {
+            Routine::Product | Routine::GroupedSum | Routine::System(_) | Routine::Ragged(_) => {
                 Traits { is_exact_in_parts: false, works_in_place: false }
             }
-            Routine::GroupedProduct | Routine::Sort(_) => {
-                Traits { is_exact_in_parts: true, works_in_place: false }
-            }
+            Routine::GroupedProduct
+            | Routine::Sort(_)
+            | Routine::TopK { .. }
+            | Routine::Lookup(_) => Traits { is_exact_in_parts: true, works_in_place: false },
         }
     }
 
@@ -149,6 +178,18 @@ impl LibraryCall {
                 Routine::Sort(sorting),
                 [Mode::Read, Mode::Write] | [Mode::Read, Mode::Write, Mode::Write],
             ) => self.verify_sort(plan, sorting),
+            (&Routine::TopK { dim, ranks }, [Mode::Read, Mode::Write, Mode::Write]) => {
+                let along = |dim| Sorting { dim, descending: true, bits: None, outputs: [true; 2] };
+                [dim, ranks].into_iter().try_for_each(|dim| self.verify_sort(plan, &along(dim)))?;
+                require!(self.domain[ranks].size <= self.domain[dim].size, "a line is too short");
+                Ok(())
+            }
+            (Routine::System(system), _) => system.verify(plan, self),
+            (Routine::Lookup(_), [Mode::Read, Mode::Write]) => {
+                let dtype = plan.buffers[self.accesses[0].buffer].dtype;
+                require!(dtype == DType::I32, "a table's positions are {dtype}");
+                Ok(())
+            }
             (Routine::Ragged(ragged), _) => ragged.verify(plan, self),
             (Routine::GroupedProduct, [Mode::Read, Mode::Read, Mode::Read, Mode::Write])
             | (Routine::GroupedSum, [Mode::Read, Mode::Read, Mode::Read, Mode::Update]) => {
@@ -172,11 +213,18 @@ impl LibraryCall {
             let name = &to.axes[axis];
             require!(plan.mesh.extent(&sharding.mesh) == 1, "`{name}` is transformed while split");
             require!(stages[..index].iter().all(|stage| stage.0 != axis), "`{name}` is done twice");
-            let takes_reals = kind == FftKind::RealForward;
-            let fits =
-                if takes_reals { dtype.is_float() && index == 0 } else { dtype.is_complex() };
-            require!(fits, "{kind} of `{name}` is given {dtype}");
-            dtype = if kind == FftKind::RealInverse { dtype.real() } else { dtype.complex() };
+            let fits = match kind {
+                FftKind::RealForward => dtype.is_float() && index == 0,
+                FftKind::Trig(trig) => {
+                    let is_known =
+                        (1..=4).contains(&trig.kind) && sharding.size >= trig.least_len();
+                    dtype.is_float() && stages[0].1.is_trig() && is_known
+                }
+                _ => dtype.is_complex(),
+            };
+            require!(fits && !dtype.is_half(), "{kind} of `{name}` is given {dtype}");
+            let gives_reals = kind == FftKind::RealInverse || kind.is_trig();
+            dtype = if gives_reals { dtype.real() } else { dtype.complex() };
             match kind {
                 FftKind::RealForward => sizes[axis] = sizes[axis] / 2 + 1,
                 FftKind::RealInverse if sizes[axis] == sharding.size / 2 + 1 => {
@@ -185,7 +233,7 @@ impl LibraryCall {
                 FftKind::RealInverse => {
                     return Err(format!("`{name}` has the wrong number of modes"));
                 }
-                FftKind::Forward | FftKind::Inverse => {}
+                FftKind::Forward | FftKind::Inverse | FftKind::Trig(_) => {}
             }
         }
         require!(dtype == to.dtype, "the transform gives {dtype}, but b{target} is {}", to.dtype);
@@ -203,17 +251,21 @@ impl LibraryCall {
             self.domain.iter().all(|sharding| sharding.halo.is_none()),
             "the domain has a halo"
         );
-        let dtype = plan.buffers[self.accesses[0].buffer].dtype;
+        let dtype = plan.buffers[self.accesses[self.accesses.len() - 1].buffer].dtype;
         let is_grouped = self.routine != Routine::Product;
         let table = if self.routine == Routine::GroupedSum { 3 } else { 1 };
         require!(
-            if is_grouped { dtype.is_float() } else { dtype.is_inexact() },
+            !dtype.is_half() && if is_grouped { dtype.is_float() } else { dtype.is_inexact() },
             "a product is in {dtype}"
         );
         for (position, Access { buffer, coords, .. }) in self.accesses.iter().enumerate() {
             let Buffer { dtype: own, layout, .. } = &plan.buffers[*buffer];
-            let is_typed =
-                if is_grouped && position == 2 { own.is_integer() } else { *own == dtype };
+            let is_widened = dtype == DType::F32 && own.is_narrow();
+            let is_typed = if is_grouped && position == 2 {
+                own.is_integer()
+            } else {
+                *own == dtype || is_widened
+            };
             require!(is_typed, "b{buffer} is {own}, in a product of {dtype}");
             let mut indexed = 0;
             for (coord, sharding) in coords.iter().zip(&layout.shardings) {

@@ -18,9 +18,11 @@ mod library;
 mod ragged;
 mod step;
 mod summary;
+mod system;
 #[cfg(test)]
 mod tests;
 mod tiled;
+mod trig;
 mod verify;
 
 pub use access::{Access, Coord, Mode};
@@ -29,10 +31,12 @@ pub use library::{FftKind, LibraryCall, Routine, Sorting, Stages, Traits, Transf
 pub use ragged::Ragged;
 pub use step::{Domain, Launch, Step, TripCount};
 pub use summary::{Summary, is_name};
+pub use system::System;
 pub use tiled::{
     Band, CALL_POINTS, Dims, Extents, MOST_TILES, Phase, Scratch, Skew, TileShape, Tiled,
     TilingDecision, TilingGain,
 };
+pub use trig::Trig;
 
 use crate::geometry::Slicing;
 use crate::{DType, Layout, MeshAxes, MeshShape};

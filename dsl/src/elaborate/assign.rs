@@ -13,7 +13,13 @@ impl<'p> Elaborator<'p> {
         ty: Option<&'p Type>,
         value: &'p Expr,
     ) -> Result<()> {
-        let mut val = self.expr(value)?;
+        let mut val = match (ty, &value.kind) {
+            (Some(Type::Named(ty)), ExprKind::List(_)) => {
+                self.cite(value.span);
+                self.local_table(ty, value)?
+            }
+            _ => self.expr(value)?,
+        };
         self.cite(value.span);
         if let Some(ty) = ty {
             self.check_type(ty, true)?;

@@ -5,9 +5,10 @@ use super::frame::Frame;
 use super::value::{Val, is_mapped};
 use super::{Elaborator, PRELUDE, builtin};
 use crate::diagnostic::{Error, Result, bail, fault};
-use crate::syntax::ast::{Arg, Call, Expr, FnDef, NamedType, ParamKind};
+use crate::syntax::ast::{Arg, Call, Expr, FnDef, NamedType, ParamKind, Type};
 use crate::syntax::{is_misspelling, name_hint};
 use crate::{Span, limits};
+use axloom_core::{DType, Elementwise};
 use axloom_ir::{Axis, Op, Shape, TensorType, Value};
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -74,13 +75,49 @@ impl<'p> Elaborator<'p> {
                 .note("helpers are inlined, so only a static `if` can end a recursion")
                 .into());
         }
-        let (mut matching, params) = self.match_call(function, call)?;
-        let frame = std::mem::take(&mut matching.frame);
+        let (mut matching, mut params) = self.match_call(function, call)?;
+        let own = self.result_dtype(function, &matching.frame);
+        let is_widened =
+            matching.frame.in_prelude() && matching.frame.dtypes.values().any(|it| it.is_half());
+        if !is_widened {
+            return self.expand_call(call, matching, &params);
+        }
+        // The prelude's constants and sums would lose too much in 16 bits.
+        matching
+            .frame
+            .dtypes
+            .values_mut()
+            .filter(|it| it.is_half())
+            .for_each(|it| *it = DType::F32);
+        for param in &mut params {
+            if let Some(value) = param.tensor().filter(|&it| self.build.dtype(it).is_half()) {
+                *param = Val::Tensor(self.build.cast(value, DType::F32)?);
+            }
+        }
+        let result = self.expand_call(call, matching, &params)?;
+        own.map_or(Ok(result.clone()), |dtype| {
+            self.elementwise(Elementwise::Cast(dtype), "as", &[result])
+        })
+    }
+
+    /// The dtype of a function's result, if that is one of its parameters.
+    fn result_dtype(&self, function: &'p FnDef, frame: &Frame) -> Option<DType> {
+        let Type::Named(ty) = &function.result else { return None };
+        frame.dtypes.get(ty.name.text.as_str()).copied()
+    }
+
+    fn expand_call(
+        &mut self,
+        call: &'p Call,
+        mut matching: Matching<'p>,
+        params: &[Val<'p>],
+    ) -> Result<Val<'p>> {
+        let (function, frame) = (matching.function, std::mem::take(&mut matching.frame));
         matching.frame.level = frame.level;
         if !self.sized() {
-            return self.declared_result(&matching, frame, &params);
+            return self.declared_result(&matching, frame, params);
         }
-        let result = self.emit_call(call, &params, |this, params| {
+        let result = self.emit_call(call, params, |this, params| {
             this.in_frame(frame, |this| this.run(function, params))
         })?;
         result.try_map(&mut |leaf| {

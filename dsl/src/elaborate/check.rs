@@ -46,6 +46,11 @@ pub fn check(
                 Err(error) => this.report(error.at(def.name.span)),
             }
         }
+        for def in &module.tables.items {
+            if let Err(error) = this.const_elements(def) {
+                this.report(error.at(def.name.span));
+            }
+        }
         this.check_functions();
     }
     if this.errors.is_empty() { Ok((kinds, this.warnings)) } else { Err(this.errors) }

@@ -104,6 +104,15 @@ impl<'p> Elaborator<'p> {
             operands.iter().filter_map(|operand| self.leaf_dtype(operand)).collect();
         match (op, &dtypes[..]) {
             (Cast(DType::Bool), _) => fault.help("compare it, as in `t != 0`"),
+            (Bitcast(_), _) => {
+                fault.note("both dtypes must be integers or real floats of one width")
+            }
+            (CountOnes | LeadingZeros, _) => {
+                fault.help("it takes integers; `bitcast::<u32>(t)` gives the bits of an `f32`")
+            }
+            (Complex, [a, b]) if a == b && a.is_half() => {
+                fault.help("convert both parts with `as f32`")
+            }
             (Cast(_), [_]) => fault.help("take `real`, `imag` or `abs` of it first"),
             (Select, [condition, ..]) if *condition != DType::Bool => {
                 fault.note("its first argument must be `bool`")
@@ -158,6 +167,8 @@ impl<'p> Elaborator<'p> {
         let (condition, mut values) = (self.meeting(condition)?, self.meeting(operands)?);
         let dtype = self.build.dtype(values[0]);
         match (op, &values[..]) {
+            // A 16-bit float may have extra precision, which a cast to its own dtype takes away.
+            (Cast(_), _) if dtype.is_half() => {}
             (_, &[a]) if op.keeps(dtype) => return Ok(Some(a)),
             (Imag, &[a]) if dtype.is_float() => {
                 return self.build.zeros(&self.build.ty(a)).map(Some);

@@ -59,7 +59,7 @@ pub fn instantiate(
     let expanded = ir::expand(elaborated, this.build.stand_ins)?;
     this.warn_of_zeros(&expanded);
     this.warn_of_wrapping(&expanded);
-    Ok((ir::tidy(expanded.function), this.warnings))
+    Ok((ir::widen_halves(ir::tidy(expanded.function))?, this.warnings))
 }
 
 /// The caller's mesh, and after it the program's other mesh axes, with size 1.
@@ -85,6 +85,11 @@ pub fn complete_mesh(module: &Module, bindings: &Bindings) -> Result<MeshShape> 
 }
 
 fn check_names(module: &Module, bindings: &Bindings) -> Result<()> {
+    if let Some(name) = bindings.consts.keys().find(|name| module.tables.get(name).is_some()) {
+        bail!(
+            "a value is given for `{name}`, but that const is a table, which no caller can override"
+        );
+    }
     if let Some(name) = bindings.consts.keys().find(|name| module.consts.get(name).is_none()) {
         let fault = fault!("a value is given for `{name}`, but there is no such const");
         let known = axloom_ir::list(module.consts.names());

@@ -49,6 +49,12 @@ impl<'p> Elaborator<'p> {
             }
             ExprKind::Field(base, name) => self.field(base, name),
             ExprKind::Tuple(parts) => self.tuple(parts),
+            ExprKind::List(_) => {
+                let help = "write `let w: f32[x] = [1, 2];`, or for tensors `stack(a, b, …, x)`";
+                Err(fault!("a table stands only after a `let` or a `const` that gives its type")
+                    .help(help)
+                    .into())
+            }
             ExprKind::Struct(literal) => self.struct_literal(literal),
             ExprKind::If(branch) => self.branch(branch),
             ExprKind::Block(block) => self.block(block),

@@ -113,10 +113,13 @@ impl<'p> Elaborator<'p> {
     }
 
     pub fn lookup(&mut self, name: &Name) -> Result<Val<'p>> {
+        let own_table = self.module.tables.get(&name.text).filter(|_| !self.frame.in_prelude());
         let own_const = self.module.consts.get(&name.text).filter(|_| !self.frame.in_prelude());
         let val = match (self.frame.variable(&name.text), own_const, name.text.as_str()) {
             (Some(variable), ..) => variable.val.clone().ok_or_else(Error::default)?,
             (_, Some(def), _) => Val::Static(self.constant(def)?),
+            _ if let Some(def) = own_table => self.const_table(def)?,
+            (.., "NAN") => Val::Static(Static::Float(f64::NAN)),
             (.., "PI") => Val::Static(Static::Float(std::f64::consts::PI)),
             (.., "INF") => Val::Static(Static::Float(f64::INFINITY)),
             _ => return Err(self.unknown_value(name)),
@@ -146,7 +149,12 @@ impl<'p> Elaborator<'p> {
         } else {
             fault.suggest(
                 &name.text,
-                frame.declared.iter().copied().chain(self.module.consts.names()),
+                frame
+                    .declared
+                    .iter()
+                    .copied()
+                    .chain(self.module.consts.names())
+                    .chain(self.module.tables.names()),
             )
         }
         .into()
@@ -205,7 +213,8 @@ impl<'p> Elaborator<'p> {
             return Some(1);
         }
         let devices = self.mesh_axis(axis).map(|position| self.mesh.size(position) as u64);
-        devices.or_else(|| self.frame.sizes.get(axis).copied())
+        let tabled = || *self.table_sizes.get(self.frame.original(axis))?;
+        devices.or_else(|| self.frame.sizes.get(axis).copied()).or_else(tabled)
     }
 
     pub fn size(&self, name: &Name) -> Result<u64> {

@@ -7,9 +7,9 @@ use crate::diagnostic::{Result, bail, fault};
 use crate::statics::Static;
 use crate::syntax::ast::{Arg, Expr, ExprKind, Name, Operator, Selection, Slice, Subscript};
 use crate::{ConstKind, Span};
-use axloom_core::DType;
 use axloom_core::Elementwise::*;
 use axloom_core::plan::CheckKind;
+use axloom_core::{DType, ScatterOp};
 use axloom_ir::{Axes, Op, Reindex, TensorType, Value};
 
 /// Up to this size, a store to a static index is a selection, which fuses with its neighbours.
@@ -21,6 +21,7 @@ enum Edge {
     Fail,
     Wrap,
     Clip,
+    Drop,
 }
 
 /// A subscript with its expressions evaluated. A static that is not known yet counts as absent.
@@ -80,8 +81,44 @@ impl<'p> Elaborator<'p> {
             for value in [old, update] {
                 table = this.build.broadcast(table, &this.mapped(value))?;
             }
-            this.write(table, region, update, add).map(Val::Tensor)
+            let (dtype, new) = (this.build.dtype(table), this.write(table, region, update, add)?);
+            // A store rounds, even where it is only a selection.
+            if dtype.is_half() { this.build.emit(Op::Map(Cast(dtype)), &[new]) } else { Ok(new) }
+                .map(Val::Tensor)
         })
+    }
+
+    /// The table with each element that some indices name raised or lowered to `update`.
+    pub fn scatter_extremes(
+        &mut self,
+        mut table: Value,
+        indices: &[(&'p Name, &'p Expr)],
+        update: &Val<'p>,
+        scatter_op: ScatterOp,
+    ) -> Result<Value> {
+        let mut region = Region::default();
+        for &(name, index) in indices {
+            let axis = self.axis_of(table, name)?;
+            let pick = self.point(index).map_err(|error| error.at(index.span))?;
+            self.narrow(&mut region, self.build.size(table, &axis), name, index.span, pick)?;
+        }
+        self.index_points(table, &mut region)?;
+        let old = self.build.gather(table, &region.axes, &region.indices)?;
+        let update = self.update_for(old, update)?;
+        for value in [old, update] {
+            table = self.build.broadcast(table, &self.mapped(value))?;
+        }
+        self.build.scatter(table, &region.axes, &region.indices, update, scatter_op)
+    }
+
+    /// Turns a region's static indices into tensors.
+    fn index_points(&mut self, table: Value, region: &mut Region) -> Result<()> {
+        for read in region.reads.extract_if(.., |read| read.size.is_none()) {
+            let dtype = axloom_ir::index_dtype(self.build.size(table, &read.axis));
+            region.indices.push(self.build.int(dtype, read.start)?);
+            region.axes.push(read.axis);
+        }
+        Ok(())
     }
 
     /// A value that broadcasts to the type of `old`.
@@ -116,13 +153,11 @@ impl<'p> Elaborator<'p> {
         let long =
             |read: &Reindex| read.size.is_none() && shape.size(&read.axis) > Some(SHORT_AXIS);
         if !region.axes.is_empty() || region.reads.iter().any(long) {
-            for read in region.reads.extract_if(.., |read| read.size.is_none()) {
-                let dtype = axloom_ir::index_dtype(self.build.size(table, &read.axis));
-                region.indices.push(self.build.int(dtype, read.start)?);
-                region.axes.push(read.axis);
-            }
+            self.index_points(table, &mut region)?;
             let window = self.build.window(table, region.reads.clone())?;
-            update = self.build.scatter(window, &region.axes, &region.indices, update, add)?;
+            let scatter_op = if add { ScatterOp::Add } else { ScatterOp::Store };
+            update =
+                self.build.scatter(window, &region.axes, &region.indices, update, scatter_op)?;
             add = false;
         }
         region.reads.retain(|read| read.size != shape.size(&read.axis));
@@ -169,6 +204,7 @@ impl<'p> Elaborator<'p> {
                 match (call.name.text.as_str(), &call.args[..]) {
                     ("wrap", [Arg::Plain(inner)]) => (inner, Edge::Wrap),
                     ("clip", [Arg::Plain(inner)]) => (inner, Edge::Clip),
+                    ("drop", [Arg::Plain(inner)]) => (inner, Edge::Drop),
                     _ => (index, Edge::Fail),
                 }
             }
@@ -198,47 +234,60 @@ impl<'p> Elaborator<'p> {
     fn region(&mut self, table: Value, picks: &[(&'p Subscript, Pick)]) -> Result<Region> {
         let mut region = Region::default();
         for &(Subscript { axis: name, span, .. }, pick) in picks {
-            let axis = name.axis();
-            let size = self.build.size(table, &axis);
-            match pick {
-                Pick::Tensor(index, edge) => {
-                    self.cite(*span);
-                    region.indices.push(self.in_range(index, edge, name, size)?);
-                    region.axes.push(axis);
-                }
-                Pick::Static(position, edge) => {
-                    let position = match edge {
-                        Edge::Wrap if size > 0 => position.rem_euclid(size.into()),
-                        Edge::Clip if size > 0 => position.clamp(0, i128::from(size) - 1),
-                        _ => position,
-                    };
-                    self.within(
-                        name,
-                        size,
-                        position,
-                        position.saturating_add(1),
-                        &format!("index {position}"),
-                        *span,
-                    )?;
-                    region.reads.push(Reindex::point(
-                        &axis,
-                        if self.sized() { position as i64 } else { 0 },
-                    ));
-                }
-                Pick::Slice { from, to, step } => {
-                    let (from, to) = (from.unwrap_or(0), to.unwrap_or(size.into()));
-                    self.within(name, size, from, to, &format!("the slice {from}..{to}"), *span)?;
-                    if self.sized() {
-                        let count = ((to - from) as u128).div_ceil(step as u128) as u64;
-                        let step = if count > 1 { step as i64 } else { 1 };
-                        region
-                            .reads
-                            .push(Reindex { step, ..Reindex::run(&axis, from as i64, count) });
-                    }
+            self.narrow(&mut region, self.build.size(table, &name.axis()), name, *span, pick)?;
+        }
+        Ok(region)
+    }
+
+    /// Narrows a region along an axis of this size.
+    fn narrow(
+        &mut self,
+        region: &mut Region,
+        size: u64,
+        name: &Name,
+        span: Span,
+        pick: Pick,
+    ) -> Result<()> {
+        let axis = name.axis();
+        match pick {
+            Pick::Tensor(index, edge) => {
+                self.cite(span);
+                region.indices.push(self.in_range(index, edge, name, size)?);
+                region.axes.push(axis);
+            }
+            Pick::Static(position, Edge::Drop) if !(0..size.into()).contains(&position) => {
+                region.indices.push(self.build.int(DType::I32, -1)?);
+                region.axes.push(axis);
+            }
+            Pick::Static(position, edge) => {
+                let position = match edge {
+                    Edge::Wrap if size > 0 => position.rem_euclid(size.into()),
+                    Edge::Clip if size > 0 => position.clamp(0, i128::from(size) - 1),
+                    _ => position,
+                };
+                self.within(
+                    name,
+                    size,
+                    position,
+                    position.saturating_add(1),
+                    &format!("index {position}"),
+                    span,
+                )?;
+                region
+                    .reads
+                    .push(Reindex::point(&axis, if self.sized() { position as i64 } else { 0 }));
+            }
+            Pick::Slice { from, to, step } => {
+                let (from, to) = (from.unwrap_or(0), to.unwrap_or(size.into()));
+                self.within(name, size, from, to, &format!("the slice {from}..{to}"), span)?;
+                if self.sized() {
+                    let count = ((to - from) as u128).div_ceil(step as u128) as u64;
+                    let step = if count > 1 { step as i64 } else { 1 };
+                    region.reads.push(Reindex { step, ..Reindex::run(&axis, from as i64, count) });
                 }
             }
         }
-        Ok(region)
+        Ok(())
     }
 
     /// Requires `from..to` to lie in an axis.
@@ -265,10 +314,18 @@ impl<'p> Elaborator<'p> {
         Err(if from.min(to) < 0 { fault.help(help) } else { fault }.into())
     }
 
-    /// An index that lies in `0..size`, or fails.
+    /// An index that lies in `0..size`, fails, or is to be dropped.
     fn in_range(&mut self, index: Value, edge: Edge, name: &Name, size: u64) -> Result<Value> {
+        // The planner and the kernels compare indices with sizes in 32 bits or more.
+        let index = if self.build.dtype(index).is_narrow() {
+            self.build.cast(index, DType::I32)?
+        } else {
+            index
+        };
         let most = self.build.dtype(index).integer_range().map_or(0, |(_, most)| most);
-        if edge == Edge::Fail || size == 0 {
+        if edge == Edge::Drop {
+            Ok(index)
+        } else if edge == Edge::Fail || size == 0 {
             let axis = self.frame.original(&name.axis()).to_string();
             self.build.check(CheckKind::Index { axis, size }, index)
         } else if edge == Edge::Wrap {

@@ -53,7 +53,7 @@ impl<'p> Elaborator<'p> {
     }
 
     fn check_struct(&self, def: &StructDef) -> Result<()> {
-        if DType::from_name(&def.name.text).is_some() {
+        if is_reserved(&def.name) {
             bail!(def.name.span => "`{}` is a dtype, and cannot name a struct", def.name);
         }
         if def.fields.is_empty() {
@@ -75,14 +75,18 @@ impl<'p> Elaborator<'p> {
         distinct(function.results().iter().map(|(name, _)| name), "result")?;
         distinct(function.attributes.sizes.iter().map(|(name, _)| name), "axis")?;
         distinct(function.attributes.resources.iter().map(|(name, _)| name), "axis")?;
-        let taken = |name: &&Name| {
-            DType::from_name(&name.text).is_some() || self.module.structs.get(&name.text).is_some()
-        };
+        let taken =
+            |name: &&Name| is_reserved(name) || self.module.structs.get(&name.text).is_some();
         if let Some(name) = function.generics.iter().find(taken) {
             bail!(name.span => "`{name}` is a type already");
         }
         if function.public { check_entry_point(function) } else { check_helper(function) }
     }
+}
+
+/// The narrow dtypes aren't, since programs had those names for themselves before there were any.
+fn is_reserved(name: &Name) -> bool {
+    DType::from_name(&name.text).is_some_and(|dtype| !dtype.is_narrow())
 }
 
 fn check_entry_point(function: &FnDef) -> Result<()> {

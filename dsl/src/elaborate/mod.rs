@@ -16,6 +16,7 @@ mod index;
 mod items;
 mod loops;
 mod placement;
+mod tables;
 mod types;
 mod value;
 mod warnings;
@@ -29,12 +30,11 @@ use crate::source::{SourceMap, Span};
 use crate::statics::Static;
 use crate::syntax::ast::{FnDef, Module};
 use crate::{Bindings, limits};
-use axloom_core::MeshShape;
-use axloom_ir::Builder;
-use axloom_ir::Value;
+use axloom_core::{MeshShape, Scalar};
+use axloom_ir::{Axis, Builder, Value};
 use frame::Frame;
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 /// The file number of the prelude, which is not among a program's sources.
 const PRELUDE_FILE: u32 = u32::MAX;
@@ -62,6 +62,10 @@ struct Elaborator<'p> {
     frame: Frame<'p>,
     /// `None` while a const is being worked out, and if that failed.
     consts: BTreeMap<&'p str, Option<Static>>,
+    /// The elements of each const table, likewise.
+    tables: BTreeMap<&'p str, Option<Arc<[Scalar]>>>,
+    /// The lengths of those tables along each axis, or `None` where two disagree.
+    table_sizes: BTreeMap<Axis, Option<u64>>,
     /// The calls whose bodies are still to be checked.
     unchecked: Vec<check::Variant<'p>>,
     /// The functions whose signatures have errors, so that their bodies and calls go unchecked.
@@ -98,6 +102,8 @@ impl<'p> Elaborator<'p> {
             derivatives: Vec::new(),
             frame: Frame::default(),
             consts: BTreeMap::new(),
+            tables: BTreeMap::new(),
+            table_sizes: tables::sizes(module),
             unchecked: Vec::new(),
             unsound: BTreeSet::new(),
             recovers: sizeless,

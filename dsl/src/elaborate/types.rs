@@ -33,8 +33,8 @@ pub fn distinct<'a>(names: impl IntoIterator<Item = &'a Name>, what: &str) -> Re
 
 impl<'p> Elaborator<'p> {
     pub fn dtype(&self, name: &Name) -> Result<DType> {
-        let known = DType::from_name(&name.text)
-            .or_else(|| self.frame.dtypes.get(name.text.as_str()).copied());
+        let known =
+            self.frame.dtypes.get(name.text.as_str()).copied().or(DType::from_name(&name.text));
         known.ok_or_else(|| {
             let fault = fault!(name.span => "there is no dtype `{name}`");
             match dtype_hint(&name.text) {
@@ -61,12 +61,13 @@ impl<'p> Elaborator<'p> {
 
     /// Checks the names in a type that is not in an entry point's signature if `inner`.
     pub fn check_type(&self, ty: &Type, inner: bool) -> Result<()> {
-        let ty = match ty {
-            Type::Tuple(parts, _) => {
-                return parts.iter().try_for_each(|part| self.check_type(part, inner));
-            }
-            Type::Named(ty) => ty,
-        };
+        match ty {
+            Type::Tuple(parts, _) => parts.iter().try_for_each(|part| self.check_type(part, inner)),
+            Type::Named(ty) => self.check_named_type(ty, inner),
+        }
+    }
+
+    pub fn check_named_type(&self, ty: &NamedType, inner: bool) -> Result<()> {
         if let Some((axis, _)) = ty.axes.iter().find(|(_, placement)| inner && placement.is_some())
         {
             let fault = fault!(axis.span => "only the signature of a `pub fn` takes a placement");

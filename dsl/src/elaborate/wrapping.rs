@@ -88,7 +88,7 @@ impl<'f> WrapSearch<'f> {
                 return apply(*op, dtype, &Vec::from_iter(operands));
             }
             Op::Reduce { reduce_op: ReduceOp::Sum, axes }
-            | Op::Library(Library::Product(Product { summed: axes })) => {
+            | Op::Library(Library::Product(Product { summed: axes, .. })) => {
                 return self.sum(node, axes, dtype, point, depth);
             }
             Op::Broadcast(_) | Op::Check(_) | Op::Shard(_) => {}

@@ -13,6 +13,7 @@ pub struct Module {
     pub mesh: Vec<Name>,
     pub includes: Vec<Name>,
     pub consts: Table<ConstDef>,
+    pub tables: Table<TableDef>,
     pub structs: Table<StructDef>,
     pub functions: Table<FnDef>,
     /// Every name that occurs outside attributes, to tell a mistyped axis from a real one.
@@ -77,6 +78,13 @@ pub struct ConstDef {
     pub name: Name,
     pub docs: Vec<String>,
     pub dtype: Option<Name>,
+    pub value: Expr,
+}
+
+/// A const whose type has axes.
+pub struct TableDef {
+    pub name: Name,
+    pub ty: NamedType,
     pub value: Expr,
 }
 
@@ -205,6 +213,8 @@ pub enum ExprKind {
     Index(Box<Expr>, Vec<Subscript>),
     Field(Box<Expr>, Name),
     Tuple(Vec<Expr>),
+    /// A table, or a row of one.
+    List(Vec<Expr>),
     Struct(Box<StructLiteral>),
     If(Box<If>),
     Block(Block),

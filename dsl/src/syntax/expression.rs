@@ -5,6 +5,7 @@ use super::hints::{SLICE_HINT, index_hint, name_hint};
 use super::lexer::Kind;
 use super::parser::Parser;
 use crate::diagnostic::{Error, Result, fault};
+use crate::limits;
 use crate::statics::Static;
 use axloom_core::Elementwise::{self, *};
 
@@ -136,6 +137,8 @@ impl Parser<'_> {
         } else if self.sees("(") {
             let tuple = |parts, span| Expr { kind: ExprKind::Tuple(parts), span };
             self.parenthesised(Self::expression, tuple)?.kind
+        } else if self.sees("[") {
+            ExprKind::List(self.list_of(limits::TABLE_ELEMENTS, "[", Self::expression)?)
         } else if self.sees("{") {
             ExprKind::Block(self.block()?)
         } else if self.eat("if") {
@@ -167,7 +170,7 @@ impl Parser<'_> {
     }
 
     fn call(&mut self, name: Name) -> Result<Call> {
-        let generics = if self.eat("::") { self.generics()? } else { Vec::new() };
+        let generics = if self.eat("::") { self.generics(true)? } else { Vec::new() };
         let args = self.list("(", Self::argument)?;
         let sources = [("grad", 1, 1), ("vjp", 2, 1), ("jvp", 1, 2)];
         if let Some((_, first, step)) = sources.into_iter().find(|it| it.0 == name.text) {

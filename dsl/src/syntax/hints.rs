@@ -13,9 +13,6 @@ pub fn token_hint(wanted: &str, [before, token, after]: [&str; 3]) -> Option<&'s
         "@" if wants_item => "there are no decorators: every `pub fn` is compiled",
         ":" if wants_value => SLICE_HINT,
         "." if wants_value => "a number starts with a digit: write `0.5`",
-        "[" if wants_value => {
-            "there are no lists: `stack(a, b, …, x)` lays values along a new axis"
-        }
         "," if wanted == "`=`" => "a tuple's pattern takes brackets: `let (a, b) = …;`",
         "(" if before == ")" => {
             "functions are not values: work out the loss, and write `grad(loss, w)`"
@@ -58,6 +55,12 @@ pub fn index_hint(tokens: [&str; 3]) -> &'static str {
 /// For a name that is not a dtype.
 pub fn dtype_hint(name: &str) -> Option<&'static str> {
     Some(match name {
+        "float16" | "half" | "fp16" => "f16",
+        "bfloat16" => "bf16",
+        "int8" => "i8",
+        "int16" | "short" => "i16",
+        "uint8" | "byte" => "u8",
+        "uint16" => "u16",
         "float32" | "float" | "single" => "f32",
         "float64" | "double" => "f64",
         "int32" | "int" => "i32",
@@ -118,19 +121,20 @@ pub fn name_hint(name: &str) -> Option<&'static str> {
         }
         "fftfreq" | "rfftfreq" => "write `freq(x)` or `rfreq(x)`",
         "power" | "powi" | "powf" | "square" => "write `pow(t, 2)`",
-        "tan" => "write `sin(t) / cos(t)`",
-        "sinh" | "cosh" => "write `(exp(t) - exp(-t)) / 2.0` for sinh, and with `+` for cosh",
-        "log2" | "log10" => "divide by the base's logarithm: `log(t) / log(2.0)`",
-        "arctan2" | "atan2" | "angle" => {
-            "the angle of the point (a, b) is `imag(log(complex(a, b)))`"
+        "angle" => "write `atan2(imag(z), real(z))`",
+        "arctan2" => "write `atan2(y, x)`",
+        "arcsin" | "arccos" | "arctan" => "write `asin`, `acos` or `atan`",
+        "arcsinh" | "arccosh" | "arctanh" => "write `asinh`, `acosh` or `atanh`",
+        "gammaln" | "loggamma" => "write `lgamma(t)`",
+        "popcount" | "bitwise_count" | "population_count" => "write `count_ones(t)`",
+        "clz" => "write `leading_zeros(t)`",
+        "view" | "bitcast_convert_type" => "write `bitcast::<u32>(t)`",
+        "dctn" | "idctn" | "dstn" | "idstn" => {
+            "`dct`, `idct`, `dst` and `idst` take any number of axes: `dct(t, x, y)`"
         }
-        "atan" | "arctan" => "write `imag(log(complex(1.0, t)))`",
-        "asin" | "arcsin" => "write `imag(log(complex(sqrt((1.0 - t) * (1.0 + t)), t)))`",
-        "acos" | "arccos" => "write `imag(log(complex(t, sqrt((1.0 - t) * (1.0 + t)))))`",
-        "jvp" => "there is no forward mode: `vjp` and `grad` work in reverse",
-        "nan" | "NaN" | "NAN" => "write `INF - INF`",
-        "isnan" => "write `t != t`",
-        "isinf" | "isfinite" => "compare `abs(t)` with `INF`",
+        "inv" => "write `solve(a, b, i, j)`, where `b` may be an identity matrix",
+        "swish" => "write `silu(t)`",
+        "nan" | "NaN" => "write `NAN`",
         "std" => "write `sqrt(var(t, x))`",
         "norm" => "write `sqrt(sum(t * t, x))`",
         "linspace" => "scale the positions: `(index(x) as f32) / (size(x) - 1)` runs from 0 to 1",
@@ -153,6 +157,7 @@ pub fn name_hint(name: &str) -> Option<&'static str> {
         "ppermute" => "roll an axis that is named like a mesh axis: `roll(t, a = 1)`",
         "vmap" | "xmap" => "a helper is mapped over the axes that its parameters do not list",
         "value_and_grad" => "work out the loss, and then write `grad(loss, w)`",
+        "drop" => "`drop` stands only as an index, as in `t[x = drop(i)]`",
         "wrap" | "clip" => {
             "`wrap` and `clip` stand only as an index, as in `t[x = clip(i)]`; for values there are \
              `rem_euclid(t, n)` and `clamp(t, lo, hi)`"

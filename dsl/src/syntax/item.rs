@@ -59,10 +59,22 @@ impl Parser<'_> {
         }
         if self.eat("const") {
             let name = self.label("the const's name")?;
-            let dtype = self.eat(":").then(|| self.label("a dtype")).transpose()?;
+            let is_table = self.sees(":") && self.ahead(2).text == "[";
+            let ty = self.eat(":").then(|| self.named_type()).transpose()?;
             self.expect("=")?;
             let value = self.expression()?;
-            define(&mut module.consts, name.clone(), ConstDef { name, docs, dtype, value })?;
+            if module.consts.get(&name.text).is_some() || module.tables.get(&name.text).is_some() {
+                bail!(name.span => "`{name}` is defined twice");
+            }
+            match ty {
+                Some(ty) if is_table => {
+                    define(&mut module.tables, name.clone(), TableDef { name, ty, value })?
+                }
+                _ => {
+                    let dtype = ty.map(|ty| ty.name);
+                    define(&mut module.consts, name.clone(), ConstDef { name, docs, dtype, value })?
+                }
+            }
         } else if self.eat("mesh") {
             self.mesh(&mut module.mesh)?;
         } else if self.eat("include") {
@@ -149,7 +161,7 @@ impl Parser<'_> {
         attributes: FnAttributes,
     ) -> Result<FnDef> {
         let name = self.label("the function's name")?;
-        let generics = if self.sees("<") { self.generics()? } else { Vec::new() };
+        let generics = if self.sees("<") { self.generics(false)? } else { Vec::new() };
         let params = self.list("(", Self::param)?;
         if !self.eat("->") {
             return Err(self.unexpected("`->` and the result's type"));

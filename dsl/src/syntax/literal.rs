@@ -35,7 +35,10 @@ pub fn number(text: &str) -> Result<(Static, Option<DType>)> {
     };
     let suffixes =
         DType::ALL.into_iter().filter(|t| t.is_integer() || (t.is_float() && radix == 10));
-    let suffixed = suffixes.filter_map(|t| Some((text.strip_suffix(t.name())?, Some(t)))).next();
+    // The longest suffix counts, as `bf16` ends in `f16`.
+    let suffixed = suffixes
+        .filter_map(|t| Some((text.strip_suffix(t.name())?, Some(t))))
+        .min_by_key(|it| it.0.len());
     let (digits, dtype) = suffixed.unwrap_or((text, None));
     let digits = digits[if radix == 10 { 0 } else { 2 }..].replace('_', "");
     if !digits.is_empty() && digits.chars().all(|c| c.is_digit(radix)) {
@@ -52,7 +55,7 @@ pub fn number(text: &str) -> Result<(Static, Option<DType>)> {
         _ => {
             let help = match text.ends_with(['j', 'i']) {
                 true => "write an imaginary number as `complex(0.0, 1.0)`",
-                false => "a suffix is one of `i32`, `i64`, `u32`, `u64`, `f32` and `f64`",
+                false => "a suffix is an integer or a real float dtype, such as `u8` or `f32`",
             };
             Err(fault!("`{text}` is not a number").help(help).into())
         }

@@ -167,13 +167,22 @@ impl<'t> Parser<'t> {
     pub fn list<T>(
         &mut self,
         open: &str,
+        item: impl FnMut(&mut Self) -> Result<T>,
+    ) -> Result<Vec<T>> {
+        self.list_of(limits::LIST_ITEMS, open, item)
+    }
+
+    pub fn list_of<T>(
+        &mut self,
+        most: usize,
+        open: &str,
         mut item: impl FnMut(&mut Self) -> Result<T>,
     ) -> Result<Vec<T>> {
         self.within(open, |parser| {
             let mut items = Vec::new();
             while !parser.at_end() {
-                if items.len() == limits::LIST_ITEMS {
-                    bail!(parser.peek().span => "this list is over the limit of {} items", limits::LIST_ITEMS);
+                if items.len() == most {
+                    bail!(parser.peek().span => "this list is over the limit of {most} items");
                 }
                 items.push(item(parser)?);
                 if !parser.eat(",") {
@@ -197,9 +206,11 @@ impl<'t> Parser<'t> {
     }
 
     /// The names between `<` and `>`.
-    pub fn generics(&mut self) -> Result<Vec<Name>> {
+    /// In a call, the first may be a number, as in `dct::<2>`.
+    pub fn generics(&mut self, in_call: bool) -> Result<Vec<Name>> {
         self.expect("<")?;
-        let mut names = vec![self.label("a dtype")?];
+        let is_number = in_call && matches!(self.peek().kind, Kind::Number(..));
+        let mut names = vec![if is_number { self.take() } else { self.label("a dtype")? }];
         while self.eat(",") && !self.sees(">") && names.len() < limits::LIST_ITEMS {
             names.push(self.label("a dtype")?);
         }

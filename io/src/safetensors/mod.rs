@@ -11,11 +11,13 @@ use crate::reader::{Contents, NpyReader, cannot_read, open_regular};
 use crate::writer::write_array;
 use crate::{Staging, file_error};
 use axloom_core::DType;
+use axloom_core::HostTensor;
 use axloom_runtime::{Array, Ranks, Result};
 use index::{Index, TensorEntry};
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::io::{BufRead, BufReader};
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -141,13 +143,42 @@ pub fn save_safetensors(
     path: &Path,
     arrays: &[(String, Array)],
 ) -> Result<()> {
-    let refuse = |cause| file_error(format!("cannot write {}: {cause}", path.display()));
     let types = arrays.iter().map(|(name, array)| (name.as_str(), array.dtype(), array.shape()));
-    let (index, start) = Index::for_tensors(types.collect()).map_err(refuse)?;
+    let (index, start) = index_for(path, types.collect())?;
     write_together(ranks, staging, path, (&start, index.data_bytes()), |file| {
         arrays.iter().try_for_each(|(name, array)| {
             let header = index.header(&index.entries[name]).map_err(std::io::Error::other)?;
             write_array(file, &header, array)
         })
     })
+}
+
+/// Stages whole tensors that this process holds.
+pub fn save_host_safetensors(
+    staging: &mut Staging,
+    path: &Path,
+    tensors: &[(String, HostTensor)],
+) -> Result<()> {
+    let types =
+        tensors.iter().map(|(name, tensor)| (name.as_str(), tensor.dtype, tensor.shape.clone()));
+    let (index, start) = index_for(path, types.collect())?;
+    write_together(&Ranks::default(), staging, path, (&start, index.data_bytes()), |file| {
+        tensors.iter().try_for_each(|(name, tensor)| {
+            let header = index.header(&index.entries[name]).map_err(std::io::Error::other)?;
+            file.write_all_at(&tensor.bytes, header.offset)
+        })
+    })
+}
+
+/// Refuses names and dtypes that no safetensors file can hold.
+pub fn check_safetensors<'a>(
+    path: &Path,
+    tensors: impl Iterator<Item = (&'a str, DType)>,
+) -> Result<()> {
+    index_for(path, tensors.map(|(name, dtype)| (name, dtype, Vec::new())).collect()).map(drop)
+}
+
+fn index_for(path: &Path, tensors: Vec<(&str, DType, Vec<u64>)>) -> Result<(Index, Vec<u8>)> {
+    Index::for_tensors(tensors)
+        .map_err(|cause| file_error(format!("cannot write {}: {cause}", path.display())))
 }

@@ -2,14 +2,14 @@
 
 use crate::{Builder, liveness};
 use crate::{Node, Op, Value};
-use axloom_core::Elementwise::{Ceil, Floor, Round, Sign};
+use axloom_core::Elementwise::{Bitcast, Ceil, Floor, Round, Sign, Trunc};
 use std::collections::HashSet;
 
 /// Whether a node that is not control flow has a slope.
 pub fn has_slope(build: &Builder, node: &Node) -> bool {
     node.outputs.iter().any(|&output| build.dtype(output).is_inexact())
         && !build.attributes(node.outputs[0]).stop
-        && !matches!(node.op, Op::Map(Floor | Ceil | Round | Sign))
+        && !matches!(node.op, Op::Map(Floor | Ceil | Round | Trunc | Sign | Bitcast(_)))
 }
 
 /// Adds the values that depend smoothly on those in `varied`.

@@ -5,9 +5,11 @@
 //! elements, as in `s == max(s, x)`. So such a copy is worked out again too, or else the sum is not.
 
 use crate::Builder;
+use crate::Library;
 use crate::{Node, Op, Shape, TripCount, Value};
 use axloom_core::Elementwise::*;
 use axloom_core::ReduceOp;
+use axloom_core::ScatterOp;
 use std::collections::HashSet;
 
 type Values = HashSet<Value>;
@@ -61,7 +63,13 @@ fn decides(op: &Op) -> bool {
         Op::Map(Abs | Maximum | Minimum | Sqrt | Rsqrt | Log | Log1p) => true,
         Op::Map(Cast(to)) => !to.is_inexact(),
         Op::Reduce { reduce_op, .. } => matches!(reduce_op, ReduceOp::Max | ReduceOp::Min),
-        Op::Library(op) => !op.is_linear(),
+        Op::Map(
+            Trunc | Cbrt | Log2 | Log10 | Asin | Acos | Acosh | Atanh | Atan2 | ErfInv | Lgamma
+            | Bitcast(_),
+        ) => true,
+        Op::Scan { reduce_op, .. } => matches!(reduce_op, ReduceOp::Max | ReduceOp::Min),
+        Op::Scatter { scatter_op, .. } => scatter_op.is_extreme(),
+        Op::Library(op) => matches!(op, Library::Sort(_)),
         _ => false,
     }
 }
@@ -70,8 +78,9 @@ fn decides(op: &Op) -> bool {
 fn is_sum(op: &Op) -> bool {
     match op {
         Op::Reduce { reduce_op, .. } => matches!(reduce_op, ReduceOp::Sum | ReduceOp::Product),
-        Op::Library(op) => op.is_linear(),
-        Op::Scan { .. } | Op::Scatter { add: true, .. } => true,
+        Op::Library(op) => op.is_linear_in(0),
+        Op::Scan { reduce_op: ReduceOp::Sum | ReduceOp::Product, .. }
+        | Op::Scatter { scatter_op: ScatterOp::Add, .. } => true,
         _ => false,
     }
 }

@@ -9,6 +9,7 @@ use crate::{Axes, Block, Node, Op, TripCount, Value};
 use crate::{Builder, liveness};
 use axloom_core::DType;
 use axloom_core::Elementwise::*;
+use axloom_core::ScatterOp;
 use std::collections::{HashMap, HashSet};
 
 /// How a carried value changes, if it can be had for any step without being stored.
@@ -244,7 +245,7 @@ fn store_steps(
     build.enter(body);
     results.push(build.with_int(Add, params[0], 1)?);
     for (&stack, &value) in params[1..].iter().zip(values) {
-        results.push(build.scatter(stack, &axes, &params[..1], value, false)?);
+        results.push(build.scatter(stack, &axes, &params[..1], value, ScatterOp::Store)?);
     }
     node.blocks[0] = build.close(results);
     let outputs = build.values_like(&inputs)?;

@@ -1,7 +1,7 @@
 //! Forward mode, and the forward rule of each op.
 
 use super::replay::{Copies, replay};
-use super::{activity, reductions, set_context, slopes};
+use super::{activity, reductions, scans, set_context, slopes};
 use crate::diagnostic::{Result, bail};
 use crate::{Block, Builder, Node, Op, Value};
 use axloom_core::Elementwise::*;
@@ -14,11 +14,12 @@ fn is_linear(op: &Op) -> bool {
         Op::Map(op) => {
             matches!(op, Add | Sub | Neg | Conj | Real | Imag | Complex | Cast(_) | Select)
         }
-        Op::Reduce { reduce_op, .. } => *reduce_op == ReduceOp::Sum,
+        Op::Reduce { reduce_op, .. } | Op::Scan { reduce_op, .. } => *reduce_op == ReduceOp::Sum,
+        Op::Scatter { scatter_op, .. } => !scatter_op.is_extreme(),
         Op::Broadcast(_) | Op::Rename(_) | Op::Window(_) | Op::Split { .. } | Op::Merge { .. } => {
             true
         }
-        Op::Scan { .. } | Op::Gather(_) | Op::Scatter { .. } | Op::Shard(_) => true,
+        Op::Gather(_) | Op::Shard(_) => true,
         Op::Const(_) | Op::Iota { .. } | Op::Check(_) | Op::Library(_) => false,
         Op::Loop(_) | Op::Branch | Op::Call(_) | Op::Derivative(_) => false,
     }
@@ -29,7 +30,7 @@ pub fn is_linear_in(op: &Op, k: usize) -> bool {
     match op {
         Op::Map(Mul) => true,
         Op::Map(Div) => k == 0,
-        Op::Library(member) => member.is_linear(),
+        Op::Library(member) => member.is_linear_in(k),
         _ => is_linear(op),
     }
 }
@@ -49,6 +50,11 @@ pub fn nonlinear_tangents(
             reductions::product(build, input, axes, t)?
         }
         Op::Reduce { axes, .. } => reductions::extreme(build, input, axes, output, t)?,
+        Op::Scan { axis, reduce_op: ReduceOp::Product, .. } => {
+            scans::product(build, input, axis, t)?
+        }
+        Op::Scan { axis, .. } => scans::extreme(build, axis, output, t)?,
+        Op::Scatter { axes, .. } => reductions::scattered_extreme(build, node, axes, k, t)?,
         other => bail!("{other:?} has no derivative"),
     };
     Ok(vec![Some(tangent)])

@@ -10,6 +10,7 @@ mod forward;
 mod reductions;
 mod replay;
 mod reverse;
+mod scans;
 mod slopes;
 mod transpose;
 

@@ -1,9 +1,9 @@
 //! The forward rules of the reductions that are not linear.
 
 use crate::diagnostic::Result;
-use crate::{Axes, Axis, Builder, Op, Reindex, Value};
+use crate::{Axes, Axis, Builder, Node, Op, Reindex, Value};
 use axloom_core::Elementwise::*;
-use axloom_core::ReduceOp;
+use axloom_core::{DType, ReduceOp, ScatterOp};
 
 /// The factors of a product are taken in groups of this many, which kernels unroll.
 const GROUP: u64 = 4;
@@ -22,6 +22,31 @@ pub fn extreme(
     let count = build.reduce(ReduceOp::Sum, ones, axes.clone())?;
     let shares = build.only_where(hit, t)?;
     let total = build.reduce(ReduceOp::Sum, shares, axes.clone())?;
+    build.binary(Div, total, count)
+}
+
+/// What the tangent of input `k` adds to that of a scatter of maxima or minima. Ties share equally.
+pub fn scattered_extreme(
+    build: &mut Builder,
+    node: &Node,
+    axes: &Axes,
+    k: usize,
+    t: Value,
+) -> Result<Value> {
+    let (last, output) = (node.inputs.len() - 1, node.outputs[0]);
+    let (table, indices, ty) = (node.inputs[0], &node.inputs[1..last], build.ty(output));
+    let reached = build.gather(output, axes, indices)?;
+    let (stays, wins) =
+        (build.binary(Eq, table, output)?, build.binary(Eq, node.inputs[last], reached)?);
+    let [own, others] = [build.cast(stays, DType::I32)?, build.cast(wins, DType::I32)?];
+    let count = build.scatter(own, axes, indices, others, ScatterOp::Add)?;
+    let count = build.cast(count, ty.dtype)?;
+    let total = if k == 0 {
+        build.only_where(stays, t)?
+    } else {
+        let (zeros, shares) = (build.zeros(&ty)?, build.only_where(wins, t)?);
+        build.scatter(zeros, axes, indices, shares, ScatterOp::Add)?
+    };
     build.binary(Div, total, count)
 }
 

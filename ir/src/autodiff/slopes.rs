@@ -4,6 +4,7 @@ use crate::diagnostic::{Result, bail};
 use crate::{Builder, Node, Value};
 use axloom_core::Elementwise::{self, *};
 use axloom_core::Scalar;
+use std::f64::consts::{FRAC_2_SQRT_PI, LN_2, LN_10};
 
 /// What the tangent `t` of input `k` adds to that of the output.
 pub fn tangent(
@@ -15,6 +16,20 @@ pub fn tangent(
 ) -> Result<Value> {
     match (&node.inputs[..], k) {
         (&[a], _) => unary(build, op, a, node.outputs[0], t),
+        (&[a, b], _) if op == Atan2 => {
+            // Dividing twice by the distance squares nothing.
+            let distance = build.binary(Hypot, a, b)?;
+            let across = if k == 0 { b } else { build.unary(Neg, a)? };
+            let direction = build.binary(Div, across, distance)?;
+            let slope = build.binary(Div, direction, distance)?;
+            build.binary(Mul, t, slope)
+        }
+        (_, _) if op == Hypot => {
+            let at_zero = build.with_int(Eq, node.outputs[0], 0)?;
+            let length = build.replace_where(at_zero, 1, node.outputs[0])?;
+            let slope = build.binary(Div, node.inputs[k], length)?;
+            build.binary(Mul, t, slope)
+        }
         (&[a, b], 0) => first(build, op, [a, b], t),
         (&[a, b], _) => second(build, op, [a, b], node.outputs[0], t),
         _ => bail!("`{op}` has no derivative"),
@@ -59,11 +74,50 @@ fn unary(build: &mut Builder, op: Elementwise, a: Value, output: Value, t: Value
             let factor = build.with_int(Mul, tanh, -2)?;
             (Mul, build.binary(Mul, factor, output)?)
         }
-        Erf => {
+        Erf | Erfc => {
             let square = build.binary(Mul, a, a)?;
             let exponent = build.unary(Neg, square)?;
             let bell = build.unary(Exp, exponent)?;
-            (Mul, build.with_float(Mul, bell, std::f64::consts::FRAC_2_SQRT_PI)?)
+            (
+                Mul,
+                build.with_float(
+                    Mul,
+                    bell,
+                    if op == Erf { FRAC_2_SQRT_PI } else { -FRAC_2_SQRT_PI },
+                )?,
+            )
+        }
+        ErfInv => {
+            let square = build.binary(Mul, output, output)?;
+            let growth = build.unary(Exp, square)?;
+            (Mul, build.with_float(Div, growth, FRAC_2_SQRT_PI)?)
+        }
+        Lgamma => (Mul, build.unary(Digamma, a)?),
+        Digamma => bail!("`lgamma` has no second derivative"),
+        Cbrt => {
+            let square = build.binary(Mul, output, output)?;
+            (Div, build.with_int(Mul, square, 3)?)
+        }
+        Exp2 => (Mul, build.with_float(Mul, output, LN_2)?),
+        Log2 | Log10 => (Div, build.with_float(Mul, a, if op == Log2 { LN_2 } else { LN_10 })?),
+        Tan | Atan => {
+            let tangent = if op == Tan { output } else { a };
+            let square = build.binary(Mul, tangent, tangent)?;
+            (if op == Tan { Mul } else { Div }, build.with_int(Add, square, 1)?)
+        }
+        Asin | Acos | Atanh => {
+            let (below, above) = (build.float_with(Sub, 1.0, a)?, build.with_int(Add, a, 1)?);
+            let gap = build.binary(Mul, below, above)?;
+            let divisor = if op == Atanh { gap } else { build.unary(Sqrt, gap)? };
+            (Div, if op == Acos { build.unary(Neg, divisor)? } else { divisor })
+        }
+        Sinh => (Mul, build.unary(Cosh, a)?),
+        Cosh => (Mul, build.unary(Sinh, a)?),
+        Asinh => (Div, build.with_int(Hypot, a, 1)?),
+        Acosh => {
+            let (below, above) = (build.with_int(Sub, a, 1)?, build.with_int(Add, a, 1)?);
+            let (below, above) = (build.unary(Sqrt, below)?, build.unary(Sqrt, above)?);
+            (Div, build.binary(Mul, below, above)?)
         }
         _ => bail!("`{op}` has no derivative"),
     };

@@ -5,7 +5,7 @@ use crate::diagnostic::{Result, bail};
 use crate::library::Fft;
 use crate::{Axes, Axis, Builder, Node, Op, Reindex, Shape, TensorType, Value, index_dtype};
 use axloom_core::Elementwise::{self, *};
-use axloom_core::ReduceOp;
+use axloom_core::{ReduceOp, ScatterOp};
 
 impl Backward<'_> {
     /// Passes the cotangent of a node's output on to input `k`, in which the node is linear.
@@ -14,7 +14,7 @@ impl Backward<'_> {
         if let Op::Gather(axes) = &node.op {
             // Adding in place saves a pass over the table, in each step of a loop over layers.
             let running = self.cotangent_or_zeros(input)?;
-            let total = self.build.scatter(running, axes, &node.inputs[1..], g, true)?;
+            let total = self.build.scatter(running, axes, &node.inputs[1..], g, ScatterOp::Add)?;
             self.cotangents.insert(input, total);
             return Ok(());
         }
@@ -28,7 +28,7 @@ impl Backward<'_> {
         let output = nodes[nodes.len() - 1].outputs[0];
         let (mut chain, mut input) = (Vec::<&Fft>::new(), output);
         for node in nodes.iter().rev() {
-            let Some(fft) = node.op.as_fft() else { break };
+            let Some(fft) = node.op.as_fft().filter(|fft| !fft.kind.is_trig()) else { break };
             let is_shared = input != output
                 && (self.cotangents.contains_key(&input) || self.sources.contains(&input));
             let fits =
@@ -70,16 +70,15 @@ fn transposed(build: &mut Builder, node: &Node, k: usize, g: Value) -> Result<Va
             let [outer, inner] = [outer, inner].map(|part| (part.clone(), build.size(input, part)));
             build.emit(Op::Split { axis: axis.clone(), outer, inner }, &[g])
         }
-        Op::Scan { axis, reverse } => {
-            build.emit(Op::Scan { axis: axis.clone(), reverse: !reverse }, &[g])
-        }
-        Op::Scatter { axes, add } => {
+        Op::Scan { axis, reduce_op, reverse } => build
+            .emit(Op::Scan { axis: axis.clone(), reduce_op: *reduce_op, reverse: !reverse }, &[g]),
+        Op::Scatter { axes, scatter_op } => {
             let (table, indices) = (node.inputs[0], &node.inputs[1..node.inputs.len() - 1]);
-            match (k, add) {
+            match (k, *scatter_op == ScatterOp::Add) {
                 (0, true) => Ok(g),
                 (0, false) => {
                     let zero = build.int(build.dtype(g), 0)?;
-                    build.scatter(g, axes, indices, zero, false)
+                    build.scatter(g, axes, indices, zero, ScatterOp::Store)
                 }
                 (_, true) => build.gather(g, axes, indices),
                 (_, false) => {
@@ -161,7 +160,7 @@ fn only_the_kept(
         .collect();
     let (blank, writer) =
         (build.zeros(&TensorType { dtype, shape })?, build.row_major(&writers, dtype)?);
-    let last = build.scatter(blank, axes, indices, writer, false)?;
+    let last = build.scatter(blank, axes, indices, writer, ScatterOp::Store)?;
     let last = build.gather(last, axes, indices)?;
     let kept = build.binary(Eq, last, writer)?;
     build.only_where(kept, read)

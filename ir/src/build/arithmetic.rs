@@ -67,6 +67,18 @@ impl Builder {
         self.binary(op, a, b)
     }
 
+    /// `number op a`
+    pub fn float_with(&mut self, op: Elementwise, number: f64, a: Value) -> Result<Value> {
+        let first = self.constant(Scalar::float(self.dtype(a).real(), number))?;
+        self.binary(op, first, a)
+    }
+
+    /// `a - b · c`
+    pub fn minus_product(&mut self, a: Value, b: Value, c: Value) -> Result<Value> {
+        let product = self.binary(Mul, b, c)?;
+        self.binary(Sub, a, product)
+    }
+
     pub fn select(&mut self, condition: Value, a: Value, b: Value) -> Result<Value> {
         self.emit(Op::Map(Select), &[condition, a, b])
     }

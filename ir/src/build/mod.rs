@@ -6,10 +6,10 @@ mod movement;
 pub use arithmetic::index_dtype;
 
 use crate::diagnostic::{Result, bail, fault};
-use crate::{Attributes, Axis, Block, Function, Node, Op, Shape, TensorType, Value};
-use axloom_core::DType;
+use crate::{Attributes, Axis, Block, Function, Node, Op, Shape, TensorType, TripCount, Value};
 use axloom_core::limits::{AXIS_SIZE, ELEMENTS, RANK};
 use axloom_core::plan::Site;
+use axloom_core::{DType, Elementwise};
 
 /// The operations of an entry point, with its helpers inlined and its derivatives expanded.
 pub const MOST_OPERATIONS: usize = 250_000;
@@ -67,7 +67,7 @@ impl Builder {
     }
 
     pub fn is_full(&self) -> bool {
-        self.function.values.len() - self.stand_ins >= MOST_OPERATIONS
+        self.function.values.len().saturating_sub(self.stand_ins) >= MOST_OPERATIONS
     }
 
     /// A value that nothing defines yet.
@@ -122,6 +122,23 @@ impl Builder {
         let outputs = self.values_like(&blocks[0].results)?;
         self.push(op, inputs, &outputs, blocks);
         Ok(outputs)
+    }
+
+    /// Appends a loop of so many steps, and gives what it carries at the end. `step` gets its `i32` number too.
+    pub fn repeat(
+        &mut self,
+        steps: u64,
+        starts: &[Value],
+        step: impl FnOnce(&mut Builder, Value, &[Value]) -> Result<Vec<Value>>,
+    ) -> Result<Vec<Value>> {
+        let inputs = [&[self.int(DType::I32, 0)?], starts].concat();
+        let params = self.enter_with(&inputs)?;
+        let mut results = vec![self.with_int(Elementwise::Add, params[0], 1)?];
+        for (next, &start) in step(self, params[0], &params[1..])?.into_iter().zip(starts) {
+            results.push(self.broadcast(next, &self.shape(start))?);
+        }
+        let body = self.close(results);
+        Ok(self.control(Op::Loop(TripCount::Fixed(steps)), &inputs, vec![body])?.split_off(1))
     }
 
     /// Makes new nodes go to `block`, until it is closed.

@@ -3,8 +3,8 @@
 use super::Builder;
 use crate::diagnostic::Result;
 use crate::{Axes, Axis, Op, Reindex, Shape, Value};
-use axloom_core::DType;
 use axloom_core::Elementwise::*;
+use axloom_core::{DType, Scalar, ScatterOp};
 
 impl Reindex {
     /// `size` neighbouring elements from `start` on, with zeros past the ends.
@@ -41,6 +41,26 @@ impl Builder {
             (read.start, read.step, read.size) != (0, 1, Some(self.size(a, &read.axis)))
         });
         if reads.is_empty() { Ok(a) } else { self.emit(Op::Window(reads), &[a]) }
+    }
+
+    /// Each element's neighbour so far along an axis, or zero past its ends. A value that lacks it stays.
+    pub fn shifted(&mut self, a: Value, axis: &Axis, distance: i64) -> Result<Value> {
+        if !self.has(a, axis) {
+            return Ok(a);
+        }
+        self.window(a, vec![Reindex::run(axis, distance, self.size(a, axis))])
+    }
+
+    /// The one of some constants that each position names, as selections that fold where it is known.
+    pub fn one_of(&mut self, values: &[Scalar], first: usize, position: Value) -> Result<Value> {
+        if values.iter().all(|it| *it == values[0]) {
+            return self.constant(values[0]);
+        }
+        let half = values.len() / 2;
+        let is_early = self.with_int(Lt, position, (first + half) as u64)?;
+        let early = self.one_of(&values[..half], first, position)?;
+        let late = self.one_of(&values[half..], first + half, position)?;
+        self.select(is_early, early, late)
     }
 
     /// Holds at one position of an axis.
@@ -118,8 +138,11 @@ impl Builder {
         axes: &Axes,
         indices: &[Value],
         update: Value,
-        add: bool,
+        scatter_op: ScatterOp,
     ) -> Result<Value> {
-        self.emit(Op::Scatter { axes: axes.clone(), add }, &[&[table], indices, &[update]].concat())
+        self.emit(
+            Op::Scatter { axes: axes.clone(), scatter_op },
+            &[&[table], indices, &[update]].concat(),
+        )
     }
 }

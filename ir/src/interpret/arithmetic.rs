@@ -1,9 +1,8 @@
 //! The operations on single elements, in `i128` and `f64`.
 
-use crate::complex;
+use crate::{complex, real};
 use axloom_core::{DType, Elementwise, ReduceOp, Scalar};
 use num_complex::Complex64;
-use std::f64::consts::{FRAC_2_SQRT_PI, PI};
 
 /// An element, widened. A `bool` is the integer 0 or 1.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -64,10 +63,6 @@ pub fn apply(op: Elementwise, result: DType, operands: &[Number]) -> Number {
     use Number::{Complex, Float, Int};
     match (op, operands) {
         (Elementwise::Cast(to), &[value]) => cast(value, to),
-        (Elementwise::Bits, &[Float(a)]) if result == DType::U32 => {
-            Int((a as f32).to_bits().into())
-        }
-        (Elementwise::Bits, &[Float(a)]) => Int(a.to_bits().into()),
         (Elementwise::Eq, [a, b]) => Int((a == b).into()),
         (Elementwise::Ne, [a, b]) => Int((a != b).into()),
         (Elementwise::Select, &[condition, yes, no]) => *if condition.holds() { &yes } else { &no },
@@ -76,9 +71,9 @@ pub fn apply(op: Elementwise, result: DType, operands: &[Number]) -> Number {
             let output = threefry([word_at(0), word_at(1)], [word_at(2), word_at(3)]);
             Int(output[usize::from(word)].into())
         }
-        (_, &[Int(a)]) => Int(integer_unary(op, a)),
+        (_, &[Int(a)]) => Int(integer_unary(op, a, result)),
         (_, &[Int(a), Int(b)]) => Int(integer_binary(op, a, b, 8 * result.bytes() as i128)),
-        (_, &[Float(a)]) => Float(float_unary(op, a)),
+        (_, &[Float(a)]) => Float(real::unary(op, a).unwrap_or_else(|| ill_typed(op))),
         (_, &[Float(a), Float(b)]) => float_binary(op, a, b),
         (_, &[Complex(a)]) => complex_unary(op, a),
         (_, &[Complex(a), Complex(b)]) => {
@@ -106,8 +101,20 @@ fn cast(value: Number, to: DType) -> Number {
     }
 }
 
-fn integer_unary(op: Elementwise, a: i128) -> i128 {
+/// The number of dtype `to` that has the bits of one of dtype `from`.
+pub fn bitcast(value: Number, from: DType, to: DType) -> Number {
+    let bits = from.precision().map_or(value.int() as u64, |it| it.encode(value.complex().re));
+    let bits = from.unsigned().wrap(bits);
+    to.precision().map_or(Number::Int(bits.into()), |it| Number::Float(it.decode(bits)))
+}
+
+fn integer_unary(op: Elementwise, a: i128, dtype: DType) -> i128 {
+    let bits = dtype.unsigned().wrap(a as u64);
     match op {
+        Elementwise::CountOnes => bits.count_ones().into(),
+        Elementwise::LeadingZeros => {
+            i128::from(bits.leading_zeros()) - 64 + 8 * dtype.bytes() as i128
+        }
         Elementwise::Neg => -a,
         Elementwise::Not => !a,
         Elementwise::Abs => a.abs(),
@@ -142,32 +149,6 @@ fn integer_binary(op: Elementwise, a: i128, b: i128, bits: i128) -> i128 {
     }
 }
 
-fn float_unary(op: Elementwise, a: f64) -> f64 {
-    use Elementwise::*;
-    match op {
-        Neg => -a,
-        Abs => a.abs(),
-        Sign if a == 0.0 => 0.0,
-        Sign => a.signum(),
-        Floor => a.floor(),
-        Ceil => a.ceil(),
-        Round => a.round_ties_even(),
-        Sqrt => a.sqrt(),
-        Rsqrt => 1.0 / a.sqrt(),
-        Exp => a.exp(),
-        Expm1 => a.exp_m1(),
-        Log => a.ln(),
-        Log1p => a.ln_1p(),
-        Sin => a.sin(),
-        Cos => a.cos(),
-        Tanh => a.tanh(),
-        Sech2 => a.cosh().recip().powi(2),
-        Erf => libm::erf(a),
-        ErfInv => inverse_erf(a),
-        _ => ill_typed(op),
-    }
-}
-
 fn float_binary(op: Elementwise, a: f64, b: f64) -> Number {
     use Elementwise::*;
     Number::Float(match op {
@@ -178,6 +159,8 @@ fn float_binary(op: Elementwise, a: f64, b: f64) -> Number {
         Rem => a % b,
         RemEuclid => a.rem_euclid(b),
         Pow => a.powf(b),
+        Atan2 => a.atan2(b),
+        Hypot => a.hypot(b),
         Maximum | Minimum if a.is_nan() || b.is_nan() => f64::NAN,
         Maximum => std::cmp::max_by(a, b, f64::total_cmp),
         Minimum => std::cmp::min_by(a, b, f64::total_cmp),
@@ -195,24 +178,6 @@ fn complex_unary(op: Elementwise, a: Complex64) -> Number {
         Elementwise::Imag => Number::Float(a.im),
         _ => Number::Complex(complex::unary(op, a).unwrap_or_else(|| ill_typed(op))),
     }
-}
-
-/// Newton's method, from Winitzki's approximation.
-fn inverse_erf(target: f64) -> f64 {
-    let size = target.abs();
-    if size >= 1.0 {
-        return if size == 1.0 { target * f64::INFINITY } else { f64::NAN };
-    }
-    const A: f64 = 0.147;
-    let log = (-size).ln_1p() + size.ln_1p();
-    let middle = 2.0 / (PI * A) + log / 2.0;
-    let mut x = ((middle * middle - log / A).sqrt() - middle).max(0.0).sqrt();
-    for _ in 0..5 {
-        // Near 1, `erf` itself has lost the digits that tell the candidates apart.
-        let excess = if size < 0.5 { libm::erf(x) - size } else { 1.0 - size - libm::erfc(x) };
-        x -= excess * (x * x).exp() / FRAC_2_SQRT_PI;
-    }
-    x.copysign(target)
 }
 
 /// Threefry-2x32 with 20 rounds.

@@ -3,7 +3,7 @@
 use super::arithmetic::Number;
 use super::tensor::{Tensor, walk, zeroed};
 use crate::{Axis, TensorType};
-use axloom_core::plan::FftKind;
+use axloom_core::plan::{FftKind, Trig};
 use num_complex::Complex64;
 use std::f64::consts::PI;
 
@@ -17,6 +17,8 @@ pub fn transform(
 ) -> Result<(), String> {
     if len == 0 || out.ty.shape.elements() == 0 {
         return Ok(());
+    } else if let FftKind::Trig(trig) = kind {
+        return trig_transform(trig, axis, len, input, out);
     }
     let mut lines = out.ty.shape.clone();
     let written = lines.remove(axis).unwrap_or(1) as usize;
@@ -43,6 +45,37 @@ pub fn transform(
                 _ => Number::Complex(element),
             };
             out.set(at[1] + index * to, value);
+        }
+    });
+    Ok(())
+}
+
+/// A cosine or a sine is a part of an exponential, whose offsets turn each input and each mode.
+fn trig_transform(
+    trig: Trig,
+    axis: &Axis,
+    len: u64,
+    input: &Tensor,
+    out: &mut Tensor,
+) -> Result<(), String> {
+    let (half, [a, b], ends) =
+        (trig.half_period(len), trig.doubled_offsets(), trig.single_ends(len));
+    let turn = |quarters: u64| Complex64::cis(-PI * quarters as f64 / (4 * half) as f64);
+    let (mut dft, mut line) =
+        (Dft::new(2 * half as usize, &input.ty)?, zeroed(2 * half, &input.ty)?);
+    let (mut lines, stride) = (input.ty.shape.clone(), input.stride(axis));
+    lines.remove(axis);
+    walk(&lines, &[input.strides(&lines)], |at| {
+        let element = |index: u64| at[0] + index as usize * stride;
+        line.fill(Complex64::ZERO);
+        for j in 0..len {
+            let weight = trig.scale(len) * if ends.contains(&j) { 1.0 } else { 2.0 };
+            line[j as usize] = turn(2 * j * b) * weight * input.get(element(j)).complex().re;
+        }
+        dft.forward(&mut line);
+        for k in 0..len {
+            let sum = line[k as usize] * turn(a * (2 * k + b));
+            out.set(element(k), Number::Float(if trig.sine { -sum.im } else { sum.re }));
         }
     });
     Ok(())

@@ -16,6 +16,9 @@ pub fn evaluate(node: &Node, inputs: &[&Tensor], outputs: &mut [Tensor]) -> Resu
         Op::Iota { size, .. } => {
             (0..*size).for_each(|i| out.set(i as usize, Number::Int(i.into())))
         }
+        Op::Map(Elementwise::Bitcast(to)) => (0..shape.elements() as usize).for_each(|at| {
+            out.set(at, arithmetic::bitcast(inputs[0].get(at), inputs[0].ty.dtype, *to))
+        }),
         Op::Map(op) => map(*op, inputs, out),
         Op::Check(kind) => {
             check(kind, &node.site, inputs, &shape)?;
@@ -44,22 +47,22 @@ pub fn evaluate(node: &Node, inputs: &[&Tensor], outputs: &mut [Tensor]) -> Resu
         }
         Op::Reduce { reduce_op, .. } => reduce(*reduce_op, inputs[0], out),
         Op::Library(member) => member.evaluate(inputs, outputs)?,
-        Op::Scan { axis, reverse } => scan(axis, *reverse, inputs[0], out),
+        Op::Scan { axis, reduce_op, reverse } => scan(axis, *reduce_op, *reverse, inputs[0], out),
         Op::Gather(axes) => {
             let (table, own) = (inputs[0], out.strides(&shape));
             index(table, axes, &inputs[1..], &shape, own, |element, at| {
                 out.set(at, table.get(element))
             });
         }
-        Op::Scatter { axes, add } => {
+        Op::Scatter { axes, scatter_op } => {
             let (read, update) = (&inputs[..inputs.len() - 1], inputs[inputs.len() - 1]);
             let types: Vec<_> = read.iter().map(|tensor| &tensor.ty).collect();
             let domain = Op::Gather(axes.clone()).result(&types)?.shape;
             copy(read[0], &shape, |axis| read[0].stride(axis), out);
             index(read[0], axes, &read[1..], &domain, update.strides(&domain), |element, at| {
-                match add {
-                    true => fold(Elementwise::Add, out, element, update.get(at)),
-                    false => out.set(element, update.get(at)),
+                match scatter_op.reduction() {
+                    Some(reduce_op) => fold(reduce_op.elementwise(), out, element, update.get(at)),
+                    None => out.set(element, update.get(at)),
                 }
             });
         }
@@ -159,7 +162,7 @@ fn reduce(reduce_op: ReduceOp, input: &Tensor, out: &mut Tensor) {
     });
 }
 
-fn scan(axis: &Axis, reverse: bool, input: &Tensor, out: &mut Tensor) {
+fn scan(axis: &Axis, reduce_op: ReduceOp, reverse: bool, input: &Tensor, out: &mut Tensor) {
     if input.ty.shape.elements() == 0 {
         return;
     }
@@ -170,7 +173,7 @@ fn scan(axis: &Axis, reverse: bool, input: &Tensor, out: &mut Tensor) {
         for step in 0..size {
             out.set(element(step), input.get(element(step)));
             if step > 0 {
-                fold(Elementwise::Add, out, element(step), out.get(element(step - 1)));
+                fold(reduce_op.elementwise(), out, element(step), out.get(element(step - 1)));
             }
         }
     });

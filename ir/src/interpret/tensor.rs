@@ -43,6 +43,12 @@ impl Tensor {
         }
     }
 
+    /// A real tensor takes the real part.
+    pub fn set_complex(&mut self, at: usize, value: Complex64) {
+        let is_complex = self.ty.dtype.is_complex();
+        self.set(at, if is_complex { Number::Complex(value) } else { Number::Float(value.re) });
+    }
+
     pub fn round(&mut self) {
         if let Some(precision) = self.ty.dtype.precision() {
             for word in &mut self.words {

@@ -1,6 +1,6 @@
 //! Fourier transforms along one axis.
 
-use super::{AxisRole, Member};
+use super::{AxisRole, Member, trig};
 use crate::diagnostic::Result;
 use crate::interpret::{Tensor, dft};
 use crate::{Axis, Builder, Node, Op, Shape, TensorType, Types, Value, index_dtype};
@@ -34,12 +34,12 @@ impl Member for Fft {
     fn results(&self, inputs: &[&TensorType]) -> std::result::Result<Option<Types>, String> {
         let (&[input], len) = (inputs, self.len) else { return Ok(None) };
         let (from, to, dtype) = match self.kind {
-            Forward | Inverse => (len, len, input.dtype),
+            Forward | Inverse | Trig(_) => (len, len, input.dtype),
             RealForward => (len, len / 2 + 1, input.dtype.complex()),
             RealInverse => (len / 2 + 1, len, input.dtype.real()),
         };
-        let is_typed = if self.kind == RealForward {
-            input.dtype.is_float()
+        let is_typed = if self.kind == RealForward || self.kind.is_trig() {
+            input.dtype.is_float() && !input.dtype.is_half()
         } else {
             input.dtype.is_complex()
         };
@@ -69,12 +69,20 @@ impl Member for Fft {
         dft::transform(self.kind, &self.axis, self.len, inputs[0], &mut outputs[0])
     }
 
-    fn is_linear(&self) -> bool {
+    fn is_linear_in(&self, _: usize) -> bool {
         true
     }
 
     fn transpose(&self, build: &mut Builder, _: &Node, _: usize, g: Value) -> Result<Value> {
-        Fft::joint_transpose(&[self], build, g)
+        match self.kind {
+            Trig(kind) => trig::transpose(build, kind, &self.axis, g),
+            _ => Fft::joint_transpose(&[self], build, g),
+        }
+    }
+
+    fn decomposed(&self, build: &mut Builder, inputs: &[Value]) -> Result<Option<Value>> {
+        let Trig(kind) = self.kind else { return Ok(None) };
+        trig::by_fft(build, kind, &self.axis, inputs[0]).map(Some)
     }
 }
 
@@ -133,6 +141,7 @@ impl Fft {
                 Inverse => Forward,
                 RealForward => RealInverse,
                 RealInverse => RealForward,
+                Trig(_) => unreachable!("a cosine or sine transform is in no chain"),
             };
             g = build.emit(Op::fft(Fft { kind, ..link.clone() }), &[g])?;
         }

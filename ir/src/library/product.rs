@@ -13,6 +13,8 @@ use axloom_core::{DType, ReduceOp};
 pub struct Product {
     /// At least one of the factors has each of these.
     pub summed: Axes,
+    /// Whether the sum is an `f32`, and each factor is that or narrow. Only the schedule makes such a product.
+    pub widens: bool,
 }
 
 impl Member for Product {
@@ -25,10 +27,13 @@ impl Member for Product {
     }
 
     fn results(&self, inputs: &[&TensorType]) -> std::result::Result<Option<Types>, String> {
+        let dtype = |it: &TensorType| {
+            if self.widens && it.dtype.is_narrow() { DType::F32 } else { it.dtype }
+        };
         match inputs {
-            [left, right] if left.dtype == right.dtype && left.dtype != DType::Bool => {
+            [left, right] if dtype(left) == dtype(right) && left.dtype != DType::Bool => {
                 let shape = without(joint_shape(inputs)?, &self.summed)?;
-                Ok(Some([TensorType { dtype: left.dtype, shape }].into()))
+                Ok(Some([TensorType { dtype: dtype(left), shape }].into()))
             }
             _ => Ok(None),
         }
@@ -54,7 +59,7 @@ impl Member for Product {
         let depth =
             self.summed.iter().filter_map(|axis| left.size(axis)).fold(1, u64::saturating_mul);
         let volume = rows.saturating_mul(columns).saturating_mul(depth);
-        inputs[0].dtype.is_inexact()
+        (inputs[0].dtype.is_inexact() || self.widens)
             && is_shared
             && rows.min(columns).min(depth) >= 4
             && volume >= 512
@@ -77,7 +82,7 @@ impl Member for Product {
         Ok(())
     }
 
-    fn is_linear(&self) -> bool {
+    fn is_linear_in(&self, _: usize) -> bool {
         true
     }
 

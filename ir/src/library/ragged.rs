@@ -102,8 +102,4 @@ impl Member for Ragged {
         }
         Ok(())
     }
-
-    fn is_linear(&self) -> bool {
-        false
-    }
 }

@@ -86,10 +86,6 @@ impl Member for Sort {
         Ok(())
     }
 
-    fn is_linear(&self) -> bool {
-        false
-    }
-
     /// Each tangent follows its element.
     fn tangents(
         &self,

@@ -65,6 +65,14 @@ impl Body {
         self.push(Instr::Apply { op, args: args.into() }, op.result(&dtypes).unwrap_or(dtypes[0]))
     }
 
+    pub fn cast(&mut self, reg: Reg, dtype: DType) -> Reg {
+        if self.dtypes[reg as usize] == dtype {
+            reg
+        } else {
+            self.apply(Elementwise::Cast(dtype), &[reg])
+        }
+    }
+
     pub fn position(&mut self, index: &Index, dtype: DType) -> Reg {
         let mut sum = self.constant(Scalar::int(dtype, index.offset.into()));
         for &(dim, factor) in &index.terms {

@@ -5,7 +5,7 @@ use super::operand::{component, operand};
 use crate::cost;
 use axloom_core::kernel::{Dim, Effect, Instr, Kernel, Operand, Recurrence, Reg, Role};
 use axloom_core::plan::{Access, BufferId, Coord, Launch, Mode, Plan, Site};
-use axloom_core::{AxisSharding, Elementwise, ReduceOp};
+use axloom_core::{AxisSharding, Elementwise, ReduceOp, ScatterOp};
 use smallvec::SmallVec;
 
 /// A longer innermost loop is left for threads to share.
@@ -264,7 +264,9 @@ impl Draft {
             work: self.work(),
             tile: None,
             only_adds: adds.peek().is_some()
-                && adds.all(|effect| matches!(effect, Effect::Scatter { add: true, .. })),
+                && adds.all(|effect| {
+                    matches!(effect, Effect::Scatter { scatter_op: ScatterOp::Add, .. })
+                }),
             conflicts: None,
             accesses,
             checks: body.checks.clone(),

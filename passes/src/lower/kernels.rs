@@ -8,7 +8,7 @@ use super::{Draft, Lowering};
 use crate::placed::{Kind, Node};
 use axloom_core::kernel::{Effect, Role};
 use axloom_core::plan::{Access, Buffer, BufferId, Exchange, Overlap, Pattern, Site, Step};
-use axloom_core::{AxisSharding, DType, Elementwise, Layout, ReduceOp, Scalar};
+use axloom_core::{AxisSharding, DType, Elementwise, Layout, ReduceOp};
 use axloom_ir::{Axis, Op};
 
 impl Lowering<'_> {
@@ -65,7 +65,7 @@ impl Lowering<'_> {
         });
     }
 
-    pub(super) fn scan(&mut self, node: &Node, axis: &Axis, reverse: bool) {
+    pub(super) fn scan(&mut self, node: &Node, axis: &Axis, reduce_op: ReduceOp, reverse: bool) {
         let mut nest =
             self.nest(node, |own| if own == axis { Role::Reduced } else { Role::Parallel });
         let sharding = self.placed.sharding(node.outputs[0], axis);
@@ -78,34 +78,46 @@ impl Lowering<'_> {
                 0,
                 Loop { axis: Axis::new("'block"), sharding: blocks, role: Role::Parallel },
             );
-            self.scan_starts(node, axis, &nest, reverse)
+            self.scan_starts(node, axis, &nest, reduce_op, reverse)
         });
         self.define_output(node);
         let dtype = self.placed.ty(node.outputs[0]).dtype;
         self.run(&nest, &node.site, |expression, point| {
             let start = starts.as_ref().map(|starts| {
                 let operand = expression.body.operand(starts.access(point), Reach::default());
-                expression.body.load(operand, &[], dtype)
+                let start = expression.body.load(operand, &[], starts.dtype);
+                expression.body.cast(start, dtype)
             });
             let value = expression.value(node.inputs[0], point);
             Effect::Scan {
                 operand: expression.operand(node.outputs[0], point),
                 value,
                 start,
+                reduce_op,
                 reverse,
             }
         });
     }
 
-    /// For each block of a split scan, the sum of the blocks before it. The outermost loop of `nest`
+    /// For each block of a split scan, the total of the blocks before it. The outermost loop of `nest`
     /// is over the blocks.
-    fn scan_starts(&mut self, node: &Node, axis: &Axis, nest: &Nest, reverse: bool) -> PerBlock {
+    fn scan_starts(
+        &mut self,
+        node: &Node,
+        axis: &Axis,
+        nest: &Nest,
+        reduce_op: ReduceOp,
+        reverse: bool,
+    ) -> PerBlock {
         let (block, dtype) = (&nest.loops[0], self.placed.ty(node.outputs[0]).dtype);
-        let totals = self.per_block(node, axis, block, "block totals");
+        // A block's product may leave the range of `f32`, though no running product does.
+        let dtype = if reduce_op == ReduceOp::Product { dtype.widened() } else { dtype };
+        let totals = self.per_block(node, axis, block, dtype, "block totals");
         self.run(nest, &node.site, |expression, point| {
             let value = expression.value(node.inputs[0], point);
+            let value = expression.body.cast(value, dtype);
             let operand = expression.body.operand(totals.access(point), Reach::default());
-            Effect::Reduce { operand, value, reduce_op: ReduceOp::Sum }
+            Effect::Reduce { operand, value, reduce_op }
         });
 
         self.plan.exchanges.push(Exchange {
@@ -114,14 +126,15 @@ impl Lowering<'_> {
             mesh: block.sharding.mesh.clone(),
             site: node.site.clone(),
             reason: format!(
-                "`cumsum` needs the totals of the other blocks along `{}`",
+                "`{}` needs the totals of the other blocks along `{}`",
+                reduce_op.running_name(),
                 self.placed.alias(node.outputs[0], axis).written()
             ),
             seconds: 0.0,
             overlap: Overlap::default(),
         });
         let exchange = Some(self.plan.exchanges.len() - 1);
-        let starts = self.per_block(node, axis, block, "block starts");
+        let starts = self.per_block(node, axis, block, dtype, "block starts");
         // The scanned axis now runs over all the blocks.
         let mut nest = nest.clone();
         let scanned = nest.loops.iter_mut().filter(|own| own.axis == *axis);
@@ -137,15 +150,22 @@ impl Lowering<'_> {
                 [Index::along(0), point.at(axis).clone()].map(|i| body.position(&i, DType::I32));
             let is_before =
                 body.apply(Elementwise::Lt, &if reverse { [own, other] } else { [other, own] });
-            let zero = body.constant(Scalar::zero(dtype));
-            let value = body.apply(Elementwise::Select, &[is_before, total, zero]);
+            let nothing = body.constant(reduce_op.identity(dtype));
+            let value = body.apply(Elementwise::Select, &[is_before, total, nothing]);
             let operand = body.operand(starts.access(point), Reach::default());
-            Effect::Reduce { operand, value, reduce_op: ReduceOp::Sum }
+            Effect::Reduce { operand, value, reduce_op }
         });
         starts
     }
 
-    fn per_block(&mut self, node: &Node, scanned: &Axis, block: &Loop, label: &str) -> PerBlock {
+    fn per_block(
+        &mut self,
+        node: &Node,
+        scanned: &Axis,
+        block: &Loop,
+        dtype: DType,
+        label: &str,
+    ) -> PerBlock {
         let output = node.outputs[0];
         let others = self.placed.placement(output).order.iter().filter(|axis| *axis != scanned);
         let shardings = others.clone().map(|axis| self.placed.sharding(output, axis));
@@ -153,17 +173,18 @@ impl Lowering<'_> {
         let axes: Vec<Axis> = std::iter::once(&block.axis).chain(others).cloned().collect();
         let buffer = self.add_buffer(Buffer {
             label: format!("{label} at {}", node.site),
-            dtype: self.placed.ty(output).dtype,
+            dtype,
             axes: axes.iter().map(ToString::to_string).collect(),
             layout: Layout { shardings, partial: None },
         });
-        PerBlock { buffer, axes }
+        PerBlock { buffer, dtype, axes }
     }
 }
 
 /// A scan's tensor with one element for each block in place of the scanned axis.
 struct PerBlock {
     buffer: BufferId,
+    dtype: DType,
     axes: Vec<Axis>,
 }
 

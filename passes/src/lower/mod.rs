@@ -208,8 +208,10 @@ impl<'p> Lowering<'p> {
                 self.call(node, member)
             }
             Kind::Op(op) if let Some(axes) = op.reduced_axes() => self.reduce(node, axes),
-            Kind::Op(Op::Scatter { axes, add }) => self.scatter(node, axes, *add),
-            Kind::Op(Op::Scan { axis, reverse }) => self.scan(node, axis, *reverse),
+            Kind::Op(Op::Scatter { axes, scatter_op }) => self.scatter(node, axes, *scatter_op),
+            Kind::Op(Op::Scan { axis, reduce_op, reverse }) => {
+                self.scan(node, axis, *reduce_op, *reverse)
+            }
             Kind::Op(_)
                 if let Some(from) =
                     self.relabelled(node, &self.placed.placement(node.outputs[0]).order) =>

@@ -6,6 +6,7 @@ use crate::placed::{Kind, Node};
 use crate::schedule::MOST_UNROLLED;
 use crate::{cost, order};
 use axloom_core::AxisSharding;
+use axloom_core::ScatterOp;
 use axloom_core::kernel::Role;
 use axloom_ir::{Axis, Op, Reindex, Value};
 use rustc_hash::FxHashSet;
@@ -31,7 +32,10 @@ impl Node {
     /// Whether the order of its iterations shows in its result. That of a store follows the names of
     /// its axes, so that the store which finds its winners for a gradient finds the same ones.
     pub fn runs_in_order(&self) -> bool {
-        matches!(self.kind, Kind::Op(Op::Scan { .. } | Op::Scatter { add: false, .. }))
+        matches!(
+            self.kind,
+            Kind::Op(Op::Scan { .. } | Op::Scatter { scatter_op: ScatterOp::Store, .. })
+        )
     }
 }
 

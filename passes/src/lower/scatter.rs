@@ -5,19 +5,23 @@ use super::body::{Body, Reach};
 use super::nest::{Loop, Nest};
 use crate::placed::Node;
 use crate::walk;
-use axloom_core::Elementwise;
 use axloom_core::kernel::{Effect, Role};
 use axloom_core::plan::{Access, Buffer, BufferId, Site, Step};
+use axloom_core::{Elementwise, ScatterOp};
 use axloom_ir::Axis;
 
 impl Lowering<'_> {
-    pub(super) fn scatter(&mut self, node: &Node, axes: &[Axis], add: bool) {
+    pub(super) fn scatter(&mut self, node: &Node, axes: &[Axis], scatter_op: ScatterOp) {
         let (output, site) = (node.outputs[0], &node.site);
         let (base, table) = (self.buffer_of[node.inputs[0]], self.define(output, site));
         let (ty, domain) = (self.placed.ty(output), self.placed.domain_shape(node));
         // A routed sum was widened before its first round.
         let is_round = axes.iter().any(|axis| self.placed.pins.contains_key(axis));
-        let dtype = if add && !is_round { walk::sum_dtype(ty, &domain) } else { ty.dtype };
+        let dtype = if scatter_op == ScatterOp::Add && !is_round {
+            walk::sum_dtype(ty, &domain)
+        } else {
+            ty.dtype
+        };
         let is_widened = dtype != ty.dtype;
         if is_widened {
             let sums = Buffer { dtype, ..self.plan.buffers[table].clone() };
@@ -31,11 +35,9 @@ impl Lowering<'_> {
             self.nest(node, |axis| if is_passed(axis) { Role::Parallel } else { Role::Serial });
         self.run(&nest, site, |expression, point| {
             let (operand, indices) = expression.table(output, axes, &node.inputs[1..], point);
-            let mut value = expression.value(node.inputs[node.inputs.len() - 1], point);
-            if is_widened {
-                value = expression.body.apply(Elementwise::Cast(dtype), &[value]);
-            }
-            Effect::Scatter { operand, indices, value, add }
+            let value = expression.value(node.inputs[node.inputs.len() - 1], point);
+            let value = expression.body.cast(value, dtype);
+            Effect::Scatter { operand, indices, value, scatter_op }
         });
         if let (Some((axis, distance)), Some(Step::Kernel(launch))) =
             (self.placed.conflicts.get(&output), self.steps.last_mut())

@@ -120,7 +120,7 @@ impl<'r> Relation<'r> {
     ) -> Relation<'r> {
         let need = match &node.op {
             op if follow.0.is_some_and(|k| has_order_of_output(op, k)) => Need::Same,
-            Op::Library(Library::Product(Product { summed }))
+            Op::Library(Library::Product(Product { summed, .. }))
                 if walk::is_matrix_product(&node.op, inputs) =>
             {
                 let shared = inputs[0].shape.names().filter(|axis| inputs[1].shape.has(axis));

@@ -10,7 +10,7 @@ use crate::rewrite::{CARRIED_SUMS, FFT_ORDER, Form, Orders, PARTIAL_SUMS, Varian
 use crate::solver::{End, Problem};
 use crate::walk::{self, PerValue};
 use axloom_core::plan::AppliedRule;
-use axloom_core::{DType, MeshAxes};
+use axloom_core::{DType, MeshAxes, ScatterOp};
 use axloom_ir::{Axis, Block, Function, Node, Op, Value};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use std::hash::BuildHasher;
@@ -227,7 +227,7 @@ impl<'f> Search<'f> {
         let output = node.outputs[0];
         let mut rule = Rule::of(op, &Vec::from_iter(inputs), self.function.ty(output), &self.hints);
         rule.halo_share = self.halo_shares.get(&output).copied().unwrap_or(rule.halo_share);
-        if matches!(op, Op::Scatter { add: false, .. }) {
+        if matches!(op, Op::Scatter { scatter_op: ScatterOp::Store, .. }) {
             rule.store_from_neighbours(|| self.is_only_store(node));
         }
         rule
@@ -236,7 +236,7 @@ impl<'f> Search<'f> {
     /// Whether no other store could be expected to keep the same one of several values.
     fn is_only_store(&self, store: &Node) -> bool {
         let indices = |node: &Node| {
-            let Op::Scatter { axes, add: false } = &node.op else { return None };
+            let Op::Scatter { axes, scatter_op: ScatterOp::Store } = &node.op else { return None };
             let shapes = node.inputs[1..=axes.len()].iter().map(|&it| &self.function.ty(it).shape);
             Some(shapes.map(|shape| shape.elements()).max())
         };

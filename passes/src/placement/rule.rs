@@ -94,7 +94,7 @@ pub struct Rule {
     pub cost_class: CostClass,
     /// Whether it may work on partial sums, and give one.
     pub linear: bool,
-    /// Whether the output is its first input, updated.
+    /// Whether the output is its first input, updated, parts and all. Every part of an extreme starts as the whole table.
     pub scatters: bool,
     /// How much of a window's traffic it pays, out of [`WHOLE_SHARE`].
     pub halo_share: u32,
@@ -190,8 +190,8 @@ impl Rule {
             Op::Gather(axes) => {
                 rule.index(axes, Kind::Reduced(ReduceOp::Or), inputs, &domain, hints)
             }
-            Op::Scatter { axes, add } => {
-                let repeats = if *add { Kind::Reduced(ReduceOp::Sum) } else { Kind::WHOLE };
+            Op::Scatter { axes, scatter_op } => {
+                let repeats = scatter_op.reduction().map_or(Kind::WHOLE, Kind::Reduced);
                 let picking = domain.names().filter(|axis| !first.has(axis) || axes.contains(axis));
                 let is_routed = axes.iter().any(|axis| hints.pin(axis).is_some());
                 picking.for_each(|axis| match hints.pin(axis).filter(|_| is_routed) {
@@ -199,7 +199,13 @@ impl Rule {
                     None => mark(axis, repeats.clone()),
                 });
                 rule.index(axes, Kind::Free, inputs, &domain, hints);
-                (rule.output, rule.scatters) = (rule.inputs[0].clone(), true);
+                // A halo starts as zeros, which only a sum or a store can build on.
+                for used in rule.inputs[0].uses.iter_mut().filter(|_| scatter_op.is_extreme()) {
+                    if let Use::Table { near, .. } = used {
+                        *near = None;
+                    }
+                }
+                (rule.output, rule.scatters) = (rule.inputs[0].clone(), !scatter_op.is_extreme());
             }
             _ => {}
         }
@@ -351,7 +357,7 @@ fn terms(op: &Op, inputs: &[Input]) -> SmallVec<[usize; 2]> {
         }
         Op::Map(Mul) => (0..2).filter(|&k| is_scaled(k)).take(1).collect(),
         Op::Map(Div) if is_scaled(0) => [0].into_iter().collect(),
-        Op::Scatter { .. } => [0, inputs.len() - 1].into(),
+        Op::Scatter { scatter_op, .. } if !scatter_op.is_extreme() => [0, inputs.len() - 1].into(),
         _ => SmallVec::new(),
     }
 }

@@ -3,6 +3,7 @@
 use crate::walk::{self, PerValue};
 use axloom_core::Elementwise::{Add, Sub};
 use axloom_core::MeshAxes;
+use axloom_core::ScatterOp;
 use axloom_ir::{Axis, Block, Function, Node, Op, Value};
 use rustc_hash::FxHashMap;
 
@@ -87,7 +88,7 @@ pub fn frames_placement(
     let (body, elements) = (&node.blocks[0], |value: Value| function.ty(value).shape.elements());
     let port = function.body.results.iter().position(|&result| result == node.outputs[k])?;
     let store = body.nodes.iter().find(|node| node.outputs[0] == body.results[k])?;
-    let Op::Scatter { axes, add: false } = &store.op else { return None };
+    let Op::Scatter { axes, scatter_op: ScatterOp::Store } = &store.op else { return None };
     let frame = elements(store.inputs[axes.len() + 1]);
     let others =
         body.nodes.iter().map(|node| node.outputs[0]).filter(|it| !body.results.contains(it));

@@ -172,7 +172,7 @@ impl<'f> Editor<'f> {
 
     /// The sum of the elements before each along an axis.
     pub fn sums_before(&mut self, value: Value, axis: &Axis) -> Built {
-        let sums = self.emit(Op::Scan { axis: axis.clone(), reverse: false }, &[value])?;
+        let sums = self.emit(Op::cumsum(axis), &[value])?;
         self.map(Elementwise::Sub, &[sums, value])
     }
 

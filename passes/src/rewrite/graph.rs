@@ -6,6 +6,7 @@ use super::splice::Splice;
 use super::{Action, REWRITES};
 use axloom_core::Elementwise::{Add, Div, Mul, Neg, Sub};
 use axloom_core::MeshShape;
+use axloom_core::ScatterOp;
 use axloom_ir::{Axes, Op, TensorType, Value};
 use egg::{
     Analysis, Applier, DidMerge, Id, Language, PatternAst, RecExpr, SearchMatches, Subst, Symbol,
@@ -123,7 +124,7 @@ impl Analysis<Term> for Machine {
         transformed.dedup();
         let is_sparse = |&child: &Id| graph[child].data.is_sparse;
         let is_sparse = match term.op() {
-            Some(Op::Scatter { add: true, .. }) => is_sparse(&term.children[0]),
+            Some(Op::Scatter { scatter_op: ScatterOp::Add, .. }) => is_sparse(&term.children[0]),
             Some(Op::Map(Mul | Div | Neg)) => term.children.iter().any(is_sparse),
             Some(Op::Map(Add | Sub)) => term.children.iter().all(is_sparse),
             _ => contents == Contents::Zeros,

@@ -3,7 +3,8 @@
 
 use super::graph::{Contents, Graph, Head, Term, apply, apply_op};
 use axloom_core::Elementwise::{Add, Div, Mul, Neg, Sub};
-use axloom_core::plan::FftKind;
+use axloom_core::ScatterOp;
+use axloom_core::plan::{FftKind, Trig};
 use axloom_ir::library::Fft;
 use axloom_ir::{Axis, Op};
 use egg::Id;
@@ -25,6 +26,7 @@ pub fn cancel_inverse(graph: &mut Graph, outer: &Term) -> Vec<Id> {
         FftKind::Forward => FftKind::Inverse,
         FftKind::Inverse => FftKind::Forward,
         FftKind::RealInverse => FftKind::RealForward,
+        FftKind::Trig(trig) => FftKind::Trig(Trig { inverse: !trig.inverse, ..trig }),
         FftKind::RealForward => return Vec::new(),
     };
     let undone = Fft { kind, ..fft.clone() };
@@ -185,7 +187,9 @@ pub fn transform_each_term(graph: &mut Graph, outer: &Term) -> Vec<Id> {
 /// the dense sum costs little, and is more accurate.
 fn sparse_scatters(graph: &Graph, class: Id) -> Vec<Term> {
     terms(graph, class, |term| {
-        let Some(Op::Scatter { axes, add: true }) = term.op() else { return false };
+        let Some(Op::Scatter { axes, scatter_op: ScatterOp::Add }) = term.op() else {
+            return false;
+        };
         let operands = &term.children[..term.children.len() - 1];
         let types = Vec::from_iter(operands.iter().map(|&it| &graph[it].data.ty));
         let updates = Op::Gather(axes.clone()).result(&types);

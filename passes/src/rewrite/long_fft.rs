@@ -3,7 +3,7 @@
 use super::editor::{Built, Editor};
 use super::graph::{Graph, Head, Term, apply, apply_op};
 use axloom_core::Elementwise::{self, Cast, Mul};
-use axloom_core::plan::FftKind::{Forward, Inverse, RealForward, RealInverse};
+use axloom_core::plan::FftKind::{Forward, Inverse, RealForward, RealInverse, Trig};
 use axloom_core::{DType, Scalar};
 use axloom_ir::library::Fft;
 use axloom_ir::{Axis, Op, Reindex, TensorType, index_dtype};
@@ -97,7 +97,7 @@ pub fn in_four_steps(graph: &mut Graph, term: &Term) -> Vec<Id> {
         let rows = match kind {
             Forward => side,
             Inverse => len / side,
-            RealForward | RealInverse => return None,
+            RealForward | RealInverse | Trig(_) => return None,
         };
         let [high, low] = [(HIGH, rows), (LOW, len / rows)]
             .map(|(end, size)| (Axis::new(&format!("{axis}{end}")), size));
@@ -134,7 +134,7 @@ pub fn as_complex(graph: &mut Graph, term: &Term) -> Vec<Id> {
                 weights.and_then(|weights| apply_op(graph, Op::Map(Mul), &[input, weights]));
             (weighted, [resized(*len), along(Inverse), Op::Map(Elementwise::Real)])
         }
-        Forward | Inverse => return Vec::new(),
+        Forward | Inverse | Trig(_) => return Vec::new(),
     };
     Vec::from_iter(ops.into_iter().fold(start, |class, op| apply_op(graph, op, &[class?])))
 }

@@ -16,19 +16,20 @@ mod routed;
 mod shifts;
 mod splice;
 mod stages;
+mod top_k;
 mod transforms;
 mod unmerge;
 
 pub use extract::Surroundings;
 pub use region::choose_forms;
-pub use routed::{Offers, Pin, Pins, sort_in_kernels};
+pub use routed::{Offers, Pin, Pins};
 pub use transforms::{Orders, Variant, transform_orders};
 
-use crate::{Options, simplify};
+use crate::{Options, simplify, walk};
 use Action::{Edit, Enable, Place, Route, Terms};
 use axloom_core::plan::{AppliedRule, Site};
 use axloom_core::{BlockBounds, MeshAxes};
-use axloom_ir::{Axis, Function};
+use axloom_ir::{Axis, Function, Library, Op};
 use editor::Editor;
 use graph::Identity;
 use rustc_hash::FxHashMap;
@@ -138,6 +139,22 @@ impl Form {
             contractions::reorder(&mut editor)?;
         }
         editor.finish()
+    }
+
+    /// The form whose sorts are done as the target best does them, if that is another.
+    pub fn with_target_sorts(&self, options: &Options) -> Result<Option<Form>, String> {
+        let is_sort = |op: &Op| matches!(op, Op::Library(Library::Sort(_)));
+        if !walk::nodes(&self.function).iter().any(|(node, _)| is_sort(&node.op)) {
+            return Ok(None);
+        }
+        let mut editor = Editor::new(self, "");
+        if options.target.sorts {
+            top_k::select_largest(&mut editor)
+        } else {
+            routed::sort_in_kernels(&mut editor)
+        }?;
+        // It is no choice, so reports don't name it.
+        Ok(editor.finish()?.map(|form| Form { applied: self.applied.clone(), ..form }))
     }
 
     pub fn written(function: &Function) -> Result<Form, String> {

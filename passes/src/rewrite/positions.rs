@@ -4,7 +4,7 @@ use super::editor::{Built, Editor, Source, before};
 use crate::ranges::{self, Range};
 use crate::schedule::MOST_UNROLLED;
 use crate::walk::{self, PerValue};
-use axloom_core::{Elementwise, Scalar};
+use axloom_core::{Scalar, ScatterOp};
 use axloom_ir::{Axes, Axis, Node, Op, Reindex, Value};
 use rustc_hash::FxHashMap;
 
@@ -38,7 +38,7 @@ pub fn match_by_name(editor: &mut Editor) -> Built<()> {
     let source = editor.source.clone();
     let Some(ranges) = analysed(&source) else { return Ok(()) };
     editor.replace(|editor, node| {
-        let Op::Scatter { axes, add } = &node.op else { return Ok(None) };
+        let Op::Scatter { axes, scatter_op } = &node.op else { return Ok(None) };
         let (table, count) = (source.function.ty(node.inputs[0]), axes.len());
         let (mut axes, mut operands) = (axes.clone(), node.inputs[1..].to_vec());
         for k in (0..count).rev() {
@@ -72,10 +72,12 @@ pub fn match_by_name(editor: &mut Editor) -> Built<()> {
         }
         editor.fire();
         operands.insert(0, node.inputs[0]);
-        match (axes.is_empty(), add) {
-            (true, true) => editor.map(Elementwise::Add, &operands).map(Some),
-            (true, false) => Ok(Some(operands[1])),
-            (false, _) => editor.emit(Op::Scatter { axes, add: *add }, &operands).map(Some),
+        match (axes.is_empty(), scatter_op.reduction()) {
+            (true, Some(reduce_op)) => editor.map(reduce_op.elementwise(), &operands).map(Some),
+            (true, None) => Ok(Some(operands[1])),
+            (false, _) => {
+                editor.emit(Op::Scatter { axes, scatter_op: *scatter_op }, &operands).map(Some)
+            }
         }
     })
 }
@@ -102,7 +104,8 @@ pub fn index_each_component(editor: &mut Editor) -> Built<()> {
         };
         let is_scatter = matches!(node.op, Op::Scatter { .. });
         // The order of the components would show in a store to one table.
-        let is_ordered = matches!(node.op, Op::Scatter { add: false, .. }) && !table.has(component);
+        let is_ordered = matches!(node.op, Op::Scatter { scatter_op: ScatterOp::Store, .. })
+            && !table.has(component);
         if is_ordered || !indices.iter().all(|&index| cannot_fail(&source, index)) {
             return Ok(None);
         }

@@ -10,6 +10,7 @@ use crate::placement::{Pricer, Solution};
 use crate::walk::{self, PerValue};
 use axloom_core::Elementwise::{Add, Div, Mul, Neg, Select, Sub};
 use axloom_core::ReduceOp;
+use axloom_core::ScatterOp;
 use axloom_core::plan::Site;
 use axloom_ir::library::Fft;
 use axloom_ir::{Axis, Block, Node, Op, Reindex, Value};
@@ -127,7 +128,7 @@ fn needed_rules(
 
 /// Whether any rule starts from an op.
 fn is_seed(op: &Op) -> bool {
-    op.as_fft().is_some() || matches!(op, Op::Scatter { add: true, .. })
+    op.as_fft().is_some() || matches!(op, Op::Scatter { scatter_op: ScatterOp::Add, .. })
 }
 
 /// Whether the rules can move a node, or move anything past it.
@@ -146,10 +147,13 @@ fn is_linear(source: &Source, node: &Node) -> bool {
             Op::Map(Select) => {
                 source.is_generated(node.inputs[0]) && ty(node.inputs[0]).shape.rank() == 1
             }
-            Op::Scatter { add, .. } => {
+            Op::Scatter { scatter_op, .. } => {
                 let before = source.definitions[node.inputs[0]];
-                *add && (source.is_zero(node.inputs[0])
-                    || before.is_some_and(|it| matches!(it.op, Op::Scatter { add: true, .. })))
+                *scatter_op == ScatterOp::Add
+                    && (source.is_zero(node.inputs[0])
+                        || before.is_some_and(|it| {
+                            matches!(it.op, Op::Scatter { scatter_op: ScatterOp::Add, .. })
+                        }))
             }
             op if op.as_product().is_some() => node.inputs.iter().any(|&it| {
                 source.definitions[it]
@@ -290,8 +294,8 @@ impl Builder<'_, '_> {
             Op::Reduce { reduce_op, axes } => {
                 Op::Reduce { reduce_op: *reduce_op, axes: axes.iter().map(name).collect() }
             }
-            Op::Scatter { axes, add } => {
-                Op::Scatter { axes: axes.iter().map(name).collect(), add: *add }
+            Op::Scatter { axes, scatter_op } => {
+                Op::Scatter { axes: axes.iter().map(name).collect(), scatter_op: *scatter_op }
             }
             op if let Some(summed) = op.as_product() => {
                 Op::product(summed.iter().map(name).collect())

@@ -42,12 +42,15 @@ pub fn transform_orders(function: &Function, options: &Options) -> Orders {
     orders
 }
 
-/// Runs of complex transforms, in which nothing else uses what lies between two of them.
+/// Runs of transforms that keep their dtype, in which nothing else uses what lies between two of them.
 fn chains<'f>(block: &'f Block, uses: &PerValue<u32>) -> Vec<Vec<&'f Node>> {
     let mut chains: Vec<Vec<&Node>> = Vec::new();
     let mut open = FxHashMap::default();
     for node in &block.nodes {
-        if matches!(node.op.as_fft(), Some(Fft { kind: FftKind::Forward | FftKind::Inverse, .. })) {
+        if matches!(
+            node.op.as_fft(),
+            Some(Fft { kind: FftKind::Forward | FftKind::Inverse | FftKind::Trig(_), .. })
+        ) {
             let chain = open.remove(&node.inputs[0]).unwrap_or_else(|| {
                 chains.push(Vec::new());
                 chains.len() - 1

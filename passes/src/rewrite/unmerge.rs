@@ -5,6 +5,7 @@
 
 use super::editor::{Built, Editor, after};
 use crate::walk;
+use axloom_core::ScatterOp;
 use axloom_ir::{Axes, Axis, Block, Node, Op, Value};
 use rustc_hash::FxHashMap;
 
@@ -130,7 +131,7 @@ impl Unmerger {
             }
             op if let Some(summed) = op.as_product() => Op::product(both(summed)),
             // The order of a store's indices shows in its result.
-            Op::Scatter { axes, add: false }
+            Op::Scatter { axes, scatter_op: ScatterOp::Store }
                 if !axes.contains(&axis) && editor.shape(output).has(&axis) =>
             {
                 node.op.clone()
@@ -196,7 +197,7 @@ fn ignores(op: &Op, axis: &Axis) -> bool {
         Op::Window(reads) => reads.iter().all(|read| read.axis != *axis),
         Op::Split { axis: own, .. } | Op::Scan { axis: own, .. } => own != axis,
         Op::Library(member) => !member.axes().contains(axis),
-        Op::Gather(axes) | Op::Scatter { axes, add: true } => !axes.contains(axis),
+        Op::Gather(axes) | Op::Scatter { axes, scatter_op: ScatterOp::Add } => !axes.contains(axis),
         Op::Shard(pins) => pins.iter().all(|pin| pin.0 != *axis),
         _ => false,
     }

@@ -244,7 +244,7 @@ impl Emitter<'_, '_> {
 /// The start of the reason for a move. Only some ops have no choice; the others run where the plan is cheapest.
 fn describe(op: &Op) -> String {
     let what = match op {
-        Op::Library(Library::Fft(_)) => return "`fft` needs".to_owned(),
+        Op::Library(Library::Fft(fft)) if !fft.kind.is_trig() => return "`fft` needs".to_owned(),
         Op::Library(member) if member.axis_role() == AxisRole::Whole => {
             return format!("`{}` needs", member.name());
         }
@@ -253,7 +253,7 @@ fn describe(op: &Op) -> String {
         Op::Scatter { .. } => return "a scatter needs".to_owned(),
         Op::Library(member) => &format!("`{}`", member.name()),
         Op::Reduce { .. } => "a reduction",
-        Op::Scan { .. } => "`cumsum`",
+        Op::Scan { reduce_op, .. } => &format!("`{}`", reduce_op.running_name()),
         Op::Window(_) => "a slice or shift",
         Op::Split { .. } => "`split`",
         Op::Merge { .. } => "`merge`",

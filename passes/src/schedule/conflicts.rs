@@ -3,6 +3,7 @@
 use crate::placed::{Kind, Placed};
 use crate::ranges::Range;
 use crate::walk::PerValue;
+use axloom_core::ScatterOp;
 use axloom_ir::{Axis, Op, Value};
 
 pub fn find_conflicts(placed: &mut Placed) {
@@ -11,7 +12,7 @@ pub fn find_conflicts(placed: &mut Placed) {
     for node in placed.body.all_nodes().into_iter().filter(|node| node.blocks.is_empty()) {
         let output = node.outputs[0];
         ranges[output] = match &node.kind {
-            Kind::Op(Op::Scatter { axes, add: true }) => {
+            Kind::Op(Op::Scatter { axes, scatter_op: ScatterOp::Add }) => {
                 let along = |(axis, &index): (&Axis, &Value)| {
                     ranges[index].as_ref()?.conflicts(placed.ty(output).shape.size(axis)?)
                 };

@@ -138,7 +138,7 @@ impl Placed {
             Kind::Op(Op::Gather(_)) => {
                 let output = node.outputs[0];
                 self.target.product_views
-                    && self.ty(output).dtype.is_float()
+                    && (self.ty(output).dtype.is_float() || self.ty(output).dtype.is_narrow())
                     && self.strided.contains_key(&output)
             }
             _ => false,
@@ -281,7 +281,7 @@ impl<'p> Planner<'p> {
         let (placed, output) = (self.placed, node.outputs[0]);
         let mut demand = std::mem::take(&mut self.demands[output]);
         let is_unused = self.fusion.uses[output] == 0 && !self.fusion.is_stored[output];
-        if is_unused && matches!(node.kind, Kind::Op(Op::Gather(_) | Op::Window(_))) {
+        if is_unused && matches!(node.kind, Kind::Op(Op::Gather(_) | Op::Window(_) | Op::Map(_))) {
             return;
         }
         if self.fusion.is_stored[output] || self.must_store(node, &demand, block) {
@@ -331,6 +331,10 @@ impl<'p> Planner<'p> {
         }
         if demand.chain >= LONGEST_CHAIN {
             return true;
+        }
+        // Reading narrow numbers again is cheaper than reading a wide copy, even in a loop.
+        if node.inputs.first().is_some_and(|&it| walk::widens(op, placed.ty(it).dtype)) {
+            return false;
         }
         let is_elsewhere = readers.iter().any(|reader| reader.block != block);
         if placed.reaches(node) {

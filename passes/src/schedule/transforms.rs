@@ -41,7 +41,8 @@ fn join_in(block: &mut Block, placed: &mut Placed, uses: &PerValue<u32>) {
         let goes_on = next.get(&output).is_some_and(|Fft { axis, kind: next_kind, .. }| {
             let is_new = run.iter().filter_map(stage).all(|done| done.axis != *axis);
             let is_real = stage(&run[0]).is_some_and(|first| first.kind == FftKind::RealForward);
-            let fits = *next_kind != FftKind::RealInverse || !is_real;
+            let fits = (*next_kind != FftKind::RealInverse || !is_real)
+                && next_kind.is_trig() == kind.is_trig();
             is_new && fits && kind != FftKind::RealInverse && uses[output] == 1
         });
         if goes_on {

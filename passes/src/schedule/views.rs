@@ -1,13 +1,16 @@
 //! Finds the gathers that need not be done: those whose indices are strides, and those that pick a factor.
+//! Nor need the casts of a product's narrow factors.
 
 use crate::placed::{Block, Kind, Node, Placed};
 use crate::ranges::{Affine, Range};
 use crate::walk::{self, LEAST_ROWS, PerValue};
-use axloom_core::{AxisSharding, Elementwise};
-use axloom_ir::{Axis, Op, Value};
+use axloom_core::{AxisSharding, DType, Elementwise, ScatterOp};
+use axloom_ir::library::Product;
+use axloom_ir::{Axis, Library, Op, Value};
 use rustc_hash::FxHashMap;
 
 pub fn find_views(placed: &mut Placed) {
+    narrow_factors(placed);
     placed.strided = strided_gathers(placed);
     let (nodes, uses) = (placed.body.all_nodes(), placed.use_counts());
     let definitions = FxHashMap::from_iter(nodes.iter().map(|&node| (node.outputs[0], node)));
@@ -28,6 +31,32 @@ pub fn find_views(placed: &mut Placed) {
     });
     let mut changed = FxHashMap::from_iter(changed);
     replace(&mut placed.body, &mut changed);
+}
+
+/// Lets each matrix product read narrow factors where they lie, in place of their casts to `f32`.
+fn narrow_factors(placed: &mut Placed) {
+    let nodes = placed.body.all_nodes();
+    let definitions = FxHashMap::from_iter(nodes.iter().map(|&node| (node.outputs[0], node)));
+    let narrow = |wide: Value| {
+        let cast = untransposed(placed, &definitions, wide)?;
+        let (Kind::Op(op), &[source]) = (&cast.kind, &cast.inputs[..]) else { return None };
+        (walk::widens(op, placed.ty(source).dtype) && is_finished(placed, source)).then_some(source)
+    };
+    let changed = nodes.iter().filter_map(|&node| {
+        let Library::Product(product) = placed.library_call(node)? else { return None };
+        (placed.ty(node.outputs[0]).dtype == DType::F32).then_some(())?;
+        let kind =
+            Kind::Op(Op::Library(Library::Product(Product { widens: true, ..product.clone() })));
+        let inputs = [0, 1].map(|k| narrow(node.inputs[k]).unwrap_or(node.inputs[k]));
+        let dtypes = inputs.map(|it| placed.ty(it).dtype);
+        let fits = placed.target.mixed_products || (dtypes[0] == dtypes[1] && dtypes[0].is_half());
+        (fits && inputs[..] != node.inputs[..])
+            .then(|| (node.outputs[0], Node { kind, inputs: inputs[..].into(), ..node.clone() }))
+    });
+    let mut changed = FxHashMap::from_iter(changed);
+    if !changed.is_empty() {
+        replace(&mut placed.body, &mut changed);
+    }
 }
 
 /// A padding that fills its halo itself, in place of a move that would copy it and send its zeros too.
@@ -156,7 +185,7 @@ fn grouped_sum(
     definitions: &FxHashMap<Value, &Node>,
     node: &Node,
 ) -> Option<Node> {
-    let (Kind::Op(Op::Scatter { axes, add: true }), &[table, index, update]) =
+    let (Kind::Op(Op::Scatter { axes, scatter_op: ScatterOp::Add }), &[table, index, update]) =
         (&node.kind, &node.inputs[..])
     else {
         return None;

@@ -2,8 +2,9 @@
 
 use super::Simplifier;
 use crate::fold::{fold, passed_operand};
+use crate::walk;
 use axloom_core::plan::CheckKind;
-use axloom_core::{Elementwise, Scalar};
+use axloom_core::{DType, Elementwise, Scalar};
 use axloom_ir::{Op, Value};
 
 impl Simplifier<'_> {
@@ -26,6 +27,11 @@ impl Simplifier<'_> {
         let (first, dtype) = (inputs[0], self.out.ty(inputs[0]).dtype);
         match (op, &constants[..]) {
             (Elementwise::Cast(to), _) if to == dtype => Ok(Some(first)),
+            (Elementwise::Cast(to), _) if let Some(narrow) = self.narrow_source(first) => {
+                // An `f32` holds any narrow number exactly.
+                let is_exact = dtype == DType::F32 && self.out.ty(narrow).dtype == to;
+                Ok(is_exact.then_some(narrow))
+            }
             (Elementwise::Select, _) if inputs[1] == inputs[2] => Ok(Some(inputs[1])),
             (Elementwise::Select, _) => self.select_of_scatters(inputs),
             (Elementwise::Pow, [_, Some(exponent)]) if *exponent == Scalar::int(dtype, 2) => {
@@ -37,6 +43,29 @@ impl Simplifier<'_> {
             }
             _ => Ok(None),
         }
+    }
+
+    /// The narrow value that this one is a wider copy of.
+    fn narrow_source(&self, value: Value) -> Option<Value> {
+        let (op, inputs) = self.facts[value.0 as usize].definition.as_ref()?;
+        inputs.first().copied().filter(|&it| walk::widens(op, self.out.ty(it).dtype))
+    }
+
+    /// Narrow elements are moved as they are, so that whatever computes with them does the cast.
+    pub(super) fn widen_later(
+        &mut self,
+        op: &Op,
+        inputs: &[Value],
+    ) -> Result<Option<Value>, String> {
+        let moves = matches!(
+            op,
+            Op::Rename(_) | Op::Window(_) | Op::Split { .. } | Op::Merge { .. } | Op::Gather(_)
+        );
+        let Some(narrow) = moves.then(|| self.narrow_source(inputs[0])).flatten() else {
+            return Ok(None);
+        };
+        let moved = self.emit(op.clone(), &[&[narrow], &inputs[1..]].concat())?;
+        self.emit(Op::Map(Elementwise::Cast(self.out.ty(inputs[0]).dtype)), &[moved]).map(Some)
     }
 
     pub(super) fn check(

@@ -1,7 +1,7 @@
 //! Rules for gathers and scatters.
 
 use super::{Inputs, LOOKBACK, Simpler, Simplifier, negative_zero};
-use axloom_core::{Elementwise, Scalar};
+use axloom_core::{Elementwise, Scalar, ScatterOp};
 use axloom_ir::{Axes, Axis, Op, Reindex, Value};
 
 /// Along a shorter axis, a gather leaves too much of its table to be worth computing that again.
@@ -129,7 +129,8 @@ impl Simplifier<'_> {
         else {
             return Ok(None);
         };
-        let Some((Op::Scatter { axes, add }, mut operands)) = self.definition(inputs[side]) else {
+        let Some((Op::Scatter { axes, scatter_op }, mut operands)) = self.definition(inputs[side])
+        else {
             return Ok(None);
         };
         let select = |this: &mut Self, taken: Value, otherwise: Value| {
@@ -139,12 +140,12 @@ impl Simplifier<'_> {
         };
         operands[0] = select(self, operands[0], inputs[3 - side])?;
         let (last, dtype) = (operands.len() - 1, self.out.ty(operands[0]).dtype);
-        let idle = match add {
-            true => self.emit(Op::Const(negative_zero(dtype)), &[]),
-            false => self.emit(Op::Gather(axes.clone()), &operands[..last]),
+        let idle = match scatter_op {
+            ScatterOp::Add => self.emit(Op::Const(negative_zero(dtype)), &[]),
+            _ => self.emit(Op::Gather(axes.clone()), &operands[..last]),
         }?;
         operands[last] = select(self, operands[last], idle)?;
-        self.emit(Op::Scatter { axes, add }, &operands).map(Some)
+        self.emit(Op::Scatter { axes, scatter_op }, &operands).map(Some)
     }
 
     /// A table, and those from which it came by scatters that pass all the axes of `condition`.
@@ -162,18 +163,20 @@ impl Simplifier<'_> {
             return Ok(Some(value));
         }
         match op {
-            Op::Scatter { axes, add: true }
+            Op::Scatter { axes, scatter_op: ScatterOp::Add }
                 if let Some(value) = self.add_to_layer(axes, inputs)? =>
             {
                 Ok(Some(value))
             }
-            Op::Scatter { axes, add: true } if self.is_cropped => {
+            Op::Scatter { axes, scatter_op: ScatterOp::Add } if self.is_cropped => {
                 self.scatter_as_select(axes, inputs)
             }
-            Op::Scatter { axes, add: true } => match self.scatter_as_product(axes, inputs, &[])? {
-                None => self.scatter_as_select(axes, inputs),
-                product => Ok(product),
-            },
+            Op::Scatter { axes, scatter_op: ScatterOp::Add } => {
+                match self.scatter_as_product(axes, inputs, &[])? {
+                    None => self.scatter_as_select(axes, inputs),
+                    product => Ok(product),
+                }
+            }
             _ => Ok(None),
         }
     }

@@ -18,7 +18,7 @@ pub use dead::remove_dead;
 use crate::ranges::Range;
 use crate::walk::{self, PerValue};
 use axloom_core::plan::Site;
-use axloom_core::{DType, Scalar};
+use axloom_core::{DType, Scalar, ScatterOp};
 use axloom_ir::{Block, Function, Library, Node, Op, Shape, TensorType, TripCount, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::{SmallVec, smallvec};
@@ -114,7 +114,7 @@ impl Simplifier<'_> {
                 Op::Loop(_) | Op::Branch => self.copy(node, inputs)?,
                 _ if node.outputs.len() > 1 => self.with_several_outputs(node, inputs)?,
                 // The window's rule then works out no more of the sums than it reads.
-                Op::Scatter { add: true, .. }
+                Op::Scatter { scatter_op: ScatterOp::Add, .. }
                     if self.source_uses[node.outputs[0]] == 1 && is_cropped(node) =>
                 {
                     self.is_cropped = true;
@@ -215,6 +215,11 @@ impl Simplifier<'_> {
     /// A simpler value that broadcasts to that of `op`.
     fn rules(&mut self, op: &Op, inputs: &[Value]) -> Result<Option<Value>, String> {
         match op {
+            _ if let Some(value) = self.widen_later(op, inputs)? => Ok(Some(value)),
+            Op::Library(Library::Lookup(table)) => {
+                let position = self.constant(inputs[0]).and_then(Scalar::as_int);
+                position.map(|at| self.emit(Op::Const(table.at(at)), &[])).transpose()
+            }
             Op::Map(map) => self.map(*map, inputs),
             Op::Check(kind) => self.check(kind, inputs),
             Op::Broadcast(axes) => self.broadcast(axes, inputs[0]),

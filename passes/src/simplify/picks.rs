@@ -2,7 +2,7 @@
 
 use super::{Inputs, Simpler, Simplifier};
 use crate::walk::{self, LEAST_ROWS};
-use axloom_core::{ReduceOp, Scalar};
+use axloom_core::{ReduceOp, Scalar, ScatterOp};
 use axloom_ir::{Axes, Axis, Op, Shape, Value};
 
 impl Simplifier<'_> {
@@ -74,7 +74,7 @@ impl Simplifier<'_> {
         let zeros = self.emit(Op::Broadcast(shape), &[zero])?;
         let add = |update, (table, (axes, indices)): (Value, (Axes, Inputs))| {
             self.emit(
-                Op::Scatter { axes, add: true },
+                Op::Scatter { axes, scatter_op: ScatterOp::Add },
                 &[&[table], &indices[..], &[update]].concat(),
             )
         };

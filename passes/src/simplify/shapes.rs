@@ -3,8 +3,9 @@
 use super::{Inputs, Simpler, Simplifier};
 use crate::window;
 use axloom_core::Scalar;
+use axloom_core::ScatterOp;
 use axloom_ir::library::Fft;
-use axloom_ir::{Axis, Op, Reindex, Shape, Value};
+use axloom_ir::{Axis, Library, Op, Reindex, Shape, Value};
 
 impl Simplifier<'_> {
     pub(super) fn broadcast(&mut self, axes: &Shape, input: Value) -> Simpler {
@@ -86,12 +87,18 @@ impl Simplifier<'_> {
                 let window = self.emit(Op::Window(reads.iter().map(before).collect()), &inputs)?;
                 self.renamed(&pairs, window).map(Some)
             }
-            Some((Op::Scatter { axes, add: true }, inputs)) if self.uses(input) <= 1 => {
+            Some((Op::Scatter { axes, scatter_op: ScatterOp::Add }, inputs))
+                if self.uses(input) <= 1 =>
+            {
                 self.scatter_as_product(&axes, &inputs, reads)
+            }
+            Some((op @ Op::Library(Library::Lookup(_)), inputs)) if picks => {
+                let positions = self.emit(Op::Window(reads.into()), &inputs)?;
+                self.emit(op, &[positions]).map(Some)
             }
             Some((Op::Window(earlier), inputs)) => self.compose(earlier, reads, inputs[0]),
             // A scan between two flips runs the other way, and moves only its blocks' totals.
-            Some((Op::Scan { axis, reverse }, inputs))
+            Some((Op::Scan { axis, reduce_op, reverse }, inputs))
                 if let [read] = reads
                     && read.axis == axis
                     && window::is_flip(read, size(read))
@@ -99,7 +106,12 @@ impl Simplifier<'_> {
                     && earlier == reads
                     && self.shape(inputs[0]) == self.shape(input) =>
             {
-                self.emit_at_site_of(input, Op::Scan { axis, reverse: !reverse }, &inputs).map(Some)
+                self.emit_at_site_of(
+                    input,
+                    Op::Scan { axis, reduce_op, reverse: !reverse },
+                    &inputs,
+                )
+                .map(Some)
             }
             Some((Op::Broadcast(axes), inputs)) => {
                 let pads = |read: &Reindex| !read.wrap && !window::is_inside(read, size(read));

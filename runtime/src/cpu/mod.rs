@@ -3,9 +3,11 @@
 mod copy;
 mod fft;
 mod launch;
+mod lookup;
 mod product;
 mod slabs;
 mod sort;
+mod systems;
 mod tiling;
 mod wavefront;
 
@@ -61,6 +63,21 @@ impl SharedPointer {
     }
 }
 
+/// Runs plain loops, compiled for AVX2 where the CPU has it. They must be inlined into `work`.
+#[inline(always)]
+fn vectorised(work: impl FnOnce()) {
+    #[cfg(target_arch = "x86_64")]
+    if crate::strided::simd::x86::has_avx2() {
+        #[target_feature(enable = "avx2")]
+        fn with_avx2(work: impl FnOnce()) {
+            work()
+        }
+        // SAFETY: the CPU has the instructions.
+        return unsafe { with_avx2(work) };
+    }
+    work()
+}
+
 impl Cpu {
     pub fn new(pool: Pool, workers: ThreadPool) -> Cpu {
         Cpu { pool, cores: Arc::new(Mutex::new(Cores { workers, scratch: None })) }
@@ -98,6 +115,9 @@ fn library(call: &LibraryCall, map: &Map, threads: usize) -> Result<Box<dyn Job>
             product::prepare_grouped(map, call, threads)
         }
         Routine::Sort(sorting) => sort::prepare(map, call, sorting, threads),
+        Routine::TopK { dim, ranks } => sort::top_k::prepare(map, call, [dim, ranks], threads),
+        Routine::System(system) => systems::prepare(map, call, system, threads),
+        Routine::Lookup(ref table) => lookup::prepare(map, call, table),
         Routine::Ragged(_) => Err(Error::internal("a device was given an exchange")),
     }
 }

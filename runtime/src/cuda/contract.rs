@@ -4,9 +4,9 @@
 use super::api::{Factor, Gemm};
 use super::commands::{Command, Commands};
 use super::steps::clear;
-use crate::Result;
 use crate::device::{Map, StridedView};
 use crate::partition::{Point, strided_operands};
+use crate::{Error, Result};
 use axloom_core::DType;
 use axloom_core::plan::LibraryCall;
 use std::cmp::Reverse;
@@ -46,7 +46,10 @@ pub(super) fn record(commands: &mut Commands, map: &Map, call: &LibraryCall) -> 
         return Ok(());
     };
     commands.context.gpu.prepare_blas()?;
-    let dtype = map.plan.buffers[accesses[2].buffer].dtype;
+    let dtypes = [0, 1, 2].map(|nth| map.plan.buffers[accesses[nth].buffer].dtype);
+    if dtypes[0] != dtypes[1] || !dtypes[0].is_inexact() {
+        return Err(Error::internal("a GPU was given a product of mixed dtypes"));
+    }
     let mut dims: Vec<usize> = (0..extents.len()).filter(|&dim| extents[dim] > 1).collect();
     dims.sort_by_key(|&dim| Reverse((pieces[2].strides[dim], pieces[0].strides[dim])));
     // cuBLAS writes contiguous columns, so the first factor must have the target's last axis.
@@ -61,6 +64,7 @@ pub(super) fn record(commands: &mut Commands, map: &Map, call: &LibraryCall) -> 
     let roles: [Roles; 3] = [[&m, &k, &batch], [&k, &n, &batch], [&m, &n, &batch]];
     let (mut laid, mut copy_back) = (Vec::new(), None);
     for (nth, (view, roles)) in pieces.iter().zip(roles).enumerate() {
+        let dtype = dtypes[nth];
         let usable = factor(view, dtype, &extents, roles).filter(|it| nth < 2 || !it.transposed);
         if let Some(factor) = usable {
             laid.push((factor, (view.base, view.offset)));
@@ -78,7 +82,7 @@ pub(super) fn record(commands: &mut Commands, map: &Map, call: &LibraryCall) -> 
         }
     }
     let sizes = [&m, &n, &k, &batch].map(|dims| length(&extents, dims));
-    let gemm = Gemm { dtype, sizes, factors: [0, 1, 2].map(|nth| laid[nth].0) };
+    let gemm = Gemm { dtype: dtypes[0], sizes, factors: [0, 1, 2].map(|nth| laid[nth].0) };
     commands.list.push(Command::Gemm(gemm, [0, 1, 2].map(|nth| laid[nth].1)));
-    copy_back.map_or(Ok(()), |(own, packed)| commands.copy(dtype, &own, &packed, &pieces[2]))
+    copy_back.map_or(Ok(()), |(own, packed)| commands.copy(dtypes[2], &own, &packed, &pieces[2]))
 }

@@ -29,3 +29,10 @@ pub(crate) fn strided_operands<const N: usize>(
         operands.map_err(|_| Error::internal("a routine has the wrong number of operands"))?;
     Ok(Some((extents, operands)))
 }
+
+/// The point of a box that has this number in row-major order.
+pub(crate) fn nth_point(extents: &[u64], number: u64) -> Point {
+    let mut point = Point::from(extents);
+    point.iter_mut().rfold(number, |rest, along| rest / std::mem::replace(along, rest % *along));
+    point
+}

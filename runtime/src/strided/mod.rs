@@ -69,6 +69,7 @@ impl Move {
         unsafe {
             match width {
                 1 => self.copy_as::<u8>(),
+                2 => self.copy_as::<u16>(),
                 4 => self.copy_as::<u32>(),
                 8 => self.copy_as::<u64>(),
                 _ => self.copy_as::<[u64; 2]>(),

@@ -2,6 +2,7 @@
 
 use super::Move;
 use axloom_core::{DType, ReduceOp};
+use half::{bf16, f16};
 use num_complex::{Complex32, Complex64};
 
 /// Passes NaN on, and takes 0 to be above -0.
@@ -20,43 +21,50 @@ impl Move {
     /// Both boxes must be valid and aligned for `dtype`, and disjoint.
     pub unsafe fn fold(self, dtype: DType, reduce_op: ReduceOp) {
         use {DType::*, ReduceOp::*};
+        macro_rules! integers {
+            ($integer:ty) => {
+                match reduce_op {
+                    Sum => self.reduce_as(<$integer>::wrapping_add),
+                    Product => self.reduce_as(<$integer>::wrapping_mul),
+                    Max => self.reduce_as(<$integer>::max),
+                    Min => self.reduce_as(<$integer>::min),
+                    And => self.reduce_as(|a: $integer, b| a & b),
+                    Or => self.reduce_as(|a: $integer, b| a | b),
+                }
+            };
+        }
         // SAFETY: each arm's type has the size and alignment of the dtype.
         unsafe {
             match (reduce_op, dtype) {
                 (Sum | Max | Or, Bool) => self.reduce_as(|a: u8, b| a | b),
                 (Product | Min | And, Bool) => self.reduce_as(|a: u8, b| a & b),
-                (Or, I32 | U32 | F32) => self.reduce_as(|a: u32, b| a | b),
-                (Or, I64 | U64 | F64) => self.reduce_as(|a: u64, b| a | b),
+                (_, I8) => integers!(i8),
+                (_, I16) => integers!(i16),
+                (_, I32) => integers!(i32),
+                (_, I64) => integers!(i64),
+                (_, U8) => integers!(u8),
+                (_, U16) | (Or, F16 | Bf16) => integers!(u16),
+                (_, U32) | (Or, F32) => integers!(u32),
+                (_, U64) | (Or, F64) => integers!(u64),
                 (Or, Cf32) => self.reduce_as(|a: [u32; 2], b| [a[0] | b[0], a[1] | b[1]]),
                 (Or, Cf64) => self.reduce_as(|a: [u64; 2], b| [a[0] | b[0], a[1] | b[1]]),
-                (And, I32 | U32) => self.reduce_as(|a: u32, b| a & b),
-                (And, I64 | U64) => self.reduce_as(|a: u64, b| a & b),
-                (Sum, I32 | U32) => self.reduce_as(u32::wrapping_add),
-                (Sum, I64 | U64) => self.reduce_as(u64::wrapping_add),
+                // Real sums of these are done in `f32`, so at most one of the parts is not zero.
+                (Sum, F16) => self.reduce_as(|a: f16, b| a + b),
+                (Sum, Bf16) => self.reduce_as(|a: bf16, b| a + b),
                 (Sum, F32) => self.reduce_as(|a: f32, b| a + b),
                 (Sum, F64) => self.reduce_as(|a: f64, b| a + b),
                 (Sum, Cf32) => self.reduce_as(|a: Complex32, b| a + b),
                 (Sum, Cf64) => self.reduce_as(|a: Complex64, b| a + b),
-                (Product, I32 | U32) => self.reduce_as(u32::wrapping_mul),
-                (Product, I64 | U64) => self.reduce_as(u64::wrapping_mul),
                 (Product, F32) => self.reduce_as(|a: f32, b| a * b),
                 (Product, F64) => self.reduce_as(|a: f64, b| a * b),
                 (Product, Cf32) => self.reduce_as(|a: Complex32, b| a * b),
                 (Product, Cf64) => self.reduce_as(|a: Complex64, b| a * b),
-                (Max, I32) => self.reduce_as(i32::max),
-                (Max, I64) => self.reduce_as(i64::max),
-                (Max, U32) => self.reduce_as(u32::max),
-                (Max, U64) => self.reduce_as(u64::max),
                 (Max, F32) => self.reduce_as(extreme!(f32, is_ge)),
                 (Max, F64) => self.reduce_as(extreme!(f64, is_ge)),
-                (Min, I32) => self.reduce_as(i32::min),
-                (Min, I64) => self.reduce_as(i64::min),
-                (Min, U32) => self.reduce_as(u32::min),
-                (Min, U64) => self.reduce_as(u64::min),
                 (Min, F32) => self.reduce_as(extreme!(f32, is_le)),
                 (Min, F64) => self.reduce_as(extreme!(f64, is_le)),
-                (And, F32 | F64) | (And | Max | Min, Cf32 | Cf64) => {
-                    unreachable!("the verifier refuses the {reduce_op} of {dtype}")
+                (_, F16 | Bf16) | (And, F32 | F64) | (And | Max | Min, Cf32 | Cf64) => {
+                    unreachable!("no plan has the {reduce_op} of {dtype}")
                 }
             }
         }

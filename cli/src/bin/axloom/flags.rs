@@ -18,7 +18,7 @@ pub enum Command {
     Run {
         #[command(flatten)]
         job: JobFlags,
-        /// The folder that gets RESULT.npy for each result
+        /// The folder that gets RESULT.npy for each result, or one FILE.safetensors for all
         #[arg(long, value_name = "DIR")]
         out: PathBuf,
     },

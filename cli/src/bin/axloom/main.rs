@@ -58,11 +58,11 @@ fn run(flags: &JobFlags, folder: &Path) -> Result<()> {
         return axloom_cli::run(&request.load(&job)?, &request.inputs, outputs);
     }
     let function = job::to_interpret(&job)?;
+    let names = || function.results.iter().map(|port| port.name.as_str());
+    outputs.check(names().zip(function.body.results.iter().map(|&it| function.ty(it).dtype)))?;
     let (doing, arguments) =
         (format!("interpreting `{}`", function.name), request.inputs.host_tensors()?);
     let results = with_status(&doing, None, || axloom_ir::interpret::run(function, &arguments))?;
-    for (port, tensor) in function.results.iter().zip(&results) {
-        outputs.host_tensor(&port.name, tensor)?;
-    }
+    outputs.host_tensors(&Vec::from_iter(names().map(str::to_owned).zip(results)))?;
     outputs.commit()
 }

@@ -15,6 +15,7 @@ use super::{Nest, Point};
 use crate::ir::{Builder, Elem, Symbol, Value};
 use crate::ops::Number;
 use axloom_core::DType;
+use axloom_core::ScatterOp;
 use axloom_core::abi::Fault;
 use axloom_core::gpu::{Entry, GpuKernel, Round, Schedule, Word};
 use axloom_core::kernel::{Effect, Kernel, Reg};
@@ -185,7 +186,7 @@ impl<'b> Thread<'b> {
         let is_round = |round: Round| self.word(Word::Round).eq(round as i64);
         match *effect {
             _ if contested.is_empty() => self.act_at_once(effect, at, values),
-            Effect::Scatter { operand, ref indices, value, add: false } => {
+            Effect::Scatter { operand, ref indices, value, scatter_op: ScatterOp::Store } => {
                 let indices: Vec<_> = indices.iter().map(|&index| values[index as usize]).collect();
                 let elements = self.nest.locate(operand, &indices, at);
                 let first = self.nest.argument(self.nest.slots.pointer(operand)).to_pointer();
@@ -201,7 +202,7 @@ impl<'b> Thread<'b> {
                     digits.fold(b.index(0), |own, (dim, &at)| own * self.nest.extent(dim) + at);
                 b.when(elements.present, || {
                     b.when(is_round(Round::Clear), || held.store(&[b.index(0).into()]));
-                    b.when(is_round(Round::Bid), || ticket.raise_atomically(own));
+                    b.when(is_round(Round::Bid), || ticket.scatter_atomically(ScatterOp::Max, own));
                     b.when(is_round(Round::Act), || {
                         b.when(held.get().re.eq(own), || elements.write(&[values[value as usize]]));
                     });
@@ -217,15 +218,18 @@ impl<'b> Thread<'b> {
             Effect::Store { operand, value } => {
                 self.nest.locate(operand, &[], at).write(&[get(value)]);
             }
-            Effect::Scatter { operand, ref indices, value, add } => {
+            Effect::Scatter { operand, ref indices, value, scatter_op } => {
                 let indices: Vec<_> = indices.iter().map(|&index| get(index)).collect();
                 let elements = self.nest.locate(operand, &indices, at);
-                if !add {
+                if scatter_op == ScatterOp::Store {
                     return elements.write(&[get(value)]);
                 }
                 b.when(elements.present, || {
                     for (part, term) in (0..).zip(get(value).parts()) {
-                        elements.first.offset(term.elem(), b.index(part)).add_atomically(term);
+                        elements
+                            .first
+                            .offset(term.elem(), b.index(part))
+                            .scatter_atomically(scatter_op, term);
                     }
                 });
             }

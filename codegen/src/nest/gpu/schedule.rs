@@ -1,6 +1,7 @@
 //! Decides which entry points a kernel gets.
 
 use crate::nest::schedule::{HEAVY, arithmetic};
+use axloom_core::ScatterOp;
 use axloom_core::gpu::{GpuKernel, Schedule, WARP_SHIFT};
 use axloom_core::kernel::{Effect, Instr, Kernel, Role, Stride};
 
@@ -90,7 +91,7 @@ fn map(kernel: &Kernel) -> Schedule {
 fn contested(kernel: &Kernel) -> Vec<usize> {
     let repeats = kernel.dims.iter().any(|dim| dim.role == Role::Serial);
     let is_stored = |at: &usize| {
-        let stores = |it: &Effect| matches!(it, Effect::Scatter { operand, add: false, .. } if operand == at);
+        let stores = |it: &Effect| matches!(it, Effect::Scatter { operand, scatter_op: ScatterOp::Store, .. } if operand == at);
         repeats && kernel.effects.iter().any(stores)
     };
     (0..kernel.operands.len()).filter(is_stored).collect()

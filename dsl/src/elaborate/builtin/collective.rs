@@ -7,7 +7,7 @@ use crate::elaborate::placement::Placed;
 use crate::elaborate::types::distinct;
 use crate::syntax::ast::Arg;
 use axloom_core::Elementwise::*;
-use axloom_core::{DType, MeshAxes};
+use axloom_core::{DType, MeshAxes, ScatterOp};
 use axloom_ir::index_dtype;
 use axloom_ir::{Axes, Axis, Value};
 
@@ -104,7 +104,7 @@ impl<'p> Elaborator<'p> {
         whole.shape.remove(&device);
         whole.shape.set(axis, block.saturating_mul(devices));
         let zeros = self.build.zeros(&whole)?;
-        self.build.scatter(zeros, &axes, &index, value, true).map(Val::Tensor)
+        self.build.scatter(zeros, &axes, &index, value, ScatterOp::Add).map(Val::Tensor)
     }
 
     /// The element that each element of each device's padded block stands for.

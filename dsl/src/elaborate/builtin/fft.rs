@@ -3,7 +3,10 @@
 use super::{Args, Elaborator, Val};
 use crate::diagnostic::{Result, bail, fault};
 use crate::syntax::ast::Name;
-use axloom_core::plan::FftKind::{self, *};
+use axloom_core::plan::{
+    self,
+    FftKind::{self, *},
+};
 use axloom_ir::library::Fft;
 use axloom_ir::{Op, Value};
 
@@ -13,10 +16,8 @@ impl<'p> Elaborator<'p> {
         let mut value = self.tensor(args.value()?)?;
         let pairs = args.all(Args::renaming)?;
         pairs.iter().try_for_each(|(from, _)| self.axis_of(value, from).map(drop))?;
+        self.require_wide_float(args, value)?;
         match self.build.dtype(value) {
-            dtype if !dtype.is_inexact() => {
-                return Err(self.wrong_dtype(args, value, "convert it first, as in `t as f32`"));
-            }
             dtype if kind != RealForward => value = self.build.cast(value, dtype.complex())?,
             dtype if dtype.is_complex() => {
                 return Err(self.wrong_dtype(args, value, "use `fft`, or take `real` first"));
@@ -36,6 +37,30 @@ impl<'p> Elaborator<'p> {
         self.renamed(value, &pairs).map(Val::Tensor)
     }
 
+    /// A cosine or a sine transform, as its name says.
+    pub(super) fn trig(&mut self, args: &mut Args<'p>) -> Result<Val<'p>> {
+        let (name, mut value) = (args.name(), self.tensor(args.value()?)?);
+        let kind = args.dtype().map_or(Ok(2), |kind| match kind.text.parse() {
+            Ok(known @ 1..=4) => Ok(known),
+            _ => Err(fault!(kind.span => "`{name}` has the kinds 1, 2, 3 and 4, and not {kind}")),
+        })?;
+        let trig = plan::Trig { sine: name.ends_with("st"), kind, inverse: name.starts_with('i') };
+        self.require_wide_float(args, value)?;
+        if self.build.dtype(value).is_complex() {
+            return Err(self.wrong_dtype(args, value, "transform its `real` and `imag` parts"));
+        }
+        let pairs = args.all(Args::renaming)?;
+        for &(from, _) in pairs.iter().rev() {
+            let axis = self.axis_of(value, from)?;
+            let (len, least) = (self.build.size(value, &axis), trig.least_len());
+            if self.sized() && len < least {
+                bail!(from.span => "`{name}::<{kind}>` needs a size of at least {least}, but axis `{from}` has size {len}");
+            }
+            value = self.build.emit(Op::fft(Fft { axis, kind: Trig(trig), len }), &[value])?;
+        }
+        self.renamed(value, &pairs).map(Val::Tensor)
+    }
+
     fn transform(&mut self, value: Value, from: &Name, to: &Name, kind: FftKind) -> Result<Value> {
         let (axis, modes) = (from.axis(), self.build.size(value, &from.axis()));
         let len = if kind == RealInverse { self.size(to)? } else { modes };
@@ -49,7 +74,7 @@ impl<'p> Elaborator<'p> {
         }
         match kind {
             _ if len > 0 => self.build.emit(Op::fft(Fft { axis, kind, len }), &[value]),
-            Forward | Inverse => Ok(value),
+            Forward | Inverse | Trig(_) => Ok(value),
             RealForward | RealInverse => {
                 bail!(to.span => "a real FFT needs at least one element, but axis `{to}` has size 0")
             }

@@ -1,6 +1,7 @@
 //! The built-in functions.
 
 mod arguments;
+mod bits;
 mod collective;
 mod create;
 mod fft;
@@ -9,6 +10,7 @@ mod order;
 mod random;
 mod reduce;
 mod shape;
+mod systems;
 
 pub(super) use arguments::{axis_name, misplaced};
 
@@ -18,8 +20,9 @@ use crate::diagnostic::{Result, bail};
 use crate::syntax::ast::Call;
 use arguments::Args;
 use axloom_core::Elementwise::{self, *};
-use axloom_core::ReduceOp;
 use axloom_core::plan::{CheckKind, FftKind};
+use axloom_core::{ReduceOp, ScatterOp};
+use bits::Class;
 
 type Rule = for<'p> fn(&mut Elaborator<'p>, &mut Args<'p>) -> Result<Val<'p>>;
 
@@ -40,6 +43,31 @@ const BUILTINS: &[(&str, Rule)] = &[
     ("cos(t)", |e, args| e.function(args, Cos, 1)),
     ("tanh(t)", |e, args| e.function(args, Tanh, 1)),
     ("erf(t)", |e, args| e.function(args, Erf, 1)),
+    ("erfc(t)", |e, args| e.function(args, Erfc, 1)),
+    ("lgamma(t)", |e, args| e.function(args, Lgamma, 1)),
+    ("trunc(t)", |e, args| e.function(args, Trunc, 1)),
+    ("cbrt(t)", |e, args| e.function(args, Cbrt, 1)),
+    ("exp2(t)", |e, args| e.function(args, Exp2, 1)),
+    ("log2(t)", |e, args| e.function(args, Log2, 1)),
+    ("log10(t)", |e, args| e.function(args, Log10, 1)),
+    ("tan(t)", |e, args| e.function(args, Tan, 1)),
+    ("asin(t)", |e, args| e.function(args, Asin, 1)),
+    ("acos(t)", |e, args| e.function(args, Acos, 1)),
+    ("atan(t)", |e, args| e.function(args, Atan, 1)),
+    ("sinh(t)", |e, args| e.function(args, Sinh, 1)),
+    ("cosh(t)", |e, args| e.function(args, Cosh, 1)),
+    ("asinh(t)", |e, args| e.function(args, Asinh, 1)),
+    ("acosh(t)", |e, args| e.function(args, Acosh, 1)),
+    ("atanh(t)", |e, args| e.function(args, Atanh, 1)),
+    ("erfinv(t)", |e, args| e.function(args, ErfInv, 1)),
+    ("atan2(y, x)", |e, args| e.function(args, Atan2, 2)),
+    ("hypot(a, b)", |e, args| e.function(args, Hypot, 2)),
+    ("count_ones(t)", |e, args| e.function(args, CountOnes, 1)),
+    ("leading_zeros(t)", |e, args| e.function(args, LeadingZeros, 1)),
+    ("isnan(t)", |e, args| e.classify(args, Class::Nan)),
+    ("isinf(t)", |e, args| e.classify(args, Class::Infinite)),
+    ("isfinite(t)", |e, args| e.classify(args, Class::Finite)),
+    ("bitcast::<u32>(t)", |e, args| e.bitcast(args)),
     ("real(t)", |e, args| e.function(args, Real, 1)),
     ("imag(t)", |e, args| e.function(args, Imag, 1)),
     ("conj(t)", |e, args| e.function(args, Conj, 1)),
@@ -66,7 +94,13 @@ const BUILTINS: &[(&str, Rule)] = &[
     ("mean(t, x, y)", |e, args| e.mean(args)),
     ("argmax(t, x)", |e, args| e.extreme_position(args, ReduceOp::Max)),
     ("argmin(t, x)", |e, args| e.extreme_position(args, ReduceOp::Min)),
-    ("cumsum(t, x)", |e, args| e.cumsum(args)),
+    ("cumsum(t, x)", |e, args| e.running(args, ReduceOp::Sum)),
+    ("cumprod(t, x)", |e, args| e.running(args, ReduceOp::Product)),
+    ("cummax(t, x)", |e, args| e.running(args, ReduceOp::Max)),
+    ("cummin(t, x)", |e, args| e.running(args, ReduceOp::Min)),
+    ("scatter_max(t, v, x = i)", |e, args| e.extremes(args, ScatterOp::Max)),
+    ("scatter_min(t, v, x = i)", |e, args| e.extremes(args, ScatterOp::Min)),
+    ("searchsorted(table, v, x)", |e, args| e.searchsorted(args)),
     ("sort(t, x)", |e, args| e.sort(args, 0)),
     ("argsort(t, x)", |e, args| e.sort(args, 1)),
     ("top_k(t, x -> r)", |e, args| e.top_k(args)),
@@ -84,6 +118,14 @@ const BUILTINS: &[(&str, Rule)] = &[
     ("ifft(t, x, ky -> y)", |e, args| e.fft(args, FftKind::Inverse)),
     ("rfft(t, x, y -> ky)", |e, args| e.fft(args, FftKind::RealForward)),
     ("irfft(t, x, ky -> y)", |e, args| e.fft(args, FftKind::RealInverse)),
+    ("dct::<2>(t, x, y -> ky)", |e, args| e.trig(args)),
+    ("idct::<2>(t, x, ky -> y)", |e, args| e.trig(args)),
+    ("dst::<2>(t, x, y -> ky)", |e, args| e.trig(args)),
+    ("idst::<2>(t, x, ky -> y)", |e, args| e.trig(args)),
+    ("solve(a, b, i, j)", |e, args| e.solve(args)),
+    ("cholesky(a, i, j)", |e, args| e.cholesky(args)),
+    ("tridiagonal(lower, diagonal, upper, b, x)", |e, args| e.tridiagonal(args)),
+    ("bernoulli(key, p, x, y)", |e, args| e.bernoulli(args)),
     ("uniform::<f32>(key, x, y)", |e, args| e.uniform(args)),
     ("normal::<f32>(key, x, y)", |e, args| e.normal(args)),
     ("fold_in(key, i)", |e, args| e.fold_in(args)),

@@ -1,8 +1,9 @@
 //! Random numbers: the streams of JAX's partitionable Threefry keys.
 
 use super::{Args, Elaborator, Val};
-use crate::diagnostic::{Result, bail};
+use crate::diagnostic::{Result, bail, fault};
 use crate::statics::Static;
+use crate::syntax::ast::Name;
 use axloom_core::DType::{self, *};
 use axloom_core::Elementwise::*;
 use axloom_core::Precision;
@@ -33,14 +34,32 @@ impl<'p> Elaborator<'p> {
     fn draw(&mut self, args: &mut Args<'p>, takes: fn(DType) -> bool) -> Result<Draw> {
         let (key, names, name) = (self.key(args)?, args.axes_or_none()?, args.required_dtype()?);
         let dtype = self.dtype(name)?;
-        if !takes(dtype) {
-            bail!(name.span => "`{}` cannot give `{dtype}`", args.name());
+        if !takes(dtype) || dtype.is_half() {
+            let fault = fault!(name.span => "`{}` cannot give `{dtype}`", args.name());
+            return Err(fault
+                .help(format!("draw `f32` numbers, and convert them with `as {dtype}`"))
+                .into());
         }
+        Ok(Draw { dtype, key, counter: self.counter(&names)? })
+    }
+
+    fn counter(&mut self, names: &[&Name]) -> Result<Words> {
         let axes = names
             .iter()
             .map(|name| Ok((name.axis(), self.size(name)?)))
             .collect::<Result<Vec<_>>>()?;
-        Ok(Draw { dtype, key, counter: counter(&mut self.build, &axes)? })
+        counter(&mut self.build, &axes)
+    }
+
+    pub(super) fn bernoulli(&mut self, args: &mut Args<'p>) -> Result<Val<'p>> {
+        let (key, expr) = (self.key(args)?, args.value()?);
+        let chance = self.tensor_or(expr, Some(F32))?;
+        if self.build.dtype(chance) != F32 {
+            bail!(expr.span => "the chance of `bernoulli` must be a static or `f32`, but is {}", self.spell(chance));
+        }
+        let counter = self.counter(&args.axes_or_none()?)?;
+        let drawn = fraction(&mut self.build, F32, key, counter, 1.0)?;
+        self.build.binary(Lt, drawn, chance).map(Val::Tensor)
     }
 
     pub(super) fn uniform(&mut self, args: &mut Args<'p>) -> Result<Val<'p>> {
@@ -116,6 +135,7 @@ fn fraction(
 ) -> Result<Value> {
     let hashed = hash(build, key, counter)?;
     let (bits, signed) = match precision(dtype)? {
+        Precision::Half | Precision::Brain => bail!("`{dtype}` is too narrow for random numbers"),
         Precision::Single => (build.binary(Xor, hashed[0], hashed[1])?, I32),
         Precision::Double => (joined(build, hashed)?, I64),
     };
@@ -137,5 +157,5 @@ fn gaussian(build: &mut Builder, dtype: DType, key: Words, counter: Words) -> Re
     let (spread, least) =
         (fraction(build, dtype, key, counter, 2.0)?, build.constant(Scalar::float(dtype, least))?);
     let centred = build.binary(Add, spread, least)?;
-    build.unary(ErfInv, centred)
+    build.unary(RoughErfInv, centred)
 }

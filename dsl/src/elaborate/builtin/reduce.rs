@@ -12,6 +12,29 @@ impl<'p> Elaborator<'p> {
         fault!("`{}` does not take {}", args.name(), self.spell(value)).help(help).into()
     }
 
+    /// Refuses a tensor that is no float or complex number of 32 bits or more.
+    pub(super) fn require_wide_float(&self, args: &Args, value: Value) -> Result<()> {
+        match self.build.dtype(value) {
+            dtype if dtype.is_inexact() && !dtype.is_half() => Ok(()),
+            _ => Err(self.wrong_dtype(args, value, "convert it first, as in `t as f32`")),
+        }
+    }
+
+    /// Refuses a tensor whose elements can't be reduced in this way.
+    pub(super) fn require_reducible(
+        &self,
+        args: &Args,
+        value: Value,
+        reduce_op: ReduceOp,
+    ) -> Result<()> {
+        let help = match self.build.dtype(value) {
+            dtype if reduce_op.takes(dtype) => return Ok(()),
+            DType::Bool => "convert it first, as in `t as i32`",
+            _ => "complex numbers have no order: take `abs` first",
+        };
+        Err(self.wrong_dtype(args, value, help))
+    }
+
     /// A tensor, and the axes to reduce.
     fn reduced(&mut self, args: &mut Args<'p>) -> Result<(Value, Axes)> {
         let value = self.tensor(args.value()?)?;
@@ -58,8 +81,12 @@ impl<'p> Elaborator<'p> {
             return Err(self.wrong_dtype(args, value, "convert it first, as in `t as f32`"));
         }
         let count: u64 = axes.iter().map(|axis| self.build.size(value, axis)).product();
-        let total = self.build.reduce(ReduceOp::Sum, value, axes)?;
-        self.build.with_int(Div, total, count).map(Val::Tensor)
+        // A 16-bit float may hold neither the sum nor the count.
+        let dtype = self.build.dtype(value);
+        let terms = self.build.cast(value, if dtype.is_half() { DType::F32 } else { dtype })?;
+        let total = self.build.reduce(ReduceOp::Sum, terms, axes)?;
+        let mean = self.build.with_int(Div, total, count)?;
+        self.build.cast(mean, dtype).map(Val::Tensor)
     }
 
     /// The first position that holds the extreme. That is NaN if any element is.
@@ -94,13 +121,11 @@ impl<'p> Elaborator<'p> {
         self.build.reduce(ReduceOp::Min, candidates, axes).map(Val::Tensor)
     }
 
-    pub(super) fn cumsum(&mut self, args: &mut Args<'p>) -> Result<Val<'p>> {
+    pub(super) fn running(&mut self, args: &mut Args<'p>, reduce_op: ReduceOp) -> Result<Val<'p>> {
         let value = self.tensor(args.value()?)?;
         let axis = self.axis_of(value, args.axis()?)?;
-        if self.build.dtype(value) == DType::Bool {
-            return Err(self.wrong_dtype(args, value, "convert it first, as in `t as i32`"));
-        }
-        self.build.emit(Op::Scan { axis, reverse: false }, &[value]).map(Val::Tensor)
+        self.require_reducible(args, value, reduce_op)?;
+        self.build.emit(Op::Scan { axis, reduce_op, reverse: false }, &[value]).map(Val::Tensor)
     }
 
     pub(super) fn dot(&mut self, args: &mut Args<'p>) -> Result<Val<'p>> {

@@ -25,9 +25,11 @@ pub use sorts::sort_blocks;
 use super::editor::{Built, Editor};
 use super::{Action, Form, REWRITES, Rewrite};
 use crate::Options;
+use axloom_core::ScatterOp;
 use axloom_core::plan::Site;
 use axloom_core::{Halo, MeshAxes};
 use axloom_ir::Axis;
+use axloom_ir::{Axes, Op};
 use rustc_hash::FxHashMap;
 use survey::Survey;
 
@@ -108,5 +110,15 @@ impl<'o> Offers<'o> {
             }
         }
         Ok(None)
+    }
+}
+
+/// The indexed axes of a gather, a store or a sum. A scatter of extremes is never routed.
+fn routable_axes(op: &Op) -> Option<&Axes> {
+    match op {
+        Op::Gather(axes) | Op::Scatter { axes, scatter_op: ScatterOp::Store | ScatterOp::Add } => {
+            Some(axes)
+        }
+        _ => None,
     }
 }

@@ -1,30 +1,19 @@
 //! Sorts with scans and scatters, for a device that has no routine for it.
 
 use super::sorts::key;
-use crate::rewrite::Form;
 use crate::rewrite::editor::{Built, Editor};
-use crate::{Options, walk};
 use axloom_core::DType;
 use axloom_core::Elementwise::*;
+use axloom_core::ScatterOp;
 use axloom_ir::library::Sort;
 use axloom_ir::{Library, Op, Reindex, TripCount, Value};
 
-/// The form with no sorts, if it has any and the target can't run them.
-pub fn sort_in_kernels(form: &Form, options: &Options) -> Built<Option<Form>> {
-    let is_sort = |op: &Op| matches!(op, Op::Library(Library::Sort(_)));
-    if options.target.sorts
-        || !walk::nodes(&form.function).iter().any(|(node, _)| is_sort(&node.op))
-    {
-        return Ok(None);
-    }
-    let mut editor = Editor::new(form, "");
+pub fn sort_in_kernels(editor: &mut Editor) -> Built<()> {
     editor.replace_all(|editor, node| {
         let Op::Library(Library::Sort(sort)) = &node.op else { return Ok(None) };
         editor.fire();
         radix_sort(editor, sort, node.inputs[0]).map(Some)
-    })?;
-    // It is no choice, so reports don't name it.
-    Ok(editor.finish()?.map(|sorted| Form { applied: form.applied.clone(), ..sorted }))
+    })
 }
 
 /// Each pass moves the keys that lack one bit before those that have it, the lowest bit first.
@@ -43,7 +32,7 @@ fn radix_sort(editor: &mut Editor, sort: &Sort, input: Value) -> Built<Vec<Value
         let shifted = editor.map(Shr, &[carried[0], carried[2]])?;
         let bit = editor.with_int(And, shifted, 1)?;
         let bit = editor.cast(bit, DType::I32)?;
-        let ones = editor.emit(Op::Scan { axis: axis.clone(), reverse: false }, &[bit])?;
+        let ones = editor.emit(Op::cumsum(axis), &[bit])?;
         let all_ones = editor.read(ones, Reindex::point(axis, size as i64 - 1))?;
         let from_end = editor.map(Sub, &[ones, all_ones])?;
         let choice = [
@@ -55,7 +44,10 @@ fn radix_sort(editor: &mut Editor, sort: &Sort, input: Value) -> Built<Vec<Value
         // No two have one place, and additions may run in any order, where stores may not.
         let moved = |&old: &Value| {
             let zeros = editor.zeros(&editor.ty(old).clone())?;
-            editor.emit(Op::Scatter { axes: axes.clone(), add: true }, &[zeros, place, old])
+            editor.emit(
+                Op::Scatter { axes: axes.clone(), scatter_op: ScatterOp::Add },
+                &[zeros, place, old],
+            )
         };
         let mut next = carried[..2].iter().map(moved).collect::<Built<Vec<_>>>()?;
         next.push(editor.with_int(Add, carried[2], 1)?);

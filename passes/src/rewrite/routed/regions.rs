@@ -9,6 +9,7 @@ use super::elements::Elements;
 use super::seeds::{Key, Seed};
 use crate::rewrite::editor::Source;
 use crate::{cost, walk};
+use axloom_core::ScatterOp;
 use axloom_ir::{Block, Node, Op, TensorType, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::{BTreeMap, BTreeSet};
@@ -93,8 +94,11 @@ impl Regions<'_, '_> {
 
     /// The scatter just before one, if both only add to one table.
     fn chained(&self, at: usize) -> Option<usize> {
-        let node =
-            self.block.nodes.get(at).filter(|it| matches!(it.op, Op::Scatter { add: true, .. }))?;
+        let node = self
+            .block
+            .nodes
+            .get(at)
+            .filter(|it| matches!(it.op, Op::Scatter { scatter_op: ScatterOp::Add, .. }))?;
         let before =
             *self.positions.get(&node.inputs[0]).filter(|it| self.seeds.contains_key(it))?;
         let axes = |at| Vec::from_iter(self.seeds[&at].spreads.iter().map(|spread| spread.k));

@@ -7,7 +7,7 @@ use super::{Pin, Survey};
 use crate::rewrite::editor::{Built, Editor};
 use axloom_core::Elementwise::*;
 use axloom_core::plan::CheckKind;
-use axloom_core::{DType, Halo, MeshAxes, ReduceOp};
+use axloom_core::{DType, Halo, MeshAxes, ReduceOp, ScatterOp};
 use axloom_ir::library::Sort;
 use axloom_ir::{Axes, Axis, Library, Op, Shape, Value};
 
@@ -207,7 +207,8 @@ impl Routing {
             editor.iota(slot, slots, DType::I32)?,
         ];
         // No two have one place, and additions may run in any order, where stores may not.
-        let mut places = editor.emit(Op::Scatter { axes: along.clone(), add: true }, &inputs)?;
+        let mut places = editor
+            .emit(Op::Scatter { axes: along.clone(), scatter_op: ScatterOp::Add }, &inputs)?;
         for inner in self.inner_axes().rev() {
             slots /= inner.1;
             places = editor.emit(

@@ -2,10 +2,12 @@
 
 use super::Survey;
 use super::elements::Elements;
+use super::routable_axes;
 use super::shifts::counts_up;
 use crate::rewrite::editor::Source;
 use axloom_core::Elementwise::*;
 use axloom_core::MeshAxes;
+use axloom_core::ScatterOp;
 use axloom_core::plan::CheckKind;
 use axloom_ir::{Axis, Node, Op, Reindex, Value};
 
@@ -59,11 +61,13 @@ pub struct Seed {
 
 impl Seed {
     pub fn of(source: &Source, survey: &Survey, node: &Node) -> Option<Seed> {
-        let (Op::Gather(axes) | Op::Scatter { axes, .. }) = &node.op else { return None };
+        let axes = routable_axes(&node.op)?;
         node.inputs.iter().all(|&it| survey.is_free(it)).then_some(())?;
         let (table, indices) = (node.inputs[0], &node.inputs[1..=axes.len()]);
-        let (shape, in_order) =
-            (&source.function.ty(table).shape, matches!(node.op, Op::Scatter { add: false, .. }));
+        let (shape, in_order) = (
+            &source.function.ty(table).shape,
+            matches!(node.op, Op::Scatter { scatter_op: ScatterOp::Store, .. }),
+        );
         let (mut found, mut path) = (Vec::new(), Vec::new());
         for (k, mesh) in splits(survey, node, axes) {
             let (size, range) = (shape.size(&axes[k])?, survey.ranges[indices[k]].as_ref());

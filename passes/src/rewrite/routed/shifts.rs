@@ -3,12 +3,13 @@
 //! Every device knows that position, and so works out by itself what it sends and receives.
 
 use super::devices::{Devices, Segments, Trade};
+use super::routable_axes;
 use super::{Lines, Survey};
 use crate::rewrite::editor::{Built, Editor, Source};
 use crate::simplify::negative_zero;
 use axloom_core::Elementwise::*;
 use axloom_core::plan::CheckKind;
-use axloom_core::{DType, MeshAxes, ReduceOp};
+use axloom_core::{DType, MeshAxes, ReduceOp, ScatterOp};
 use axloom_ir::{Axes, Axis, Node, Op, Reindex, TensorType, Value};
 
 /// An index that is its own position plus a scalar.
@@ -33,7 +34,7 @@ type Piece = [Value; 3];
 
 pub fn shift_blocks(editor: &mut Editor, survey: &Survey, lines: &mut Lines) -> Built<()> {
     editor.replace(|editor, node| {
-        let (Op::Gather(axes) | Op::Scatter { axes, .. }) = &node.op else { return Ok(None) };
+        let Some(axes) = routable_axes(&node.op) else { return Ok(None) };
         let found = (0..axes.len()).find_map(|k| Shift::of(&editor.source, survey, node, axes, k));
         let Some(shift) = found.filter(|_| lines.takes(&node.site)) else { return Ok(None) };
         editor.fire();
@@ -91,7 +92,8 @@ impl<'a> Shift<'a> {
         let is_exact = is_checked || survey.ranges[bare].is_some();
         let overflows = !is_exact && wraps && !size.is_power_of_two();
         // The two stretches of such a store could undo each other's work.
-        let reads_and_stores = axes.len() > 1 && matches!(node.op, Op::Scatter { add: false, .. });
+        let reads_and_stores =
+            axes.len() > 1 && matches!(node.op, Op::Scatter { scatter_op: ScatterOp::Store, .. });
         let fits = counts_up(source, bare)
             && !source.is_generated(index)
             && !is_taken
@@ -248,10 +250,11 @@ impl<'a> Shift<'a> {
         inputs.remove(self.k + 1);
         ty.shape.remove(&self.table.0);
         ty.shape.set(self.window.0.clone(), self.window.1);
-        let Op::Scatter { add, .. } = node.op else {
+        let Op::Scatter { scatter_op, .. } = node.op else {
             inputs[0] = self.read(editor, &devices, table)?;
             return editor.emit(Op::Gather(axes), &inputs);
         };
+        let add = scatter_op == ScatterOp::Add;
         let window = if axes.is_empty() {
             editor.broadcast(inputs[1], &ty.shape)?
         } else {
@@ -260,7 +263,7 @@ impl<'a> Shift<'a> {
                 true => no_terms(editor, ty)?,
                 false => self.read(editor, &devices, table)?,
             };
-            editor.emit(Op::Scatter { axes, add }, &inputs)?
+            editor.emit(Op::Scatter { axes, scatter_op }, &inputs)?
         };
         self.write(editor, &devices, table, window, add)
     }

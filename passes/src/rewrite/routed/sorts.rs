@@ -6,11 +6,11 @@
 use super::devices::{Devices, Trade};
 use super::{Lines, Pin, Survey};
 use crate::rewrite::editor::{Built, Editor};
-use crate::walk;
+use crate::rewrite::top_k::used_prefix;
 use axloom_core::Elementwise::*;
 use axloom_core::{DType, MeshAxes, ReduceOp, Scalar};
 use axloom_ir::library::Sort;
-use axloom_ir::{Axis, Library, Node, Op, Reindex, Shape, TensorType, TripCount, Value};
+use axloom_ir::{Axis, Library, Op, Reindex, Shape, TensorType, TripCount, Value};
 
 /// Each line is a message for each peer. With more lines, the devices had better share those out.
 const MOST_LINES: u64 = 256;
@@ -27,7 +27,7 @@ pub fn sort_blocks(editor: &mut Editor, survey: &Survey, lines: &mut Lines) -> B
         }
         let (shape, count) = (editor.shape(input), survey.form.function.mesh.extent(mesh) as u64);
         let size = shape.size(&sort.axis).unwrap_or(0);
-        let first = used_prefix(survey, node, &sort.axis)
+        let first = used_prefix(&survey.form.function, node, &sort.axis)
             .filter(|first| first.saturating_mul(count) <= size / 2);
         let fits = (count..(1 << 31) - count).contains(&size)
             && (first.is_some() || shape.elements() / size <= MOST_LINES);
@@ -41,7 +41,7 @@ pub fn sort_blocks(editor: &mut Editor, survey: &Survey, lines: &mut Lines) -> B
             size,
             name: survey.name(input, &sort.axis),
         };
-        let blocks = sorter.sort_each_block(editor, input)?;
+        let blocks = sorter.sort_each_block(editor, input, first)?;
         match first {
             Some(first) => sorter.sort_candidates(editor, blocks, first),
             None => sorter.share_out(editor, blocks),
@@ -50,29 +50,13 @@ pub fn sort_blocks(editor: &mut Editor, survey: &Survey, lines: &mut Lines) -> B
     })
 }
 
-/// How many positions of a sort's outputs are used, if only slices use them.
-fn used_prefix(survey: &Survey, sort: &Node, axis: &Axis) -> Option<u64> {
-    let (function, is_output) =
-        (&survey.form.function, |value: &Value| sort.outputs.contains(value));
-    let mut first = 1;
-    for (node, _) in walk::nodes(function) {
-        (!node.blocks.iter().flat_map(|block| &block.results).any(is_output)).then_some(())?;
-        if node.inputs.iter().any(is_output) {
-            let Op::Window(reads) = &node.op else { return None };
-            let read =
-                reads.iter().find(|read| read.axis == *axis && read.step == 1 && !read.wrap)?;
-            first = first.max(read.size.unwrap_or(1).saturating_add_signed(read.start));
-        }
-    }
-    (!function.body.results.iter().any(is_output)).then_some(first)
-}
-
 /// An unsigned integer that has the order in which a sort puts a value.
 pub fn key(editor: &mut Editor, value: Value, descending: bool) -> Built {
     let dtype = editor.ty(value).dtype;
     let (unsigned, sign) = (key_dtype(dtype), 1 << (8 * key_dtype(dtype).bytes() - 1));
     let ascending = if dtype.is_float() {
-        let (bits, zero) = (editor.map(Bits, &[value])?, editor.constant(Scalar::zero(dtype))?);
+        let (bits, zero) =
+            (editor.map(Bitcast(unsigned), &[value])?, editor.constant(Scalar::zero(dtype))?);
         let choice = [
             editor.map(Lt, &[value, zero])?,
             editor.map(Not, &[bits])?,
@@ -93,7 +77,7 @@ pub fn key(editor: &mut Editor, value: Value, descending: bool) -> Built {
 }
 
 fn key_dtype(dtype: DType) -> DType {
-    if dtype.bytes() == 8 { DType::U64 } else { DType::U32 }
+    if dtype == DType::Bool { DType::U32 } else { dtype.unsigned() }
 }
 
 struct Sorter<'a> {
@@ -117,8 +101,13 @@ impl Sorter<'_> {
         Ok([outputs[0], editor.emit(gather, &[positions, outputs[1]])?])
     }
 
-    /// The padding ties with the last key, and so stays behind every element.
-    fn sort_each_block(&self, editor: &mut Editor, mut input: Value) -> Built<[Value; 2]> {
+    /// It keeps only the `first` of each, if that is given. The padding ties with the last key, and so stays behind every element.
+    fn sort_each_block(
+        &self,
+        editor: &mut Editor,
+        mut input: Value,
+        first: Option<u64>,
+    ) -> Built<[Value; 2]> {
         let (Sorter { devices, sort, size, .. }, dtype) = (self, editor.ty(input).dtype);
         let padded = devices.block(*size) * devices.count;
         if padded > *size {
@@ -139,7 +128,13 @@ impl Sorter<'_> {
         }
         let blocks = devices.blocks(editor, input, &sort.axis)?;
         let each = Sort::along(&devices.slot, sort.descending);
-        let outputs = editor.emit_all(Op::Library(Library::Sort(each)), &[blocks])?;
+        let mut outputs = editor.emit_all(Op::Library(Library::Sort(each)), &[blocks])?;
+        for output in &mut outputs {
+            *output = editor.read(
+                *output,
+                Reindex::run(&devices.slot, 0, first.unwrap_or(devices.block(*size))),
+            )?;
+        }
         let rank = devices.rank(editor, DType::I32)?;
         let start = editor.with_int(Mul, rank, devices.block(*size).into())?;
         Ok([outputs[0], editor.map(Add, &[outputs[1], start])?])
@@ -155,10 +150,7 @@ impl Sorter<'_> {
         let (axis, count) =
             (&Axis::new(&format!("candidate'{}", self.devices.axis)), first * self.devices.count);
         editor.pins.insert(axis.clone(), Pin { mesh: MeshAxes::new(), halo: None });
-        let [elements, positions] = blocks.map(|all| {
-            let own = editor.read(all, Reindex::run(&self.devices.slot, 0, first))?;
-            self.devices.joined(editor, own, axis, count)
-        });
+        let [elements, positions] = blocks.map(|own| self.devices.joined(editor, own, axis, count));
         let sorted = self.sort_along(editor, axis, [elements?, positions?])?;
         let restore = |sorted| {
             let named = editor.rename(sorted, axis, &self.sort.axis)?;

@@ -6,6 +6,7 @@ use crate::rewrite::editor::{Built, Editor, after};
 use crate::walk;
 use axloom_core::DType;
 use axloom_core::Elementwise::{Mul, Select};
+use axloom_core::ScatterOp;
 use axloom_ir::{Axis, Node, Op, Value};
 use rustc_hash::FxHashMap;
 
@@ -70,7 +71,9 @@ impl<'a> Work<'a> {
         let function = self.regions.source.function;
         let table = function.ty(scatter.outputs[0]);
         let domain = walk::domain_shape(&scatter.op, &walk::input_types(function, scatter), table);
-        let Op::Scatter { axes, add: true } = &scatter.op else { return table.dtype };
+        let Op::Scatter { axes, scatter_op: ScatterOp::Add } = &scatter.op else {
+            return table.dtype;
+        };
         let is_product = match (
             &scatter.inputs[..],
             self.regions.source.definitions[scatter.inputs[axes.len() + 1]],

@@ -1,6 +1,7 @@
 //! Many 1-D transforms of one kind and length, from strided memory to strided memory.
 
 use super::pencils::Pencils;
+use super::trig::TrigPencils;
 use crate::memory::check_is_free;
 use crate::{Result, lock};
 use axloom_core::Precision;
@@ -27,6 +28,11 @@ pub(super) struct StridedLines {
 }
 
 impl StridedLines {
+    /// Those of a box of lines and their elements.
+    pub fn strides(self) -> [i64; 2] {
+        [self.across as i64, self.step as i64]
+    }
+
     pub fn at(self, line: usize, element: usize) -> *mut u8 {
         self.start.wrapping_offset(line as isize * self.across + element as isize * self.step)
     }
@@ -74,7 +80,7 @@ impl Shape {
     /// The numbers in an element of the input and of the output: 1 if real, and 2 if complex.
     pub fn parts(self) -> [usize; 2] {
         [FftKind::RealForward, FftKind::RealInverse]
-            .map(|real| if self.kind == real { 1 } else { 2 })
+            .map(|real| if self.kind == real || self.kind.is_trig() { 1 } else { 2 })
     }
 
     /// The elements in a line of the input and of the output.
@@ -90,6 +96,15 @@ impl Shape {
     /// The most that rustfft takes while it makes its tables. What is left of the length after its
     /// small factors needs Bluestein's algorithm, whose inner transform is up to three times as long.
     pub fn table_bytes(self) -> u64 {
+        if let FftKind::Trig(trig) = self.kind {
+            // Its matrices are built in double precision, with up to six rows for each point.
+            let inner = Shape {
+                kind: FftKind::Forward,
+                len: 2 * trig.half_period(self.len as u64) as usize,
+                ..self
+            };
+            return inner.table_bytes() + 640 * self.len as u64;
+        }
         let mut rough = self.len;
         for factor in [2, 3, 5, 7] {
             while rough.is_multiple_of(factor) {
@@ -97,6 +112,13 @@ impl Shape {
             }
         }
         (2 * self.len as u64 + 14 * rough as u64) * 2 * self.precision.bytes() as u64
+    }
+
+    fn pencils<T: rustfft::FftNum>(self) -> Arc<dyn Lines> {
+        match self.kind {
+            FftKind::Trig(trig) => Arc::new(TrigPencils::<T>::new(trig, self.len)),
+            _ => Arc::new(Pencils::<T>::new(self)),
+        }
     }
 
     /// `many` says that there are enough lines at a time to fill vectors.
@@ -110,8 +132,9 @@ impl Shape {
         check_is_free(self.table_bytes(), || format!("the tables of an FFT of {len} points"))?;
         let batched = many.then(|| super::batched::choices(self).next()).flatten();
         let lines = batched.unwrap_or_else(|| match self.precision {
-            Precision::Single => Arc::new(Pencils::<f32>::new(self)),
-            Precision::Double => Arc::new(Pencils::<f64>::new(self)),
+            Precision::Single => self.pencils::<f32>(),
+            Precision::Double => self.pencils::<f64>(),
+            Precision::Half | Precision::Brain => unreachable!("the verifier admits no 16-bit FFT"),
         });
         in_use.retain(|_, lines| lines.strong_count() > 0);
         in_use.insert((self, many), Arc::downgrade(&lines));

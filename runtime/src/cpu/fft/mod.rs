@@ -7,6 +7,7 @@ mod batched;
 mod lines;
 mod passes;
 mod pencils;
+mod trig;
 
 use super::{Clear, Job, SharedPointer};
 use crate::Result;

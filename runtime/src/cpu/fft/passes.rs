@@ -48,8 +48,9 @@ impl<'a> Planner<'a> {
     }
 
     /// The bytes of an element between stages.
-    fn complex_width(&self) -> u64 {
-        self.map.plan.buffers[self.transform.target].dtype.complex().bytes() as u64
+    fn staged_width(&self) -> u64 {
+        let dtype = self.map.plan.buffers[self.transform.target].dtype;
+        if self.transform.stages[0].1.is_trig() { dtype } else { dtype.complex() }.bytes() as u64
     }
 
     /// `sides` is the box over which the source is read.
@@ -70,7 +71,7 @@ impl<'a> Planner<'a> {
                     false => 1,
                 };
                 is_one_pass
-                    || (0..sides.len()).map(least).product::<u64>() * self.complex_width()
+                    || (0..sides.len()).map(least).product::<u64>() * self.staged_width()
                         <= MOST_TILE_BYTES
             };
             let (now, later) = stages.split_at((2..=stages.len()).rfind(fits).unwrap_or(1));
@@ -157,7 +158,7 @@ impl<'a> Planner<'a> {
             is_batch(dim)
                 .then(|| if ends.contains(&Some(dim)) || lone == Some(dim) { LINES } else { 1 })
         };
-        let tiling = Tiling::whole(&between).shrunk(TILE_BYTES / self.complex_width(), grain);
+        let tiling = Tiling::whole(&between).shrunk(TILE_BYTES / self.staged_width(), grain);
 
         // Staged, the tile keeps the source's order, unless the first stage transposes it anyway.
         let order = if ends[0] == Some(first.0) { &target.strides } else { &source };
@@ -203,7 +204,7 @@ impl<'a> Planner<'a> {
                 sweeps.push(self.sweep(shape, axis, part, from, to, stages)?);
             }
         }
-        let delivery = is_delivered.then_some((target, self.complex_width() as usize));
+        let delivery = is_delivered.then_some((target, self.staged_width() as usize));
         Ok(Region { first_tile: 0, tiling, sweeps, delivery })
     }
 
@@ -218,7 +219,7 @@ impl<'a> Planner<'a> {
         let mut dims: Vec<usize> = (0..sizes.len()).collect();
         dims.sort_by_key(|&dim| order[dim]);
         let mut strides = SmallVec::from_elem(0, sizes.len());
-        let mut bytes = self.complex_width() as usize;
+        let mut bytes = self.staged_width() as usize;
         for dim in dims {
             strides[dim] = bytes as i64;
             bytes *= sizes[dim] as usize;

@@ -1,6 +1,6 @@
 //! Transforms of any length, by rustfft and realfft, on a few lines that are gathered into rows.
 
-use super::lines::{LineBatch, Lines, Shape, StridedLines};
+use super::lines::{LineBatch, Lines, Shape};
 use crate::strided::Move;
 use axloom_core::plan::FftKind;
 use num_complex::Complex;
@@ -40,6 +40,7 @@ impl<T: FftNum> Pencils<T> {
             FftKind::RealInverse => {
                 Engine::ToReal(RealFftPlanner::new().plan_fft_inverse(shape.len))
             }
+            FftKind::Trig(_) => unreachable!("a cosine or sine transform has pencils of its own"),
         };
         let spare = match &engine {
             Engine::Complex(fft) => fft.get_inplace_scratch_len(),
@@ -96,7 +97,6 @@ impl<T: FftNum> Lines for Pencils<T> {
         let [output, spare] = self.offsets().map(|offset| scratch.wrapping_add(offset));
         let [read, written] = self.shape.parts().map(|parts| parts * size_of::<T>());
         let in_rows = |width: usize| [self.pitch as i64, width as i64];
-        let strides = |side: &StridedLines| [side.across as i64, side.step as i64];
         for first in (0..count).step_by(self.rows) {
             let rows = self.rows.min(count - first);
             let mut gathered = scratch;
@@ -105,7 +105,7 @@ impl<T: FftNum> Lines for Pencils<T> {
                 for side in from {
                     let extents = [rows as u64, side.len as u64];
                     Move::new(
-                        (side.at(first, 0), &strides(side)),
+                        (side.at(first, 0), &side.strides()),
                         (gathered, &in_rows(read)),
                         &extents,
                     )
@@ -116,7 +116,7 @@ impl<T: FftNum> Lines for Pencils<T> {
                     self.transform(scratch.add(row), output.add(row), spare);
                 }
                 let extents = [rows as u64, to.len as u64];
-                Move::new((output, &in_rows(written)), (to.at(first, 0), &strides(&to)), &extents)
+                Move::new((output, &in_rows(written)), (to.at(first, 0), &to.strides()), &extents)
                     .copy(written);
             }
         }

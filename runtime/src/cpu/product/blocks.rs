@@ -8,7 +8,7 @@ use super::offsets::{Loop, Offsets, find_runs, spacing};
 use super::panels::{Panel, Side, Tile, pack, tile};
 use super::skinny::dots;
 use super::small::Small;
-use crate::strided::simd::{MOST_LANES, Vector};
+use crate::strided::simd::{MOST_LANES, Narrow, Vector};
 use std::array::from_fn;
 use std::cell::RefCell;
 use std::ops::Range;
@@ -39,6 +39,8 @@ pub struct Matrices<'a> {
     pub adds: bool,
     /// The factor that has only a few rows, if the product goes by [`dots`].
     pub few: Option<usize>,
+    /// How each factor is held, unless it is as the target is. Such a factor is always packed.
+    pub narrow: [Option<Narrow>; 2],
 }
 
 /// A thread's lists of offsets: those of the rows, the columns and the depth, each in two operands.
@@ -56,6 +58,12 @@ struct Lists {
 thread_local!(static LISTS: RefCell<Lists> = RefCell::default());
 
 impl Matrices<'_> {
+    /// The bytes of an operand's element, given those of the target's.
+    #[inline(always)]
+    pub fn width(&self, operand: usize, own: usize) -> usize {
+        self.narrow.get(operand).copied().flatten().map_or(own, Narrow::bytes)
+    }
+
     /// Roughly the cycles that it takes, if the left factor is operand `left`, and has `rows`.
     fn cost(
         &self,
@@ -65,7 +73,8 @@ impl Matrices<'_> {
         width: usize,
     ) -> f64 {
         let (m, n, k) = (rows.1.len() as f64, columns.1.len(), self.depth.len() as f64);
-        let is_run = |offsets: Offsets, operand| offsets.run(operand, width) >= 4;
+        let is_run =
+            |offsets: Offsets, operand| offsets.run(operand, self.width(operand, width)) >= 4;
         let packing =
             |across: Offsets, operand| match (is_run(across, operand), is_run(self.depth, operand))
             {
@@ -74,7 +83,8 @@ impl Matrices<'_> {
                 _ => 1.5,
             };
         let is_spread = matches!(self.depth, Offsets::Loops([only]) if only.strides[left].unsigned_abs() > (FARTHEST * width) as u64);
-        let of_left = if is_spread { packing(rows.0, left) } else { 0.0 };
+        let of_left =
+            if is_spread || self.narrow[left].is_some() { packing(rows.0, left) } else { 0.0 };
         let storing = if is_run(columns.0, 2) { 0.1 } else { 2.0 } * (k / DEPTH as f64).ceil();
         let arithmetic = m * k * (n.div_ceil(lanes) as f64 * 0.5 + 0.1);
         arithmetic + m * k * of_left + n as f64 * (k * packing(columns.0, right) + m * storing)
@@ -92,7 +102,9 @@ pub unsafe fn multiply<V: Vector, const WIDEST: usize>(matrices: &Matrices, scra
     unsafe {
         if let Some(few) = matrices.few {
             return dots::<V, WIDEST>(matrices, few);
-        } else if let Some(small) = Small::new(matrices, size_of::<V::Real>()) {
+        } else if matrices.narrow == [None; 2]
+            && let Some(small) = Small::new(matrices, size_of::<V::Real>())
+        {
             return small.multiply::<V>();
         }
     }
@@ -144,6 +156,9 @@ impl Block<'_> {
         let (Matrices { operands, batch, depth, adds, .. }, [left, right]) =
             (self.matrices, self.factors);
         let (width, panel) = (size_of::<V::Real>(), vectors * V::LANES);
+        let narrow = self.factors.map(|factor| self.matrices.narrow[factor].filter(|_| width == 4));
+        let [left_width, right_width] =
+            self.factors.map(|factor| self.matrices.width(factor, width));
         let room = BLOCK_BYTES / 64 * V::LANES.max(32 / width);
         let most_columns = room / depth.len().min(DEPTH) / panel * panel;
         let blocks = self.columns.1.len().div_ceil(most_columns.min(MOST_COLUMNS));
@@ -165,7 +180,7 @@ impl Block<'_> {
                 .columns
                 .each_ref()
                 .map(|it| it.len() < 2 || spacing(it) == Some(width as i64));
-            find_runs(&lists.columns[0], width, V::LANES, &mut lists.runs[2]);
+            find_runs(&lists.columns[0], right_width, V::LANES, &mut lists.runs[2]);
             for terms in stretches(0..depth.len(), block_depth) {
                 depth.list(terms.clone(), [left, right], &mut lists.depth);
                 let [left_terms, right_terms] = &lists.depth;
@@ -173,19 +188,25 @@ impl Block<'_> {
                     |step: &i64, most: usize| step.unsigned_abs() <= (most * width) as u64;
                 // Terms that are far apart would crowd into a few of the cache's sets.
                 let is_spread = |step: i64| !is_dense(&step, FARTHEST) && terms.len() > 16;
-                let packs_left = spacing(left_terms).is_some_and(is_spread);
-                let right_step = spacing(right_terms)
-                    .filter(|step| is_row[0] && (is_near || is_dense(step, panel)));
+                let packs_left = narrow[0].is_some() || spacing(left_terms).is_some_and(is_spread);
+                let right_step = spacing(right_terms).filter(|step| {
+                    narrow[1].is_none() && is_row[0] && (is_near || is_dense(step, panel))
+                });
                 let pitch = (block_rows.next_multiple_of(V::LANES) * width) as i64;
                 lists.packed.clear();
                 lists.packed.extend(
                     (0..terms.len() as i64).take_while(|_| packs_left).map(|term| term * pitch),
                 );
                 let packed = |packs: bool| if packs { terms.len() } else { 0 };
-                find_runs(&left_terms[..packed(packs_left)], width, V::LANES, &mut lists.runs[1]);
+                find_runs(
+                    &left_terms[..packed(packs_left)],
+                    left_width,
+                    V::LANES,
+                    &mut lists.runs[1],
+                );
                 find_runs(
                     &right_terms[..packed(right_step.is_none())],
-                    width,
+                    right_width,
                     V::LANES,
                     &mut lists.runs[3],
                 );
@@ -197,14 +218,16 @@ impl Block<'_> {
                         for rows in stretches(self.rows.1.clone(), block_rows) {
                             if listed_rows != rows {
                                 self.rows.0.list(rows.clone(), [left, 2], &mut lists.rows);
-                                find_runs(&lists.rows[0], width, V::LANES, &mut lists.runs[0]);
+                                find_runs(&lists.rows[0], left_width, V::LANES, &mut lists.runs[0]);
                                 listed_rows = rows.clone();
                             }
                             let pass = Pass {
                                 operands: [left, right, 2]
                                     .map(|it| operands[it].wrapping_offset(at[it] as isize)),
                                 lists,
+                                narrow,
                                 packs_left,
+                                left_panel: pitch as usize / width,
                                 right_step,
                                 scratch: self.scratch,
                                 panel,
@@ -227,7 +250,10 @@ impl Block<'_> {
 struct Pass<'a> {
     operands: [*mut u8; 3],
     lists: &'a Lists,
+    narrow: [Option<Narrow>; 2],
     packs_left: bool,
+    /// The rows that a packed left factor has room for.
+    left_panel: usize,
     /// If the right factor is read where it lies, the distance from one term to the next.
     right_step: Option<i64>,
     scratch: *mut u8,
@@ -260,7 +286,7 @@ impl Pass<'_> {
                 Side::new(left_terms, &runs[1], 0..terms),
             );
             // SAFETY: the scratch has room for these terms of so many rows.
-            unsafe { pack::<V>(a, across, along, packed_left, packed[1] as usize / width) };
+            unsafe { pack::<V>((a, self.narrow[0]), across, along, packed_left, self.left_panel) };
         }
         // The panels go in the order in which the right factor lies.
         let counts = [columns[0].len().div_ceil(panel), terms.div_ceil(DEPTH)];
@@ -284,7 +310,15 @@ impl Pass<'_> {
                 for some in stretches(0..columns[0].len(), panel) {
                     let (across, along) = sides(&some, &done);
                     // SAFETY: the block has room for these terms of whole panels.
-                    unsafe { pack::<V>(b, across, along, place(some.start, done.start), panel) };
+                    unsafe {
+                        pack::<V>(
+                            (b, self.narrow[1]),
+                            across,
+                            along,
+                            place(some.start, done.start),
+                            panel,
+                        )
+                    };
                 }
             }
         }
@@ -308,7 +342,7 @@ impl Pass<'_> {
                         if !self.keeps_right {
                             let (across, along) = sides(&some, &done);
                             // SAFETY: the scratch has room for a panel.
-                            unsafe { pack::<V>(b, across, along, start, panel) };
+                            unsafe { pack::<V>((b, self.narrow[1]), across, along, start, panel) };
                         }
                         Panel { start, step: (panel * width) as i64, lanes: panel }
                     }

@@ -7,7 +7,7 @@ use crate::device::{Bases, StridedView};
 use crate::partition::{Point, Tiling, each_point};
 use crate::threads::ThreadPool;
 use axloom_core::DType;
-use axloom_core::Precision::{Double, Single};
+use axloom_core::Precision::{Brain, Double, Half, Single};
 use num_complex::{Complex32, Complex64};
 use smallvec::SmallVec;
 
@@ -156,6 +156,7 @@ impl Job for Contract {
             match self.dtype.precision().expect("the dtype is complex") {
                 Single => self.multiply(index, bases, Complex32::ONE),
                 Double => self.multiply(index, bases, Complex64::ONE),
+                Half | Brain => unreachable!("no complex dtype is that narrow"),
             }
         })
     }

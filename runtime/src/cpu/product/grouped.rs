@@ -45,6 +45,7 @@ pub(in crate::cpu) fn prepare(
     let (table, other) = if adds { (target, 1) } else { (right, 3) };
     let (dtype, shardings) =
         (plan.buffers[table.buffer].dtype, &plan.buffers[table.buffer].layout.shardings);
+    let sums = plan.buffers[target.buffer].dtype;
     let axis = table.coords.iter().position(|it| *it == Coord::Indexed).unwrap_or_default();
     let inner = shardings[axis + 1..].iter().map(|it| it.held(&plan.mesh, map.device).len);
     let is_row = |dim: &usize| {
@@ -69,8 +70,8 @@ pub(in crate::cpu) fn prepare(
         index_dtype: plan.buffers[index.buffer].dtype,
         groups: shardings[axis].block(&plan.mesh, map.device),
         group_stride: (inner.product::<u64>() * dtype.bytes() as u64) as i64,
-        width: dtype.bytes(),
-        engine: fastest(dtype.precision()),
+        width: sums.bytes(),
+        engine: fastest(sums.precision()),
         threads,
     }))
 }

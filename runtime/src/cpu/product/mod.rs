@@ -14,9 +14,9 @@ use super::{Clear, Job, SharedPointer};
 use crate::Result;
 use crate::device::{Bases, Map, StridedView};
 use crate::partition::{extents_of, strided_operands};
-use crate::strided::simd::portable::Portable;
+use crate::strided::simd::{Narrow, portable::Portable};
 use crate::threads::ThreadPool;
-use axloom_core::Precision::{self, Double, Single};
+use axloom_core::Precision::{self, Brain, Double, Half, Single};
 use axloom_core::geometry::held_sides;
 use axloom_core::plan::{Access, Coord, LibraryCall};
 use blocks::{Matrices, SCRATCH_BYTES, multiply};
@@ -43,6 +43,7 @@ fn engines(precision: Precision) -> impl Iterator<Item = Engine> {
             match precision {
                 Single => run::<$single> as Engine,
                 Double => run::<$double>,
+                Half | Brain => unreachable!("the verifier admits no 16-bit sum"),
             }
         }};
     }
@@ -58,7 +59,7 @@ fn engines(precision: Precision) -> impl Iterator<Item = Engine> {
         [
             widest,
             has_avx2().then_some(engine!(
-                #[target_feature(enable = "avx2,fma")]
+                #[target_feature(enable = "avx2,f16c,fma")]
                 F32x8,
                 F64x4,
                 2
@@ -77,6 +78,7 @@ struct Sides {
     columns: Loops,
     depth: Loops,
     few: Option<usize>,
+    narrow: [Option<Narrow>; 2],
 }
 
 impl Sides {
@@ -115,8 +117,9 @@ impl Sides {
                 .filter(|&dim| wanted(dim))
                 .fold(1u64, |all, dim| all.saturating_mul(whole[dim]))
         };
-        let width = map.plan.buffers[accesses[2].buffer].dtype.bytes() as i64;
-        let has_dots = matches!(depth[..], [Loop { len, strides }] if len >= skinny::LEAST_TERMS && strides[..2] == [width; 2]);
+        let dtypes = [0, 1].map(|factor| map.plan.buffers[accesses[factor].buffer].dtype);
+        let widths = dtypes.map(|dtype| dtype.bytes() as i64);
+        let has_dots = matches!(depth[..], [Loop { len, strides }] if len >= skinny::LEAST_TERMS && strides[..2] == widths);
         let rows = |factor: usize| count(&|dim| moves(2, dim) && !moves(1 - factor, dim));
         let few = [0, 1]
             .into_iter()
@@ -124,6 +127,7 @@ impl Sides {
             .min_by_key(|&it| rows(it));
         Sides {
             few,
+            narrow: dtypes.map(Narrow::of),
             batch: merged(side(&|dim| moves(2, dim) && moves(0, dim) && moves(1, dim), 2)),
             rows: merged(side(&|dim| moves(2, dim) && !moves(1, dim), 2)),
             columns: merged(side(&|dim| moves(2, dim) && moves(1, dim) && !moves(0, dim), 2)),
@@ -142,6 +146,7 @@ impl Sides {
             depth: Offsets::Loops(&self.depth),
             adds,
             few: self.few,
+            narrow: self.narrow,
         }
     }
 }

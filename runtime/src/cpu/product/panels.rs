@@ -1,6 +1,6 @@
 //! The innermost loops of a matrix product: packing a factor, and a tile of the target in registers.
 
-use crate::strided::simd::{MOST_LANES, Vector, prefetch};
+use crate::strided::simd::{MOST_LANES, Narrow, Vector, prefetch};
 use rustfft::num_traits::Zero;
 use std::ops::Range;
 
@@ -28,18 +28,30 @@ impl<'a> Side<'a> {
     }
 }
 
+/// As [`Vector::load`], for a factor that may be narrow.
+#[inline(always)]
+pub unsafe fn load<V: Vector>(narrow: Option<Narrow>, from: *const u8, lanes: usize) -> V {
+    // SAFETY: as the caller says.
+    unsafe {
+        match narrow {
+            Some(narrow) => narrow.load(from, lanes),
+            None => V::load(from, lanes),
+        }
+    }
+}
+
 /// Copies a factor into a panel that is `panel` wide, a multiple of the lanes. There the elements `across`
 /// are neighbours, and the terms follow each other. What fills up the last vector is never stored.
 #[inline(always)]
 pub unsafe fn pack<V: Vector>(
-    from: *const u8,
+    (from, narrow): (*const u8, Option<Narrow>),
     across: Side,
     along: Side,
     to: *mut u8,
     panel: usize,
 ) {
     let (width, lanes, terms) = (size_of::<V::Real>(), across.offsets, along.offsets);
-    let pitch = panel * width;
+    let (pitch, ahead) = (panel * width, terms.len() * narrow.map_or(width, Narrow::bytes));
     // SAFETY: the caller vouches for the offsets, and for room for whole panels.
     unsafe {
         if across.runs.len() * terms.len() <= 2 * along.runs.len() * lanes.len() {
@@ -55,7 +67,7 @@ pub unsafe fn pack<V: Vector>(
                     for (term, &offset) in terms.iter().enumerate() {
                         let from = from.wrapping_offset(offset as isize);
                         prefetch(from.wrapping_add(pitch));
-                        V::load(from, run.len()).store(to.add(term * pitch), count);
+                        load::<V>(narrow, from, run.len()).store(to.add(term * pitch), count);
                     }
                 }
             }
@@ -69,12 +81,8 @@ pub unsafe fn pack<V: Vector>(
                 let (from, to) =
                     (from.wrapping_offset(terms[run.start] as isize), to.add(run.start * pitch));
                 match run.len() == V::LANES {
-                    true => {
-                        transposed::<V>(from, &starts, V::LANES, to, pitch, terms.len() * width)
-                    }
-                    false => {
-                        transposed::<V>(from, &starts, run.len(), to, pitch, terms.len() * width)
-                    }
+                    true => transposed::<V>((from, narrow), &starts, V::LANES, to, pitch, ahead),
+                    false => transposed::<V>((from, narrow), &starts, run.len(), to, pitch, ahead),
                 }
             }
         }
@@ -84,7 +92,7 @@ pub unsafe fn pack<V: Vector>(
 /// Packs so many neighbouring terms of a vector's rows, and asks for those that lie `ahead`.
 #[inline(always)]
 unsafe fn transposed<V: Vector>(
-    from: *const u8,
+    (from, narrow): (*const u8, Option<Narrow>),
     rows: &[i64; MOST_LANES],
     count: usize,
     to: *mut u8,
@@ -94,10 +102,22 @@ unsafe fn transposed<V: Vector>(
     // SAFETY: the caller vouches for the rows and the panel.
     unsafe {
         let mut square = [V::splat(V::Real::zero()); MOST_LANES];
-        for lane in 0..V::LANES {
+        let row = |lane: usize| {
             let row = from.wrapping_offset(rows[lane] as isize);
             prefetch(row.wrapping_add(ahead));
-            square[lane] = V::load(row, count);
+            row
+        };
+        if let Some(narrow) = narrow {
+            // Widened in memory, so that the choice of a format isn't unrolled for each row.
+            let mut wide = square;
+            for lane in 0..std::hint::black_box(V::LANES) {
+                wide[lane] = narrow.load(row(lane), count);
+            }
+            square = wide;
+        } else {
+            for lane in 0..V::LANES {
+                square[lane] = V::load(row(lane), count);
+            }
         }
         V::transpose(&mut square);
         for (term, vector) in square.iter().enumerate().take(V::LANES) {

@@ -5,7 +5,8 @@
 
 use super::blocks::{DEPTH, Matrices, stretches};
 use super::offsets::Offsets;
-use crate::strided::simd::{MOST_LANES, Vector, prefetch};
+use super::panels::load;
+use crate::strided::simd::{MOST_LANES, Narrow, Vector, prefetch};
 use rustfft::num_traits::Zero;
 use smallvec::SmallVec;
 use std::array::from_fn;
@@ -30,6 +31,7 @@ pub unsafe fn dots<V: Vector, const WIDEST: usize>(matrices: &Matrices, few: usi
         offsets.each(some, |at| list.push(at));
         list
     };
+    let narrow = [few, many].map(|factor| matrices.narrow[factor].filter(|_| width == 4));
     let rows = listed(sides[few].0, sides[few].1.clone());
     for nth in matrices.batch.1.clone() {
         let at = listed(Offsets::Loops(matrices.batch.0), nth..nth + 1)[0];
@@ -42,12 +44,12 @@ pub unsafe fn dots<V: Vector, const WIDEST: usize>(matrices: &Matrices, few: usi
                 let ahead =
                     (columns[columns.len().min(2) - 1][many] - columns[0][many]) * across as i64;
                 for terms in stretches(0..matrices.depth.len(), DEPTH * V::LANES) {
-                    let (skipped, passes) =
-                        ((terms.start * width) as i64, rows.len().div_ceil(HEIGHT));
+                    let skipped = [0, 1].map(|it| (terms.start * matrices.width(it, width)) as i64);
+                    let passes = rows.len().div_ceil(HEIGHT);
                     for (pass, rows) in rows.chunks(HEIGHT).enumerate() {
                         // Those past the end repeat the last, and aren't stored.
                         let start = |side: &[[i64; 3]], nth: usize, factor: usize| {
-                            address(factor, side[nth.min(side.len() - 1)][factor] + skipped)
+                            address(factor, side[nth.min(side.len() - 1)][factor] + skipped[factor])
                                 .cast_const()
                         };
                         let (left, right) = (
@@ -61,7 +63,21 @@ pub unsafe fn dots<V: Vector, const WIDEST: usize>(matrices: &Matrices, few: usi
                         });
                         // SAFETY: these are rows of the factors, with so many terms, and elements of the target.
                         unsafe {
-                            let sums = tile::<V>(left, right, wanted, across, terms.len());
+                            macro_rules! with {
+                                ($narrow:expr) => {
+                                    tile::<V>(left, right, $narrow, wanted, across, terms.len())
+                                };
+                            }
+                            // The usual formats of weights get loops that choose nothing.
+                            let sums = match narrow {
+                                [None, None] => with!([None, None]),
+                                [None, Some(Narrow::I8)] => with!([None, Some(Narrow::I8)]),
+                                [None, Some(Narrow::Bf16)] => with!([None, Some(Narrow::Bf16)]),
+                                [Some(Narrow::Bf16), Some(Narrow::Bf16)] => {
+                                    with!([Some(Narrow::Bf16); 2])
+                                }
+                                _ => with!(narrow),
+                            };
                             for (row, sums) in rows.iter().zip(sums.chunks(WIDTH)) {
                                 for (column, &sum) in columns.iter().zip(sums) {
                                     let to = address(2, row[2] + column[2]).cast::<V::Real>();
@@ -85,6 +101,7 @@ pub unsafe fn dots<V: Vector, const WIDEST: usize>(matrices: &Matrices, few: usi
 unsafe fn tile<V: Vector>(
     left: [*const u8; HEIGHT],
     right: [*const u8; WIDTH],
+    narrow: [Option<Narrow>; 2],
     wanted: [*const u8; WIDTH],
     across: usize,
     terms: usize,
@@ -92,15 +109,16 @@ unsafe fn tile<V: Vector>(
     // SAFETY: the caller vouches for the rows, and the totals have room for each vector's lanes.
     unsafe {
         let mut sums = [V::splat(V::Real::zero()); HEIGHT * WIDTH];
+        let widths = narrow.map(|it| it.map_or(size_of::<V::Real>(), Narrow::bytes));
         macro_rules! add {
-            ($offset:expr, $lanes:expr) => {{
+            ($term:expr, $lanes:expr) => {{
                 let mut columns = [V::splat(V::Real::zero()); WIDTH];
                 for nth in 0..across {
-                    prefetch(wanted[nth].wrapping_add($offset));
-                    columns[nth] = V::load(right[nth].add($offset), $lanes);
+                    prefetch(wanted[nth].wrapping_add($term * widths[1]));
+                    columns[nth] = load(narrow[1], right[nth].add($term * widths[1]), $lanes);
                 }
                 for (first, row) in (0..).step_by(WIDTH).zip(left) {
-                    let row = V::load(row.add($offset), $lanes);
+                    let row = load(narrow[0], row.add($term * widths[0]), $lanes);
                     for nth in 0..across {
                         sums[first + nth] = sums[first + nth].add_product(row, columns[nth]);
                     }
@@ -109,10 +127,10 @@ unsafe fn tile<V: Vector>(
         }
         let (whole, rest) = (terms / V::LANES, terms % V::LANES);
         for vector in 0..whole {
-            add!(vector * size_of::<V>(), V::LANES);
+            add!(vector * V::LANES, V::LANES);
         }
         if rest > 0 {
-            add!(whole * size_of::<V>(), rest);
+            add!(whole * V::LANES, rest);
         }
         // Each round adds neighbouring lanes, and puts what is left of two vectors into one.
         for round in 0..V::LANES.ilog2() {

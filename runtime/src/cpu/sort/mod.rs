@@ -1,18 +1,19 @@
 //! Sorts each line as integer keys. If positions are wanted, each lies below its key, which keeps ties in order.
 
 mod counting;
+mod keys;
 mod radix;
+pub(super) mod top_k;
 
 use super::{Clear, Job, SharedPointer};
 use crate::Result;
 use crate::device::{Bases, Map, StridedView};
-use crate::partition::{Point, strided_operands};
+use crate::partition::{Point, nth_point, strided_operands};
 use crate::threads::ThreadPool;
-use axloom_core::DType;
-use axloom_core::Encoding::{self, *};
-use axloom_core::Precision::{Double, Single};
 use axloom_core::plan::{LibraryCall, Sorting};
+use axloom_core::{DType, Encoding};
 use counting::Counting;
+use keys::{Element, with_element};
 use radix::Entry;
 
 /// The elements that pay for waking another thread.
@@ -70,57 +71,6 @@ pub(super) fn prepare(
     }))
 }
 
-trait Element: Copy {
-    /// The greatest key.
-    const LAST: u64;
-
-    /// An unsigned integer that has its order.
-    fn key(self) -> u64;
-
-    fn with_key(key: u64) -> Self;
-
-    /// The keys that elements with different bits have.
-    const SHARED: &[u64] = &[];
-}
-
-macro_rules! integers {
-    ($($integer:ty: $bits:ty),*) => {$(
-        impl Element for $integer {
-            const LAST: u64 = <$bits>::MAX as u64;
-
-            fn key(self) -> u64 {
-                (self ^ Self::MIN) as $bits as u64
-            }
-
-            fn with_key(key: u64) -> Self {
-                key as Self ^ Self::MIN
-            }
-        }
-    )*};
-}
-
-macro_rules! floats {
-    ($($float:ty: $bits:ty),*) => {$(
-        impl Element for $float {
-            const LAST: u64 = <$bits>::MAX as u64;
-            const SHARED: &[u64] = &[Self::LAST / 2 + 1, Self::LAST];
-
-            fn key(self) -> u64 {
-                let flipped = if self < 0.0 { !self.to_bits() } else { self.to_bits() | !(<$bits>::MAX >> 1) };
-                if self.is_nan() { Self::LAST } else { flipped as u64 }
-            }
-
-            fn with_key(key: u64) -> Self {
-                let (key, zero) = (key as $bits, !(<$bits>::MAX >> 1));
-                Self::from_bits(if key < zero { !key } else { key ^ zero })
-            }
-        }
-    )*};
-}
-
-integers!(u8: u8, i32: u32, i64: u64, u32: u32, u64: u64);
-floats!(f32: u32, f64: u64);
-
 impl Sort {
     /// Sorts one task's lines of `T`, as entries whose `TAIL` of last bits is a position.
     ///
@@ -137,7 +87,6 @@ impl Sort {
         let (entries, spare) =
             unsafe { std::slice::from_raw_parts_mut(start, 2 * self.len) }.split_at_mut(self.len);
         let (count, tasks) = (self.lines.iter().product::<u64>(), self.tasks as u64);
-        let mut point = self.lines.clone();
         let strides = self.operands.each_ref().map(|view| view.strides[self.sorting.dim] as isize);
         let dense = [size_of::<T>(), size_of::<T>(), 4].map(|it| it as isize);
         let is_dense = [true, self.sorting.outputs[0], TAIL > 0]
@@ -145,10 +94,7 @@ impl Sort {
             .zip(strides.iter().zip(dense))
             .all(|(is_used, (&own, dense))| !is_used || own == dense);
         for line in count * task as u64 / tasks..count * (task as u64 + 1) / tasks {
-            point.iter_mut().zip(&self.lines).rfold(line, |rest, (along, extent)| {
-                *along = rest % extent;
-                rest / extent
-            });
+            let point = nth_point(&self.lines, line);
             let starts = self.operands.each_ref().map(|view| view.address(bases, &point));
             // SAFETY: the geometry keeps each line in its block, and no other task has this one.
             unsafe {
@@ -238,18 +184,7 @@ impl Job for Sort {
     ) -> Result<()> {
         // SAFETY: the caller vouches for the bases and the scratch, and each type is the encoding's.
         workers.share(self.tasks, &|_, task| unsafe {
-            match self.encoding {
-                Truth => self.typed::<u8, u32, u64>(task, bases, scratch),
-                Signed(4) => self.typed::<i32, u32, u64>(task, bases, scratch),
-                Signed(8) => self.typed::<i64, u64, u128>(task, bases, scratch),
-                Unsigned(4) => self.typed::<u32, u32, u64>(task, bases, scratch),
-                Unsigned(8) => self.typed::<u64, u64, u128>(task, bases, scratch),
-                Float(Single) => self.typed::<f32, u32, u64>(task, bases, scratch),
-                Float(Double) => self.typed::<f64, u64, u128>(task, bases, scratch),
-                other @ (Signed(_) | Unsigned(_) | Complex(_)) => {
-                    unreachable!("{other:?} has no sort")
-                }
-            }
+            with_element!(self.encoding, self.typed(task, bases, scratch))
         })
     }
 }

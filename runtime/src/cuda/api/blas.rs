@@ -1,7 +1,7 @@
 //! cuBLAS, through its 64-bit interface. Matrices are column-major, and distances in elements.
 //!
-//! From its manual and release notes, the runtime assumes that no batch stride may be 0, and that the
-//! product isn't read if β is 0.
+//! From its manual and release notes, the runtime assumes that no batch stride may be 0, that the
+//! product isn't read if β is 0, and that 16-bit factors with an `f32` product use the tensor cores.
 
 use super::driver::runnable;
 use super::library::{Library, call};
@@ -9,7 +9,7 @@ use super::{Gpu, Handle};
 use crate::{Result, lock};
 use axloom_core::DType;
 use axloom_core::Encoding::*;
-use axloom_core::Precision::{Double, Single};
+use axloom_core::Precision::{Brain, Double, Half, Single};
 use cudarc::cublas::sys::{self, cublasComputeType_t as Compute, cudaDataType as Data};
 use std::ffi::c_void;
 use std::ptr::null_mut;
@@ -37,6 +37,7 @@ pub(in crate::cuda) struct Factor {
 
 /// `c = a · b`, where `a` is `m` by `k` and `b` is `k` by `n`.
 pub(in crate::cuda) struct Gemm {
+    /// That of both factors. The product of 16-bit floats is an `f32`, and any other has their dtype.
     pub dtype: DType,
     /// `m`, `n`, `k` and the batch.
     pub sizes: [i64; 4],
@@ -66,12 +67,17 @@ impl Gpu {
         let single = (Compute::CUBLAS_COMPUTE_32F, [1f32, 0.0].map(f32::to_ne_bytes).concat());
         let double = (Compute::CUBLAS_COMPUTE_64F, [1f64, 0.0].map(f64::to_ne_bytes).concat());
         let (data, (compute, one)) = match gemm.dtype.encoding() {
+            Float(Half) => (Data::CUDA_R_16F, single),
+            Float(Brain) => (Data::CUDA_R_16BF, single),
             Float(Single) => (Data::CUDA_R_32F, single),
             Complex(Single) => (Data::CUDA_C_32F, single),
             Float(Double) => (Data::CUDA_R_64F, double),
             Complex(Double) => (Data::CUDA_C_64F, double),
-            Truth | Signed(_) | Unsigned(_) => unreachable!("the verifier admits no exact product"),
+            Truth | Signed(_) | Unsigned(_) | Complex(Half | Brain) => {
+                unreachable!("a GPU's plan has no such product")
+            }
         };
+        let sums = if gemm.dtype.is_half() { Data::CUDA_R_32F } else { data };
         // As `u128`s, they are aligned as any complex number must be.
         let mut padded = [0; 16];
         padded[..one.len()].copy_from_slice(&one);
@@ -90,7 +96,7 @@ impl Gpu {
                 blas.expect("it was prepared").0, operation(a), operation(b), m, n, k,
                 one, at[0].cast(), data, a.leading, a.batch_stride,
                 at[1].cast(), data, b.leading, b.batch_stride,
-                zero, at[2].cast(), data, c.leading, c.batch_stride,
+                zero, at[2].cast(), sums, c.leading, c.batch_stride,
                 batch, compute, sys::cublasGemmAlgo_t::CUBLAS_GEMM_DEFAULT,
             ))
         };

@@ -66,10 +66,12 @@ impl Fft {
             FftKind::Forward | FftKind::Inverse => [Type::CUFFT_C2C, Type::CUFFT_Z2Z],
             FftKind::RealForward => [Type::CUFFT_R2C, Type::CUFFT_D2Z],
             FftKind::RealInverse => [Type::CUFFT_C2R, Type::CUFFT_Z2D],
+            FftKind::Trig(_) => unreachable!("a GPU's plan has no cosine or sine transform"),
         };
         let ty = match layout.precision {
             Precision::Single => single,
             Precision::Double => double,
+            Precision::Half | Precision::Brain => unreachable!("the verifier admits no 16-bit FFT"),
         };
         let direction = if layout.kind == FftKind::Inverse { 1 } else { -1 };
         let (rank, n, batch) =

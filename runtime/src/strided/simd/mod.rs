@@ -1,8 +1,11 @@
 //! Vectors of floats, for code that is written once and compiled for each instruction set.
 
+mod narrow;
 pub(crate) mod portable;
 #[cfg(target_arch = "x86_64")]
 pub(crate) mod x86;
+
+pub(crate) use narrow::Narrow;
 
 use super::Leg;
 
@@ -18,6 +21,12 @@ pub(crate) trait Vector: Copy + 'static {
     unsafe fn splat(value: Self::Real) -> Self;
     /// Reads the first `lanes` lanes, or all if there are fewer. The rest are 0.
     unsafe fn load(from: *const u8, lanes: usize) -> Self;
+    /// Reads narrow numbers into all the lanes.
+    #[inline(always)]
+    unsafe fn widen(narrow: Narrow, from: *const u8) -> Self {
+        // SAFETY: as the caller says.
+        unsafe { narrow.by_lanes(from) }
+    }
     /// Writes the first `lanes` lanes, or all if there are fewer.
     unsafe fn store(self, to: *mut u8, lanes: usize);
     /// Writes past the caches, to an aligned address. [`fence`] must follow before others read.

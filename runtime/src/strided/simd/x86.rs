@@ -1,11 +1,13 @@
 //! The vectors of AVX2 and AVX-512.
 
-use super::{MOST_LANES, Vector};
+use super::{MOST_LANES, Narrow, Vector};
 use crate::strided::Leg;
 use std::arch::x86_64::*;
 
 pub(crate) fn has_avx2() -> bool {
-    is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma")
+    is_x86_feature_detected!("avx2")
+        && is_x86_feature_detected!("fma")
+        && is_x86_feature_detected!("f16c")
 }
 
 pub(crate) fn has_avx512() -> bool {
@@ -32,6 +34,7 @@ macro_rules! vector {
         store($value:ident, $to:ident) = $store_some:expr,
         interleave($a:ident, $b:ident) = $interleave:expr,
         deinterleave = $deinterleave:expr,
+        $(widen($narrow:ident, $source:ident) = $widen:expr,)?
     ) => {
         #[derive(Clone, Copy)]
         #[repr(transparent)]
@@ -51,6 +54,7 @@ macro_rules! vector {
                     let ($value, $to) = (self.0, to.cast());
                     if $some >= $lanes { $store($to, $value) } else { $store_some }
                 };
+                $(fn widen($narrow: Narrow, $source: *const u8) -> Self = Self($widen);)?
                 fn stream(self, to: *mut u8) = $stream(to.cast(), self.0);
                 fn add(self, other: Self) -> Self = Self($add(self.0, other.0));
                 fn sub(self, other: Self) -> Self = Self($sub(self.0, other.0));
@@ -102,6 +106,17 @@ vector! {
         _mm512_permutex2var_ps(a, picks!([i32; 16], 0, 2), b),
         _mm512_permutex2var_ps(a, picks!([i32; 16], 1, 2), b),
     ],
+    widen(narrow, from) = match narrow {
+        Narrow::F16 => _mm512_cvtph_ps(_mm256_loadu_si256(from.cast())),
+        Narrow::Bf16 => {
+            let words = _mm512_cvtepu16_epi32(_mm256_loadu_si256(from.cast()));
+            _mm512_castsi512_ps(_mm512_slli_epi32::<16>(words))
+        }
+        Narrow::I8 => _mm512_cvtepi32_ps(_mm512_cvtepi8_epi32(_mm_loadu_si128(from.cast()))),
+        Narrow::I16 => _mm512_cvtepi32_ps(_mm512_cvtepi16_epi32(_mm256_loadu_si256(from.cast()))),
+        Narrow::U8 => _mm512_cvtepi32_ps(_mm512_cvtepu8_epi32(_mm_loadu_si128(from.cast()))),
+        Narrow::U16 => _mm512_cvtepi32_ps(_mm512_cvtepu16_epi32(_mm256_loadu_si256(from.cast()))),
+    },
 }
 
 vector! {
@@ -133,6 +148,17 @@ vector! {
     deinterleave = {
         let (low, high) = (_mm256_permute2f128_ps::<0x20>(a, b), _mm256_permute2f128_ps::<0x31>(a, b));
         [_mm256_shuffle_ps::<0x88>(low, high), _mm256_shuffle_ps::<0xdd>(low, high)]
+    },
+    widen(narrow, from) = match narrow {
+        Narrow::F16 => _mm256_cvtph_ps(_mm_loadu_si128(from.cast())),
+        Narrow::Bf16 => {
+            let words = _mm256_cvtepu16_epi32(_mm_loadu_si128(from.cast()));
+            _mm256_castsi256_ps(_mm256_slli_epi32::<16>(words))
+        }
+        Narrow::I8 => _mm256_cvtepi32_ps(_mm256_cvtepi8_epi32(_mm_loadl_epi64(from.cast()))),
+        Narrow::I16 => _mm256_cvtepi32_ps(_mm256_cvtepi16_epi32(_mm_loadu_si128(from.cast()))),
+        Narrow::U8 => _mm256_cvtepi32_ps(_mm256_cvtepu8_epi32(_mm_loadl_epi64(from.cast()))),
+        Narrow::U16 => _mm256_cvtepi32_ps(_mm256_cvtepu16_epi32(_mm_loadu_si128(from.cast()))),
     },
 }
 

@@ -1,8 +1,13 @@
 //! cuBLAS's batched product.
 
 use crate::driver::{Format, decode, given};
+use crate::order::Use;
 use crate::require;
+use half::{bf16, f16};
 use num_complex::Complex64;
+
+const F16: u32 = 2;
+const BF16: u32 = 14;
 
 exports! {
     fn cublasCreate_v2(state, handle: &mut usize) {
@@ -24,6 +29,7 @@ exports! {
             (0 | 4, 68) | (1 | 5, 70) if [a_type, b_type] == [c_type; 2] => {
                 Format { double: compute == 70, complex: c_type >= 4 }
             }
+            (0, 68) if a_type == b_type && matches!(a_type, F16 | BF16) => Format { double: false, complex: false },
             _ => return Err("the types don't go together".to_owned()),
         };
         let steps = |op: u32, leading: i64, rows: i64, columns: i64| match op {
@@ -39,8 +45,18 @@ exports! {
         for cell in 0..batch * n * m {
             let (nth, column, row, mut sum) = (cell / m / n, cell / m % n, cell % m, Complex64::ZERO);
             for along in 0..k {
-                let left = state.get(task, a, nth * a_stride + row * a_steps.0 + along * a_steps.1, format)?;
-                let right = state.get(task, b, nth * b_stride + along * b_steps.0 + column * b_steps.1, format)?;
+                let mut factor = |first: u64, index: i64| {
+                    if a_type == c_type {
+                        return state.get(task, first, index, format);
+                    }
+                    require(first.is_multiple_of(2), "an address is misaligned")?;
+                    let bytes = state.bytes(task, Use::Read, first.wrapping_add_signed(2 * index), 2)?;
+                    let bytes = [bytes[0], bytes[1]];
+                    let value = if a_type == F16 { f16::from_ne_bytes(bytes).to_f64() } else { bf16::from_ne_bytes(bytes).to_f64() };
+                    Ok(value.into())
+                };
+                let left = factor(a, nth * a_stride + row * a_steps.0 + along * a_steps.1)?;
+                let right = factor(b, nth * b_stride + along * b_steps.0 + column * b_steps.1)?;
                 sum += if format.complex { left * right } else { (left.re * right.re).into() };
             }
             state.set(task, c, nth * c_stride + row + column * c_leading, format, sum)?;

@@ -7,8 +7,9 @@ mod transfer;
 
 use super::lines::{LineBatch, Lines, Shape, StridedLines};
 use super::real;
+use super::trig::{Factors, Sparse};
 use crate::strided::simd::{Vector, fence};
-use axloom_core::plan::FftKind;
+use axloom_core::plan::{FftKind, Trig};
 use butterflies::{Mirror, Pair, Round, position, root, rounds, transform};
 use num_complex::Complex;
 use std::sync::Arc;
@@ -32,6 +33,8 @@ struct BatchedFft<V: Vector> {
     /// For each number of the output, its vector in the work area.
     order: Vec<u32>,
     scale: V::Real,
+    /// For a cosine or sine transform, what comes before and after the complex one.
+    matrices: Option<[Sparse<V::Real>; 2]>,
     groups: usize,
     /// [`BatchedFft::lines`], compiled for the vector's instructions.
     entry: LinesFn<V>,
@@ -51,6 +54,7 @@ pub(super) fn choices(shape: Shape) -> impl Iterator<Item = Arc<dyn Lines>> {
             match shape.precision {
                 axloom_core::Precision::Single => BatchedFft::<$single>::plan(shape, entry),
                 axloom_core::Precision::Double => BatchedFft::<$double>::plan(shape, entry),
+                axloom_core::Precision::Half | axloom_core::Precision::Brain => None,
             }
         }};
     }
@@ -68,6 +72,9 @@ pub(super) fn choices(_: Shape) -> impl Iterator<Item = Arc<dyn Lines>> {
 
 impl<V: Vector> BatchedFft<V> {
     fn plan(shape: Shape, entry: LinesFn<V>) -> Option<Arc<dyn Lines>> {
+        if let FftKind::Trig(trig) = shape.kind {
+            return Self::plan_trig(shape, trig, entry);
+        }
         let (n, is_real) = (shape.len, shape.parts() != [2, 2]);
         let len = if is_real { n / 2 } else { n };
         if len > LONGEST || (is_real && n % 2 == 1) {
@@ -96,7 +103,7 @@ impl<V: Vector> BatchedFft<V> {
         };
         let numbers = shape.lens()[1] * shape.parts()[1];
         let scale = match shape.kind {
-            FftKind::Forward => 1.0,
+            FftKind::Forward | FftKind::Trig(_) => 1.0,
             FftKind::RealForward => 0.5,
             FftKind::Inverse | FftKind::RealInverse => 1.0 / n as f64,
         };
@@ -107,14 +114,33 @@ impl<V: Vector> BatchedFft<V> {
             order: (0..numbers).map(|j| (2 * place(j / 2) + j % 2) as u32).collect(),
             rounds,
             scale: real(scale),
+            matrices: None,
             groups: (BATCH_BYTES / (len * size_of::<Pair<V>>())).clamp(1, MOST_GROUPS),
+            entry,
+        }))
+    }
+
+    fn plan_trig(shape: Shape, trig: Trig, entry: LinesFn<V>) -> Option<Arc<dyn Lines>> {
+        let factors = (shape.len <= 2 * LONGEST).then(|| Factors::new(trig, shape.len))?;
+        let rounds = rounds(factors.len()).filter(|_| factors.len() <= LONGEST)?;
+        Some(Arc::new(BatchedFft {
+            shape,
+            len: factors.len(),
+            mirrors: Vec::new(),
+            order: (0..shape.len as u32).collect(),
+            matrices: Some(
+                factors.matrices(trig.scale(shape.len as u64), |k| position(&rounds, k)),
+            ),
+            rounds,
+            scale: real(1.0),
+            groups: (BATCH_BYTES / (shape.len * size_of::<V>())).clamp(1, MOST_GROUPS),
             entry,
         }))
     }
 
     /// The vectors of a work area, which has room for one more mode.
     fn pitch(&self) -> usize {
-        2 * (self.len + 1)
+        if self.matrices.is_some() { self.shape.len + 1 } else { 2 * (self.len + 1) }
     }
 
     #[inline(always)]
@@ -141,7 +167,16 @@ impl<V: Vector> BatchedFft<V> {
                     loaded += side.len * read;
                 }
                 for (work, ..) in batch.groups() {
-                    self.compute(work.cast(), &mut ahead);
+                    // The points of a cosine or sine transform's FFT lie after all the work areas.
+                    let mut line = work;
+                    if let Some([before, _]) = &self.matrices {
+                        line = batch.work.add(self.groups * self.pitch());
+                        multiply(before, work, line);
+                    }
+                    self.compute(line.cast(), &mut ahead);
+                    if let Some([_, after]) = &self.matrices {
+                        multiply(after, line, work);
+                    }
                 }
                 batch.store(to, written, &self.order, self.scale, traffic.cold_target);
             }
@@ -172,9 +207,38 @@ impl<V: Vector> BatchedFft<V> {
     }
 }
 
+/// # Safety
+/// The CPU must have the vector's instructions, and there must be a vector for each column and each row.
+#[inline(always)]
+unsafe fn multiply<V: Vector>(matrix: &Sparse<V::Real>, from: *const V, to: *mut V) {
+    macro_rules! rows_of {
+        ($terms:literal) => {
+            for (nth, [first, rest @ ..]) in
+                matrix.entries.as_chunks::<$terms>().0.iter().enumerate()
+            {
+                let mut sum = from.add(first.0 as usize).read().mul(V::splat(first.1));
+                for &(at, factor) in rest {
+                    sum = sum.add_product(from.add(at as usize).read(), V::splat(factor));
+                }
+                to.add(nth).write(sum);
+            }
+        };
+    }
+    // SAFETY: as the caller says.
+    unsafe {
+        match matrix.terms {
+            1 => rows_of!(1),
+            2 => rows_of!(2),
+            4 => rows_of!(4),
+            terms => unreachable!("no row has {terms} terms"),
+        }
+    }
+}
+
 impl<V: Vector> Lines for BatchedFft<V> {
     fn scratch_bytes(&self) -> usize {
-        self.groups * self.pitch() * size_of::<V>()
+        let points = if self.matrices.is_some() { 2 * self.len } else { 0 };
+        (self.groups * self.pitch() + points) * size_of::<V>()
     }
 
     unsafe fn run(&self, batch: LineBatch, scratch: *mut u8) {

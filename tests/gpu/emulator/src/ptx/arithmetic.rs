@@ -6,12 +6,21 @@ use std::cmp::Ordering::{self, Equal, Greater, Less};
 pub type Function = Box<dyn Fn([u64; 4]) -> u64 + Send>;
 
 pub fn to_float(ty: Type, bits: u64) -> f64 {
-    if ty.bits() == 32 { f32::from_bits(bits as u32).into() } else { f64::from_bits(bits) }
+    match ty.bits() {
+        16 => half::f16::from_bits(bits as u16).into(),
+        32 => f32::from_bits(bits as u32).into(),
+        _ => f64::from_bits(bits),
+    }
 }
 
 /// An `f64` has bits enough that rounding twice changes no sum, product, quotient or root.
 pub fn from_float(ty: Type, value: f64) -> u64 {
-    if ty.bits() == 32 { (value as f32).to_bits().into() } else { value.to_bits() }
+    match ty.bits() {
+        // Kernels make these from `f32` alone.
+        16 => half::f16::from_f32(value as f32).to_bits().into(),
+        32 => (value as f32).to_bits().into(),
+        _ => value.to_bits(),
+    }
 }
 
 fn to_integer(ty: Type, bits: u64) -> i128 {
