@@ -49,6 +49,8 @@ def library(name: str) -> Any:
         return Absent(name)
 
 
+# PyTorch's MKL has functions with FFTW's names, which would stand in for those of a later import.
+library("pyfftw")
 jax, jnp, torch, numba = map(library, ["jax", "jax.numpy", "torch", "numba"])
 
 

@@ -11,6 +11,7 @@ from suite.workloads import (
     arithmetic,
     fluids,
     learning,
+    library,
     movement,
     reductions,
     spectral,
@@ -28,5 +29,6 @@ SETS = {
     "general": names_in(
         algebra, arithmetic, fluids, learning, movement, reductions, spectral, stencils
     ),
+    "library": names_in(library),
     "tuned": names_in(tuned),
 }
