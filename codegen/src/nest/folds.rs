@@ -9,6 +9,8 @@ use crate::ops::Number;
 const STRIP_BYTES: usize = 16 << 10;
 /// The terms of a run, and the rows that a strip takes between loading an accumulator and saving it.
 const RUN: usize = 8;
+/// The same for products with a narrow factor, where widening more often would cost more than the loads.
+const NARROW_RUN: usize = 64;
 
 impl<'b> Nest<'b> {
     /// Reduces the rows at some points side by side, so that they share loads and hide each other's latency.
@@ -42,7 +44,8 @@ impl<'b> Nest<'b> {
         if !self.reductions.iter().any(|reduction| reduction.has_runs) {
             return self.vector_loop((first, length), at, state, body);
         }
-        let step = RUN * self.schedule.lanes;
+        let is_narrow = self.reductions.iter().all(|reduction| reduction.factors.is_some());
+        let step = if is_narrow { NARROW_RUN } else { RUN } * self.schedule.lanes;
         self.carry((length, step), &state, |first, state| {
             self.in_one_run(state, |state| {
                 self.vector_loop((first, (length - first).at_most(step as i64)), at, state, body)

@@ -35,8 +35,11 @@ impl<'b> Nest<'b> {
             let (extent, each) = (self.extent(dim), |at: &Point<'b>, row| self.moved(at, dim, row));
             let full = extent & -(count as i64);
             self.scalar_loops(outer, false, origin, Vec::new(), &|at, nothing| {
-                self.b.repeat(full, count, |first| {
-                    self.rows(&Vec::from_iter((0..count as i64).map(|row| each(at, first + row))))
+                // The rows are far apart, so that each is followed by the next in one long stream.
+                let apart = full >> i64::from(count.ilog2());
+                self.b.repeat(apart, 1, |first| {
+                    let rows = (0..count as i64).map(|row| each(at, first + apart * row));
+                    self.rows(&Vec::from_iter(rows))
                 });
                 self.b.repeat(extent - full, 1, |row| self.rows(&[each(at, full + row)]));
                 nothing

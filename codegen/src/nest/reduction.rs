@@ -11,6 +11,22 @@ use axloom_core::{DType, Elementwise, ReduceOp};
 /// The most terms that one lane adds in `f32`. NumPy's pairwise sum has runs of this length too.
 const NARROW_TERMS: u64 = 16;
 
+/// The factors of a product in `f32`, if one of them is stored in a narrow dtype.
+pub fn narrow_product(kernel: &Kernel, value: Reg) -> Option<[Reg; 2]> {
+    let applied = |reg: Reg, wanted| match kernel.body[reg as usize] {
+        Instr::Apply { op, ref args } if op == wanted => Some(&args[..]),
+        _ => None,
+    };
+    let is_narrow = |&factor: &Reg| {
+        applied(factor, Elementwise::Cast(DType::F32)).is_some_and(|stored| {
+            matches!(kernel.body[stored[0] as usize],
+                Instr::Load { operand, .. } if kernel.operands[operand].dtype.is_narrow())
+        })
+    };
+    let factors = applied(value, Elementwise::Mul).filter(|it| it.iter().any(is_narrow))?;
+    factors.try_into().ok()
+}
+
 #[derive(Clone, Copy)]
 pub enum Kind {
     Reduce,
@@ -27,6 +43,8 @@ pub struct Reduction {
     pub accumulator: DType,
     /// Whether short runs of its terms are summed before they are widened.
     pub has_runs: bool,
+    /// Those of a [`narrow_product`], which is summed as matrix products are: by fused multiply-adds.
+    pub factors: Option<[Reg; 2]>,
 }
 
 impl Reduction {
@@ -75,6 +93,7 @@ impl Reduction {
             dtype,
             accumulator,
             has_runs,
+            factors: narrow_product(kernel, value).filter(|_| has_runs && dtype == DType::F32),
         }
     }
 
@@ -112,7 +131,10 @@ impl Reduction {
     ) -> Number<'b> {
         let (term, along_lanes) = (get(self.value), nest.schedule.shape == Shape::Rows);
         let Kind::Scan { start } = self.kind else {
-            let next = self.join(term, total);
+            let next = match self.factors.filter(|_| total.re.elem() == Elem::F32) {
+                Some([one, other]) => total.map(|sum| get(one).re.mul_add(get(other).re, sum)),
+                None => self.join(term, total),
+            };
             // Otherwise the lanes outside the box belong to elements that are never stored.
             return at
                 .mask()

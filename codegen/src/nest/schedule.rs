@@ -1,6 +1,7 @@
 //! Decides the order of a kernel's loops, and which of them runs on vectors.
 
 use super::edges::{Edged, edged_loads, ramps};
+use super::reduction::narrow_product;
 use crate::Target;
 use axloom_core::DType;
 use axloom_core::kernel::{Effect, Instr, Kernel, Operand, Role, Stride};
@@ -266,7 +267,14 @@ impl Schedule {
                 && work < HEAVY,
             peels: work < LEAST_UNPEELED || !target.has_masks(),
             edged,
-            rows_at_once: if shares_loops { ROWS_AT_ONCE } else { 1 },
+            rows_at_once: match kernel.effects[..] {
+                _ if !shares_loops => 1,
+                // A narrow row is read faster than the wide factor that the rows share.
+                [Effect::Reduce { value, .. }] if narrow_product(kernel, value).is_some() => {
+                    2 * ROWS_AT_ONCE
+                }
+                _ => ROWS_AT_ONCE,
+            },
             has_one_gather: gathers == 1,
             narrow: false,
             reversed,

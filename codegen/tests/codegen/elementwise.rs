@@ -71,20 +71,41 @@ fn rounds_twice(op: Elementwise, dtypes: &[DType]) -> bool {
 
 #[test]
 fn exact_operations_match_rust() {
-    let unary = [Neg, Not, Abs, Sign, Floor, Ceil, Round, Sqrt, Real, Imag, Conj];
+    let unary = [Neg, Not, Abs, Sign, Floor, Ceil, Round, Trunc, Sqrt, Real, Imag, Conj];
     let arithmetic = [Add, Sub, Mul, Div, Rem, RemEuclid, Pow, Maximum, Minimum, Complex, Select];
-    let logic = [And, Or, Xor, Shl, Shr, Eq, Ne, Lt, Le];
-    let ops = [&unary[..], &arithmetic, &logic, &DType::ALL.map(Cast)].concat();
+    let logic = [And, Or, Xor, Shl, Shr, Eq, Ne, Lt, Le, CountOnes, LeadingZeros];
+    let ops =
+        [&unary[..], &arithmetic, &logic, &DType::ALL.map(Cast), &DType::ALL.map(Bitcast)].concat();
     let keep =
         |op, dtypes: &[DType]| !(rounds_twice(op, dtypes) || op == Pow && dtypes[0].is_inexact());
     check(&cases(&ops, keep), exact);
 }
 
 #[test]
+fn every_16_bit_float_widens_exactly_and_its_neighbours_round_to_it() {
+    let cases = [F16, Bf16].map(|dtype| {
+        let all = (0..=u16::MAX).map(|bits| Scalar::from_bytes(dtype, &bits.to_le_bytes()));
+        let all = Vec::from_iter(all);
+        let between = |pair: &[Scalar]| {
+            let middle = f64::midpoint(pair[0].parts().0, pair[1].parts().0) as f32;
+            [middle.next_down(), middle, middle.next_up()].map(|it| Scalar::float(F32, it.into()))
+        };
+        let wide = all.windows(2).step_by(3).flat_map(between).collect();
+        [(F32, all), (dtype, wide)].map(|(to, column)| Case {
+            op: Cast(to),
+            columns: vec![column],
+            constant: None,
+        })
+    });
+    check(cases.as_flattened(), exact);
+}
+
+#[test]
 fn integer_constants_divide_and_raise_like_variables() {
     let mut cases = Vec::new();
-    for (op, dtype) in
-        [Div, Rem, RemEuclid, Pow].into_iter().flat_map(|op| [I32, U32, I64, U64].map(|t| (op, t)))
+    for (op, dtype) in [Div, Rem, RemEuclid, Pow]
+        .into_iter()
+        .flat_map(|op| [I8, U8, I16, U16, I32, U32, I64, U64].map(|t| (op, t)))
     {
         for value in [0, -1, 7, -6, 128, dtype.integer_range().unwrap().0] {
             let constant = Some(Scalar::int(dtype, value));
@@ -117,7 +138,7 @@ fn close(got: Scalar, expected: num_complex::Complex64) -> bool {
 
 #[test]
 fn complex_functions_match_num_complex() {
-    let ops = [Abs, Sqrt, Exp, Log, Sin, Cos, Tanh, Sech2, Mul, Div, Pow];
+    let ops = [Abs, Sqrt, Exp, Log, Sin, Cos, Tan, Sinh, Cosh, Tanh, Sech2, Mul, Div, Pow];
     let mut cases = cases(&ops, |_, dtypes| dtypes.iter().all(|dtype| dtype.is_complex()));
     for (dtype, exponent) in [(Cf32, 2), (Cf32, 0), (Cf64, -3), (Cf64, 5)] {
         let constant = Some(Scalar::int(dtype, exponent));

@@ -9,18 +9,19 @@ use axloom_core::Scalar;
 use fastrand::Rng;
 
 /// The error in units of the last place. Zeros, infinities and NaN must be just right.
-fn ulps(got: Scalar, expected: f64) -> f64 {
+/// The unit is no less than that of `floor`.
+fn ulps(got: Scalar, expected: f64, floor: f64) -> f64 {
     let (rounded, _) = Scalar::float(got.dtype(), expected).parts();
     let (digits, least) = if got.dtype() == F32 { (23, -126) } else { (52, -1022) };
     let got = got.parts().0;
     if rounded.is_nan() && got.is_nan() || got.to_bits() == rounded.to_bits() && !got.is_normal() {
         return 0.0;
     }
-    if expected == 0.0 || got.is_sign_negative() != expected.is_sign_negative() {
+    if floor == 0.0 && (expected == 0.0 || got.is_sign_negative() != expected.is_sign_negative()) {
         return f64::INFINITY;
     }
-    let error =
-        (got - expected).abs() / libm::scalbn(1.0, libm::ilogb(expected).max(least) - digits);
+    let exponent = libm::ilogb(expected.abs().max(floor)).max(least);
+    let error = (got - expected).abs() / libm::scalbn(1.0, exponent - digits);
     if error.is_nan() { f64::INFINITY } else { error }
 }
 
@@ -60,12 +61,21 @@ fn assert_within(bound: f64, op: Elementwise, columns: &[Vec<Scalar>], constant:
     let operands = |row: usize| {
         (columns[0][row].parts().0, constant.unwrap_or(columns[columns.len() - 1][row]).parts().0)
     };
-    let reference = |(x, y)| if op == ErfInv { erfinv(dtype, x) } else { real(op, x, y) };
+    let reference = |(x, y)| match op {
+        ErfInv | RoughErfInv => erfinv((op == RoughErfInv).then_some(dtype), x),
+        _ => real(op, x, y),
+    };
+    // Next to their roots, these are differences of terms that are about this large.
+    let floor = |row: usize| match (op, operands(row).0) {
+        (Lgamma, x) if x < 0.0 => libm::lgamma(1.0 - x).max(1.0),
+        (Digamma, x) => (2.0 + x.abs()).ln().max(1.0),
+        _ => 0.0,
+    };
     let expected: Vec<_> = (0..columns[0].len()).map(operands).map(reference).collect();
     for target in targets() {
         let loaded = Loaded::new(&[pointwise(op, &vec![dtype; columns.len()], constant)], &target);
         let got = loaded.map(0, columns, dtype);
-        let errors = got.iter().zip(&expected).map(|(&got, &expected)| ulps(got, expected));
+        let errors = (0..got.len()).map(|row| ulps(got[row], expected[row], floor(row)));
         let (row, worst) = errors.enumerate().max_by(|a, b| a.1.total_cmp(&b.1)).unwrap();
         let report = format!("{op} {dtype} {target:?}: {worst:.2} ulp at {:?}", operands(row));
         println!("{report}");
@@ -85,12 +95,43 @@ fn functions_of_one_real_keep_their_bounds() {
         (Tanh, 4.0),
         (Sech2, 6.0),
         (Erf, 2.0),
+        (RoughErfInv, 5.0),
         (ErfInv, 5.0),
+        (Erfc, 6.0),
+        (Cbrt, 1.5),
+        (Exp2, 1.5),
+        (Log2, 1.5),
+        (Log10, 2.5),
+        (Tan, 4.0),
+        (Asin, 3.0),
+        (Acos, 2.0),
+        (Atan, 3.0),
+        (Sinh, 3.0),
+        (Cosh, 3.0),
+        (Asinh, 3.0),
+        (Acosh, 3.0),
+        (Atanh, 3.0),
+        (Lgamma, 8.0),
+        (Digamma, 12.0),
         (Rsqrt, 1.5),
     ];
     for dtype in [F32, F64] {
         let columns = [arguments(dtype, scaled(5000))];
         bounds.iter().for_each(|&(op, bound)| assert_within(bound, op, &columns, None));
+    }
+}
+
+#[test]
+fn atan2_and_hypot_keep_their_bounds() {
+    for dtype in [F32, F64] {
+        let mut columns = combinations(&[edges(dtype), edges(dtype)]);
+        let mut values = arguments(dtype, scaled(5000));
+        for column in &mut columns {
+            Rng::with_seed(4).shuffle(&mut values);
+            column.extend(&values);
+        }
+        assert_within(3.0, Atan2, &columns, None);
+        assert_within(1.5, Hypot, &columns, None);
     }
 }
 
@@ -134,15 +175,15 @@ fn representable_powers_are_exact() {
 
 /// From `jax.lax.erf_inv`. The first two are where it is furthest from the true function.
 #[test]
-fn erfinv_gives_the_values_of_jax() {
+fn the_rough_erfinv_gives_the_values_of_jax() {
     for (dtype, x, expected) in [
         (F32, 0.99983, 2.6586241722106934),
         (F64, 0.999999993, 4.0948020506540725),
         (F64, -0.3, -0.2724627147267544),
     ] {
         let loaded =
-            Loaded::new(&[pointwise(ErfInv, &[dtype], None)], &Machine::Cpu(Target::host()));
+            Loaded::new(&[pointwise(RoughErfInv, &[dtype], None)], &Machine::Cpu(Target::host()));
         let got = loaded.map(0, &[vec![Scalar::float(dtype, x)]], dtype)[0];
-        assert!(ulps(got, expected) <= 5.0, "{got} for {expected}");
+        assert!(ulps(got, expected, 0.0) <= 5.0, "{got} for {expected}");
     }
 }

@@ -33,15 +33,15 @@ pub fn call(code: &GpuCode, modules: &[Module], index: usize, words: &[i64]) -> 
 /// Sums or scans the middle one of three dimensions, of which the last may be missing.
 fn fold(dims: usize, scans: bool) -> Kernel {
     let mut kernel = line(Role::Parallel);
-    let value = input(&mut kernel, I32);
+    let (value, reduce_op) = (input(&mut kernel, I32), ReduceOp::Sum);
     let dim = |role| Dim { role, fixed: None };
     kernel.dims =
         [Role::Parallel, Role::Reduced, Role::Parallel][..dims].iter().map(|&it| dim(it)).collect();
     kernel.operands = vec![operand(I32, &[]); 2];
     kernel.operands.iter_mut().for_each(|it| it.strides = vec![Stride::Given; dims].into());
     kernel.effects.push(match scans {
-        true => Effect::Scan { operand: 1, value, start: None, reverse: false },
-        false => Effect::Reduce { operand: 1, value, reduce_op: ReduceOp::Sum },
+        true => Effect::Scan { operand: 1, value, start: None, reverse: false, reduce_op },
+        false => Effect::Reduce { operand: 1, value, reduce_op },
     });
     kernel
 }

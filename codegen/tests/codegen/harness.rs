@@ -162,7 +162,7 @@ impl Memory {
     pub fn of(values: &[Scalar], guard_after: bool) -> Memory {
         const GUARD: usize = 1 << 16;
         let (dtype, count) = (values[0].dtype(), values.len());
-        let bytes: Vec<u8> = values.iter().flat_map(|&value| encode(value)).collect();
+        let bytes: Vec<u8> = values.iter().flat_map(|value| value.to_bytes()).collect();
         let room = bytes.len().next_multiple_of(GUARD);
         let (length, flags) = (room + 2 * GUARD, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
         // SAFETY: the bytes go into the accessible middle of a fresh mapping.
@@ -200,27 +200,7 @@ impl Drop for Memory {
     }
 }
 
-fn encode(value: Scalar) -> Vec<u8> {
-    let (re, im) = value.parts();
-    let mut bytes = match (value.as_int(), value.dtype().real()) {
-        (Some(integer), _) => integer.to_le_bytes().to_vec(),
-        (None, DType::F32) => [re as f32, im as f32].map(f32::to_le_bytes).concat(),
-        (None, _) => [re, im].map(f64::to_le_bytes).concat(),
-    };
-    bytes.truncate(value.dtype().bytes());
-    bytes
-}
-
 fn decode(dtype: DType, bytes: &[u8]) -> Scalar {
-    let mut padded = [0; 16];
-    padded[..bytes.len()].copy_from_slice(bytes);
-    let bits = u128::from_le_bytes(padded);
-    assert!(dtype != DType::Bool || bits <= 1, "a bool holds {bits}");
-    let single = |bits: u128| f64::from(f32::from_bits(bits as u32));
-    let double = |bits: u128| f64::from_bits(bits as u64);
-    match dtype.real() {
-        DType::F32 => Scalar::complex(dtype, single(bits), single(bits >> 32)),
-        DType::F64 => Scalar::complex(dtype, double(bits), double(bits >> 64)),
-        _ => Scalar::int(dtype, bits as i128),
-    }
+    assert!(dtype != DType::Bool || bytes[0] <= 1, "a bool holds {}", bytes[0]);
+    Scalar::from_bytes(dtype, bytes)
 }

@@ -150,7 +150,7 @@ impl Case {
 
     fn indices(&mut self, count: usize) -> Vec<Reg> {
         let index = |_| {
-            let dtype = self.pick(&[I32, I32, U32, I64, U64]);
+            let dtype = self.pick(&[I32, I32, I32, U32, I64, U64, I8, U16]);
             let loaded = self.load(dtype, 0);
             if self.random.bool() { self.apply(Elementwise::Abs, &[loaded]) } else { loaded }
         };
@@ -168,11 +168,28 @@ impl Case {
         let bits = push(&mut self.kernel, Instr::Const(Scalar::int(wide, 31)));
         let low = self.apply(Elementwise::And, &[position, bits]);
         let cast = self.apply(Elementwise::Cast(dtype), &[low]);
-        self.apply(Elementwise::Add, &[loaded, cast])
+        let join = if dtype.is_half() { Elementwise::Minimum } else { Elementwise::Add };
+        self.apply(join, &[loaded, cast])
     }
 
     fn effect(&mut self, check: u32, reverse: bool) {
-        let dtype = self.pick(&[F32, F32, F64, Cf32, Cf64, I32, U32, I64, U64, Bool]);
+        use ReduceOp::*;
+        let dtype = match self.random.u8(..4) {
+            0 => self.pick(&[F16, Bf16, I8, I16, U8, U16]),
+            _ => self.pick(&[F32, F32, F64, Cf32, Cf64, I32, U32, I64, U64, Bool]),
+        };
+        // Sums of 16-bit floats are widened before they reach a kernel, and products would round.
+        let is_exact = |op: &ReduceOp| match op {
+            ReduceOp::Sum => !dtype.is_half(),
+            ReduceOp::Product => dtype.is_integer(),
+            _ => true,
+        };
+        let mut reductions = |all: &[ReduceOp]| {
+            let all = all.iter().copied().filter(|op| op.takes(dtype)).filter(is_exact);
+            self.random.choice(Vec::from_iter(all))
+        };
+        let running = reductions(&[Sum, Sum, Product, Max, Min]);
+        let reduce_op = reductions(&[Sum, Sum, Sum, Product, Max, Min, And, Or]).unwrap();
         let (value, reduced) = (self.value(dtype), self.kernel.reduced_dims().count());
         let effect = match self.random.u8(..8) {
             0 => {
@@ -181,8 +198,13 @@ impl Case {
                 Effect::Check { check, ok: self.apply(Elementwise::Ne, &[value, bad]), value }
             }
             1 | 2 => {
-                let (indexed, add) =
-                    (self.random.usize(1..3), dtype != Bool && self.random.u8(..4) > 0);
+                let scatter_op = match running.filter(|_| self.random.u8(..4) > 0) {
+                    Some(Sum | Product) => ScatterOp::Add,
+                    Some(Max) => ScatterOp::Max,
+                    Some(Min) => ScatterOp::Min,
+                    _ => ScatterOp::Store,
+                };
+                let (indexed, add) = (self.random.usize(1..3), scatter_op != ScatterOp::Store);
                 let indices = self.indices(indexed).into();
                 // Which of several stores to an element stays is open, unless they are in one loop.
                 let repeats = add || self.extents.len() == 1;
@@ -194,17 +216,13 @@ impl Case {
                 Effect::Scatter { operand, indices, value, scatter_op }
             }
             3 | 4 if reduced == 1 && dtype != Bool => {
+                let reduce_op = running.unwrap();
                 let start = Instr::Const(self.small_value(dtype));
                 let start = self.random.bool().then(|| push(&mut self.kernel, start));
-                Effect::Scan { operand: self.operand(dtype, 0, |_, _| true), value, start, reverse }
+                let operand = self.operand(dtype, 0, |_, _| true);
+                Effect::Scan { operand, value, start, reverse, reduce_op }
             }
             choice @ 3..=6 if reduced > 0 || choice == 3 => {
-                use ReduceOp::*;
-                let fits = |c: &ReduceOp| c.elementwise().result(&[dtype; 2]).is_some();
-                let exact = |c: &ReduceOp| *c != Product || dtype.is_integer();
-                let all = [Sum, Sum, Sum, Product, Max, Min, And, Or];
-                let reduce_op =
-                    self.pick(&all.into_iter().filter(fits).filter(exact).collect::<Vec<_>>());
                 let operand = self.operand(dtype, 0, |_, role| role != Role::Reduced);
                 Effect::Reduce { operand, value, reduce_op }
             }
@@ -250,7 +268,7 @@ impl Case {
                 .iter()
                 .all(|&dim| point[dim] == if backwards { self.extents[dim] - 1 } else { 0 });
             let values = self.evaluate(&point);
-            let add = |a, b| apply(Elementwise::Add, &[a, b]);
+            let fold = |op: ReduceOp, a, b| apply(op.elementwise(), &[a, b]);
             for effect in &self.kernel.effects {
                 let (operand, indices, value) = match *effect {
                     Effect::Check { check, ok, value } => {
@@ -271,19 +289,19 @@ impl Case {
                 };
                 let (elements, value) = (&mut memory[operand], values[value as usize]);
                 elements[element] = match *effect {
-                    Effect::Scatter { scatter_op: ScatterOp::Add, .. } => {
-                        add(elements[element], value)
-                    }
+                    Effect::Scatter { scatter_op, .. } => scatter_op
+                        .reduction()
+                        .map_or(value, |op| fold(op, elements[element], value)),
                     Effect::Reduce { reduce_op, .. } if !(begins && self.first) => {
-                        apply(reduce_op.elementwise(), &[elements[element], value])
+                        fold(reduce_op, elements[element], value)
                     }
-                    Effect::Scan { start, .. } if begins => {
-                        start.map_or(value, |start| add(values[start as usize], value))
+                    Effect::Scan { start, reduce_op, .. } if begins => {
+                        start.map_or(value, |start| fold(reduce_op, values[start as usize], value))
                     }
-                    Effect::Scan { reverse, .. } => {
+                    Effect::Scan { reverse, reduce_op, .. } => {
                         let step = self.arguments[operand].strides[reduced[0]]
                             * if reverse { 1 } else { -1 };
-                        add(elements[(element as i64 + step) as usize], value)
+                        fold(reduce_op, elements[(element as i64 + step) as usize], value)
                     }
                     _ => value,
                 };
@@ -339,7 +357,7 @@ impl Case {
 
 #[test]
 fn random_nests_match_plain_loops() {
-    let cases: Vec<_> = (0..scaled(144) as u64).map(Case::new).collect();
+    let cases: Vec<_> = (0..scaled(192) as u64).map(Case::new).collect();
     let kernels: Vec<_> = cases.iter().map(|case| case.kernel.clone()).collect();
     let loaded: Vec<_> =
         targets().into_iter().map(|target| (target, Loaded::new(&kernels, &target))).collect();

@@ -17,6 +17,7 @@ pub fn apply(op: Elementwise, args: &[Scalar]) -> Scalar {
         (Cast(_), Some((a, _))) => Scalar::int(dtype, a),
         (Cast(_), None) if dtype.is_integer() => Scalar::float(dtype, a),
         (Cast(_), None) => Scalar::complex(dtype, a, a_im),
+        (Bitcast(_), _) => Scalar::from_bytes(dtype, &x.to_bytes()),
         (Complex, _) => Scalar::complex(dtype, a, b),
         (Not, _) if dtype == DType::Bool => Scalar::bool(x.is_zero()),
         (_, Some((a, b))) => Scalar::int(dtype, integer(op, a, b, 8 * dtype.bytes() as i128)),
@@ -39,6 +40,8 @@ fn integer(op: Elementwise, a: i128, b: i128, width: i128) -> i128 {
         Not => !a,
         Abs => a.abs(),
         Sign => a.signum(),
+        CountOnes => (0..width).map(|bit| a >> bit & 1).sum(),
+        LeadingZeros => (0..width).rev().take_while(|bit| a >> bit & 1 == 0).count() as i128,
         Add => a + b,
         Sub => a - b,
         Mul => a.wrapping_mul(b),
@@ -85,6 +88,26 @@ pub fn real(op: Elementwise, a: f64, b: f64) -> f64 {
         Tanh => a.tanh(),
         Sech2 => a.cosh().recip().powi(2),
         Erf => libm::erf(a),
+        Erfc => libm::erfc(a),
+        Trunc => a.trunc(),
+        Cbrt => libm::cbrt(a),
+        Exp2 => a.exp2(),
+        Log2 => a.log2(),
+        Log10 => a.log10(),
+        Tan => a.tan(),
+        Asin => a.asin(),
+        Acos => a.acos(),
+        Atan => a.atan(),
+        Sinh => a.sinh(),
+        Cosh => a.cosh(),
+        Asinh => libm::asinh(a),
+        Acosh if a < 1.0 => f64::NAN,
+        Acosh => libm::acosh(a),
+        Atanh => libm::atanh(a),
+        Lgamma => libm::lgamma(a),
+        Digamma => digamma(a),
+        Atan2 => a.atan2(b),
+        Hypot => a.hypot(b),
         Add => a + b,
         Sub => a - b,
         Mul => a * b,
@@ -100,10 +123,25 @@ pub fn real(op: Elementwise, a: f64, b: f64) -> f64 {
     }
 }
 
-/// By bisection on the bits of the result. As in JAX, `x²` is rounded to the dtype.
-pub fn erfinv(dtype: DType, signed: f64) -> f64 {
+/// By the reflection formula, the recurrence, and the series in Bernoulli's numbers.
+fn digamma(x: f64) -> f64 {
+    use std::f64::consts::PI;
+    if x < 0.0 {
+        let part = x - x.round();
+        return if part == 0.0 { f64::NAN } else { digamma(1.0 - x) - PI / (PI * part).tan() };
+    }
+    if x < 12.0 {
+        return digamma(x + 1.0) - 1.0 / x;
+    }
+    let numbers = [1.0 / 6.0, -1.0 / 30.0, 1.0 / 42.0, -1.0 / 30.0, 5.0 / 66.0, -691.0 / 2730.0];
+    let terms = (1..).zip(numbers).map(|(k, number)| number / f64::from(2 * k) / x.powi(2 * k));
+    x.ln() - (0.5 / x + terms.sum::<f64>())
+}
+
+/// By bisection on the bits of the result. JAX's is the rough one, which rounds `x²` to a dtype.
+pub fn erfinv(rough: Option<DType>, signed: f64) -> f64 {
     let x = signed.abs();
-    let rest = (1.0 - Scalar::float(dtype, x * x).parts().0) / (1.0 + x);
+    let rest = rough.map_or(1.0 - x, |it| (1.0 - Scalar::float(it, x * x).parts().0) / (1.0 + x));
     if !(0.0..1.0).contains(&x) {
         return if x == 1.0 { signed * f64::INFINITY } else { f64::NAN };
     }
@@ -128,6 +166,9 @@ fn of_complex(op: Elementwise, z: Complex64, w: Complex64) -> Complex64 {
         Log => z.ln(),
         Sin => z.sin(),
         Cos => z.cos(),
+        Tan => z.sin() / z.cos(),
+        Sinh => z.sinh(),
+        Cosh => z.cosh(),
         Tanh => z.sinh() / z.cosh(),
         Sech2 => z.cosh().inv().powu(2),
         Add => z + w,
@@ -150,21 +191,27 @@ pub fn edges(dtype: DType) -> Vec<Scalar> {
     if let Some((least, most)) = dtype.integer_range() {
         let values =
             [0, 1, 2, 3, 7, 31, 32, 33, 64, 1000, (1 << 24) + 1, (1 << 53) + 1, most, least + 2];
-        return values
-            .iter()
+        return (values.iter().chain(&[2049, 65520, (257 << 22) + 1, (257 << 54) + 1]))
             .flat_map(|&v| [v, -v, v - 2])
             .map(|v| Scalar::int(dtype, v))
             .collect();
     }
     let (least, most, epsilon) = match dtype.real() {
         DType::F32 => (f32::MIN_POSITIVE.into(), f32::MAX.into(), f32::EPSILON.into()),
+        DType::F16 => (2f64.powi(-14), 65504.0, 2f64.powi(-10)),
+        DType::Bf16 => (2f64.powi(-126), 255.0 * 2f64.powi(120), 2f64.powi(-7)),
         _ => (f64::MIN_POSITIVE, f64::MAX, f64::EPSILON),
     };
     let limits = [0.0, least * epsilon, least / 3.0, least, most, f64::INFINITY, f64::NAN];
     let plain =
         [0.1, 0.5, 1.0 - epsilon / 2.0, 1.0, 1.0 + epsilon, 1.5, 2.0, 2.5, 3.0, 100.0, 1e10];
     let powers = [31, 32, 63, 64].map(|exponent| 2f64.powi(exponent));
-    let all = [&limits[..], &plain, &powers, &powers.map(|power| power * (1.0 - epsilon))].concat();
+    // These are ties for 16-bit floats, or just past one, where rounding twice would show.
+    let ties = [257.0, 259.0, 2049.0, 2051.0, 65520.0, 2f64.powi(-25), 2f64.powi(-134)];
+    let near_ties = [1.0 - epsilon, 1.0, 1.0 + epsilon].map(|by| ties.map(|tie| tie * by)).concat();
+    let all =
+        [&limits[..], &plain, &near_ties, &powers, &powers.map(|power| power * (1.0 - epsilon))]
+            .concat();
     all.iter().flat_map(|&v| [v, -v]).map(|v| Scalar::float(dtype, v)).collect()
 }
 

@@ -26,17 +26,20 @@ use std::ops::Range;
 use std::sync::Mutex;
 use std::thread;
 
-const QUICK_PROGRAMS: u64 = 200;
+const QUICK_PROGRAMS: u64 = 280;
+/// The emulator is slow.
+const QUICK_ON_GPUS: u64 = 168;
 /// Each seed that is a multiple of this checks gradients.
 const GRADIENTS_EVERY: u64 = 4;
 /// The seeds take these in turn.
 #[rustfmt::skip]
-const THEMES: [Theme; 20] = {
-    use Theme::{Any, Guards, Recurrences, Schedules};
+const THEMES: [Theme; 28] = {
+    use Theme::{Any, Guards, Library, Narrow, Recurrences, Schedules};
     [
         Any, Guards, Any, Any, Recurrences, Any, Any, Any,
         Guards, Any, Any, Guards, Recurrences, Any, Guards, Any,
         Schedules, Schedules, Schedules, Schedules,
+        Library, Library, Narrow, Narrow, Library, Narrow, Narrow, Narrow,
     ]
 };
 /// Failures with one signature that are shrunk; later ones are printed as they are.
@@ -52,7 +55,15 @@ const MUST_REACH: [&str; 28] = [
 ];
 
 /// GPUs have none of these.
-const MUST_REACH_ON_CPUS: [&str; 2] = ["skewed tiles", "sort"];
+const MUST_REACH_ON_CPUS: [&str; 4] = ["skewed tiles", "sort", "selection", "systems"];
+
+/// Programs that hold their gradients to finite differences use each of these words.
+const MUST_DIFFERENTIATE: &str = "tan asin acos atan atan2 sinh cosh asinh acosh atanh exp2 log2 log10 \
+    cbrt hypot erfc erfinv lgamma cumprod cummax cummin top_k scatter_max scatter_min drop dct idct \
+    dst idst solve cholesky tridiagonal silu softplus rms_norm";
+/// And some program uses each of these.
+const MUST_USE: &str = "f16 bf16 i8 u8 i16 u16 bitcast trunc count_ones leading_zeros sort argsort \
+    searchsorted isnan isinf isfinite bernoulli categorical";
 
 #[derive(Default)]
 struct Tally {
@@ -102,7 +113,8 @@ fn slow_links_never_make_a_plan_move_more() {
 }
 
 fn try_seeds(gpu: bool) {
-    let seeds = seeds(QUICK_PROGRAMS);
+    let quick = if gpu { QUICK_ON_GPUS } else { QUICK_PROGRAMS };
+    let seeds = seeds(quick);
     let (queue, tally) = (Mutex::new(seeds.clone()), Mutex::new(Tally::default()));
     let announce = |seed: &u64| {
         if seed.is_multiple_of(QUICK_PROGRAMS) {
@@ -125,13 +137,24 @@ fn try_seeds(gpu: bool) {
         failures.iter().map(|(what, seeds)| format!("{what} {seeds:?}")).collect();
     assert!(failures.is_empty(), "these seeds fail:\n{}", failures.join("\n"));
     assert!(redrawn <= 3 + count / 20, "{redrawn} programs were ill conditioned");
-    if seeds.start == 0 && count >= QUICK_PROGRAMS {
+    if seeds.start == 0 && count >= quick {
         let missed: Vec<_> = MUST_REACH
             .iter()
             .chain(MUST_REACH_ON_CPUS.iter().filter(|_| !gpu))
             .filter(|name| !reached.contains(**name))
             .collect();
         assert!(missed.is_empty(), "no program reached {missed:?}");
+    }
+    if seeds.start == 0 && count >= QUICK_PROGRAMS {
+        for (wanted, modes) in
+            [(MUST_DIFFERENTIATE, &["Gradients"][..]), (MUST_USE, &["Gradients", "Values"])]
+        {
+            let is_missed = |word: &&str| {
+                !modes.iter().any(|mode| reached.contains(&format!("{mode}: {word}")))
+            };
+            let missed = Vec::from_iter(wanted.split(' ').filter(is_missed));
+            assert!(missed.is_empty(), "no program of {modes:?} used {missed:?}");
+        }
     }
 }
 
@@ -159,7 +182,10 @@ fn try_seed(seed: u64, gpu: bool, shows: bool, tally: &Mutex<Tally>) {
             println!("{}", replay::describe(&case, seed));
         }
         match check::check(&case) {
-            Ok(reached) => return tally.lock().unwrap().reached.extend(reached),
+            Ok(mut reached) => {
+                reached.extend(case::words(&case.source()).map(|word| format!("{mode:?}: {word}")));
+                return tally.lock().unwrap().reached.extend(reached);
+            }
             Err(Stop::IllConditioned) => tally.lock().unwrap().redrawn += 1,
             Err(Stop::Fault { kind, detail }) => return report(seed, case, kind, detail, tally),
         }

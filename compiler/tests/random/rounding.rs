@@ -8,8 +8,9 @@
 use crate::tensors::{floats, integers};
 use axloom_core::{DType, Elementwise, HostTensor, ReduceOp, Scalar, ScatterOp};
 use axloom_ir::interpret;
-use axloom_ir::{Block, Function, Node, Op, TensorType, Value};
+use axloom_ir::{Block, Function, Library, Node, Op, TensorType, Value};
 use fastrand::Rng;
+use std::collections::HashSet;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 /// The most that is put into one operation.
@@ -18,6 +19,8 @@ const ULPS: f64 = 4.0;
 const MARGIN: f64 = 8.0;
 /// A tolerance above this share of a result's magnitude would let faults through.
 const LOOSEST: f64 = 2e-3;
+/// The same where inexact values round to 16 bits. Such a program shows only misplaced elements.
+const LOOSEST_NARROW: f64 = 0.25;
 
 /// The seed of the run whose errors all have one sign, as those of the others may cancel by chance.
 const ONE_SIDED: u64 = 2;
@@ -30,20 +33,22 @@ pub fn tolerances(
 ) -> Option<Vec<f64>> {
     let mut tolerances = vec![0.0f64; results.len()];
     for seed in 0..=ONE_SIDED {
-        let moved = Noise { seed, regrouping: None }.run(function, arguments)?;
+        let mut noise = Noise { seed, ..Noise::default() };
+        let moved = noise.run(function, arguments)?;
         for ((tolerance, result), moved) in tolerances.iter_mut().zip(results).zip(&moved) {
             if result.bytes == moved.bytes {
                 continue;
             } else if !result.dtype.is_inexact() {
                 return None;
             }
-            let (result, moved, ulp) = (floats(result), floats(moved), ulp(result.dtype));
+            let (result, moved, ulp) =
+                (floats(result), floats(moved), ulp(result.dtype).min(ulp(DType::F32)));
             let shift =
                 result.iter().zip(&moved).map(|(a, b)| distance(*a, *b)).fold(0.0, f64::max);
             let finite = result.iter().filter(|value| value.is_finite());
             let magnitude = finite.fold(1.0, |most, value| value.abs().max(most));
             *tolerance = tolerance.max(MARGIN * (shift + ULPS * ulp * magnitude));
-            if *tolerance > LOOSEST * magnitude {
+            if *tolerance > if noise.is_coarse { LOOSEST_NARROW } else { LOOSEST } * magnitude {
                 return None;
             }
         }
@@ -59,7 +64,7 @@ pub fn needs_equal_bits(
 ) -> Option<String> {
     // Only the gradients of loops and branches make copies.
     function.body.nodes.iter().find(|node| !node.blocks.is_empty())?;
-    let run = |regrouping| Noise { seed: 0, regrouping }.run(function, arguments);
+    let run = |regrouping| Noise { regrouping, ..Noise::default() }.run(function, arguments);
     let (alike, apart) = (run(None)?, run(Some(Rng::with_seed(0)))?);
     tolerances.iter().enumerate().find_map(|(position, &tolerance)| {
         let why = mismatch(&alike[position], &apart[position], tolerance)?;
@@ -104,7 +109,7 @@ fn distance(a: f64, b: f64) -> f64 {
 }
 
 fn ulp(dtype: DType) -> f64 {
-    if dtype.real() == DType::F32 { f32::EPSILON.into() } else { f64::EPSILON }
+    0.5f64.powi(dtype.precision().map_or(0, |it| it.fraction_bits()) as i32)
 }
 
 /// How many terms each element of a node's output sums, or `None` if it doesn't round.
@@ -117,15 +122,16 @@ fn terms(function: &Function, node: &Node) -> Option<u64> {
         _ if !output.dtype.is_inexact() => None,
         Op::Map(Abs) => input(0).dtype.is_complex().then_some(1),
         Op::Map(
-            Neg | Sign | Floor | Ceil | Round | Real | Imag | Conj | Cast(_) | Rem | RemEuclid
-            | Maximum | Minimum | Complex | Select,
+            Neg | Sign | Floor | Ceil | Round | Trunc | Bitcast(_) | Real | Imag | Conj | Cast(_)
+            | Rem | RemEuclid | Maximum | Minimum | Complex | Select,
         ) => None,
         Op::Map(_) => Some(1),
         Op::Reduce { reduce_op: ReduceOp::Sum | ReduceOp::Product, axes } => {
             axes.iter().map(size).product()
         }
-        Op::Scan { axis, .. } => size(axis),
-        Op::Library(member) if member.is_linear() => member.axes().iter().map(size).product(),
+        Op::Scan { axis, reduce_op: ReduceOp::Sum | ReduceOp::Product, .. } => size(axis),
+        Op::Library(Library::Sort(_) | Library::TopK(_) | Library::Lookup(_)) => None,
+        Op::Library(member) => member.axes().iter().map(size).product(),
         Op::Scatter { scatter_op: ScatterOp::Add, .. } => {
             let most =
                 node.inputs.iter().map(|value| function.ty(*value).shape.elements()).max()?;
@@ -136,16 +142,21 @@ fn terms(function: &Function, node: &Node) -> Option<u64> {
 }
 
 /// The errors that one run puts in.
+#[derive(Default)]
 struct Noise {
     seed: u64,
     /// Draws a further error for each sum and addition, which its copies don't share.
     regrouping: Option<Rng>,
+    /// The values that an error may have reached.
+    inexact: HashSet<Value>,
+    /// Whether one of them is rounded to 16 bits, where it may fall to either side.
+    is_coarse: bool,
 }
 
 impl Noise {
-    fn run(mut self, function: &Function, arguments: &[HostTensor]) -> Option<Vec<HostTensor>> {
+    fn run(&mut self, function: &Function, arguments: &[HostTensor]) -> Option<Vec<HostTensor>> {
         let mut noisy = function.clone();
-        noisy.body = disturbed(&mut noisy, &function.body, &mut self);
+        noisy.body = disturbed(&mut noisy, &function.body, self);
         interpret::run(&noisy, arguments).ok()
     }
 
@@ -169,8 +180,32 @@ impl Noise {
 fn disturbed(function: &mut Function, block: &Block, noise: &mut Noise) -> Block {
     let mut nodes = Vec::new();
     for node in &block.nodes {
+        noise.inexact.extend(node.blocks.iter().flat_map(|inner| &inner.params));
         let blocks = node.blocks.iter().map(|inner| disturbed(function, inner, noise)).collect();
         nodes.push(Node { blocks, ..node.clone() });
+        let is_inexact = node.inputs.iter().any(|input| noise.inexact.contains(input));
+        if is_inexact || !node.blocks.is_empty() || terms(function, node).is_some() {
+            noise
+                .inexact
+                .extend(node.outputs.iter().filter(|&&it| function.ty(it).dtype.is_inexact()));
+        }
+        if let Op::Map(Elementwise::Cast(half)) = node.op
+            && half.is_half()
+            && is_inexact
+        {
+            noise.is_coarse = true;
+            let (mut rng, ty) = (noise.shared(function, node), function.ty(node.inputs[0]).clone());
+            let sign = if rng.bool() || noise.seed == ONE_SIDED { 1.0 } else { -1.0 };
+            let scale = Scalar::float(ty.dtype, 1.0 + sign * ulp(half) * (0.25 + 0.25 * rng.f64()));
+            let (factor, scaled) =
+                (function.new_value(TensorType::scalar(ty.dtype)), function.new_value(ty));
+            nodes.pop();
+            nodes.extend([
+                beside(node, Op::Const(scale), &[], factor),
+                beside(node, Op::Map(Elementwise::Mul), &[node.inputs[0], factor], scaled),
+                beside(node, node.op.clone(), &[scaled], node.outputs[0]),
+            ]);
+        }
         let Some(terms) = terms(function, node) else { continue };
         let (output, ty) = (node.outputs[0], function.ty(node.outputs[0]).clone());
         let (mut rng, is_one_sided) = (noise.shared(function, node), noise.seed == ONE_SIDED);
@@ -186,12 +221,7 @@ fn disturbed(function: &mut Function, block: &Block, noise: &mut Noise) -> Block
         let [factor, term] =
             [scale, shift].map(|value| function.new_value(TensorType::scalar(value.dtype())));
         nodes.last_mut().expect("it was just pushed").outputs[0] = rounded;
-        let new = |op, inputs: &[Value], output| Node {
-            op,
-            inputs: inputs.into(),
-            outputs: [output].into(),
-            ..node.clone()
-        };
+        let new = |op, inputs: &[Value], output| beside(node, op, inputs, output);
         nodes.extend([
             new(Op::Const(scale), &[], factor),
             new(Op::Const(shift), &[], term),
@@ -200,6 +230,10 @@ fn disturbed(function: &mut Function, block: &Block, noise: &mut Noise) -> Block
         ]);
     }
     Block { nodes, params: block.params.clone(), results: block.results.clone() }
+}
+
+fn beside(node: &Node, op: Op, inputs: &[Value], output: Value) -> Node {
+    Node { op, inputs: inputs.into(), outputs: [output].into(), ..node.clone() }
 }
 
 #[cfg(test)]

@@ -1,7 +1,7 @@
 //! Arguments, and the elements of tensors on the host.
 
 use crate::case::{Case, Fill};
-use axloom_core::{DType, HostTensor};
+use axloom_core::{DType, HostTensor, Scalar};
 use axloom_ir::Function;
 use fastrand::Rng;
 
@@ -47,24 +47,17 @@ fn float(rng: &mut Rng, fill: Fill) -> f64 {
 }
 
 fn push_float(bytes: &mut Vec<u8>, dtype: DType, value: f64) {
-    match dtype {
-        DType::F32 => bytes.extend((value as f32).to_le_bytes()),
-        _ => bytes.extend(value.to_le_bytes()),
-    }
+    bytes.extend(Scalar::float(dtype, value).to_bytes());
 }
 
 /// The elements of a float tensor, or the parts of a complex one's.
 pub fn floats(tensor: &HostTensor) -> Vec<f64> {
-    match tensor.dtype.real() {
-        DType::F32 => tensor
-            .bytes
-            .as_chunks()
-            .0
-            .iter()
-            .map(|bytes| f32::from_le_bytes(*bytes).into())
-            .collect(),
-        _ => tensor.bytes.as_chunks().0.iter().map(|bytes| f64::from_le_bytes(*bytes)).collect(),
-    }
+    let part = tensor.dtype.real();
+    tensor
+        .bytes
+        .chunks(part.bytes())
+        .map(|bytes| Scalar::from_bytes(part, bytes).parts().0)
+        .collect()
 }
 
 /// `tensor + step · direction`.

@@ -1,7 +1,7 @@
 //! Elementwise operations, structs, and tensors that are made from nothing.
 
 use super::axes::{self, Axes, replaced};
-use super::operands::{INTEGERS, is_number};
+use super::operands::{INTEGERS, is_number, is_ordered, is_wide};
 use super::{Generator, Mode, Var};
 use crate::case::{Fill, Item, list};
 use axloom_core::DType;
@@ -47,11 +47,11 @@ const FAMILIES: &[Family] = &[
         "-A", "abs(A)", "maximum(A, B)", "minimum(A, B)", "maximum(A, 0.1)", "clamp(A, -0.7, 0.9)",
     ]),
     (DType::is_float, same, Effect::Jumps, &[
-        "floor(A)", "ceil(A)", "round(A)", "sign(A)", "A % 0.75", "rem_euclid(A, 0.5)",
+        "floor(A)", "ceil(A)", "trunc(A)", "round(A)", "sign(A)", "A % 0.75", "rem_euclid(A, 0.5)",
         "select(A > B, A, -B)",
     ]),
     (DType::is_float, truth, Effect::Jumps, COMPARISONS),
-    (DType::is_float, DType::complex, Effect::Keeps, &["complex(A, B)"]),
+    (|dtype| dtype.is_float() && is_wide(dtype), DType::complex, Effect::Keeps, &["complex(A, B)"]),
     (DType::is_complex, same, Effect::Keeps, &["-A", "conj(A)"]),
     (DType::is_complex, same, Effect::Rounds, &[
         "A * R", "R * A", "A + R", "R - A", "A / (R * R + 0.5)", "A * conj(B)",
@@ -59,6 +59,8 @@ const FAMILIES: &[Family] = &[
         "sqrt(complex(R * R + 0.5, imag(A)))", "log(complex(R * R + 0.5, real(A)))",
         "exp(complex(sin(R), imag(A)))", "sin(complex(real(A), cos(R)))",
         "cos(complex(imag(A), tanh(R)))", "tanh(complex(real(A), sin(R)))",
+        "tan(complex(sin(R), cos(imag(A))))", "sinh(complex(sin(R), imag(A)))",
+        "cosh(complex(cos(R), real(A)))",
         "pow(complex(1.5 + sin(R), cos(imag(A))), complex(sin(real(B)), cos(R)))",
     ]),
     (DType::is_complex, DType::real, Effect::Keeps, &["real(A)", "imag(A)"]),
@@ -68,8 +70,9 @@ const FAMILIES: &[Family] = &[
         "A / (B | 1)", "A % (B | 1)", "rem_euclid(A, B | 1)", "A / 3", "A / 4", "A % 8", "A % 7",
         "rem_euclid(A, 6)", "A & B", "A | B", "A ^ B", "!A", "A << B", "A >> B", "A << 3", "A >> 1",
         "pow(A, B & 7)", "pow(A, 3)", "maximum(A, B)", "minimum(A, B)", "clamp(A, 1, 9)", "abs(A)",
-        "sign(A)", "A * 1664525 + 1013904223", "bounded(A & 15, 0, 15)",
+        "sign(A)", "A * 109 + 77", "bounded(A & 15, 0, 15)", "count_ones(A)", "leading_zeros(A)",
     ]),
+    (|dtype| dtype.is_integer() && is_wide(dtype), same, Effect::Keeps, &["A * 1664525 + 1013904223"]),
     (DType::is_signed_integer, same, Effect::Keeps, &["-A", "A / -2", "A % -5", "rem_euclid(A, -4)"]),
     (DType::is_integer, truth, Effect::Keeps, COMPARISONS),
     (|dtype| !is_number(dtype), same, Effect::Keeps, &[
@@ -103,6 +106,19 @@ impl Generator {
         Some(self.convert(&var, dtype))
     }
 
+    pub(super) fn bitcast(&mut self) -> Option<Var> {
+        let var = self.operand(is_ordered);
+        let (from, bits) = (var.dtype, var.dtype.unsigned());
+        let (value, dtype) = match self.rng.bool() {
+            // The sign of a zero is free, so it is dropped.
+            true => (format!("bitcast::<{bits}>({var}) << 1"), bits),
+            false => (format!("bitcast::<{from}>(bitcast::<{bits}>({var}) >> 2 << 2)"), from),
+        };
+        // Its gradient is zero, unlike its finite differences.
+        (var.exact && self.mode == Mode::Values)
+            .then(|| self.bind(value, dtype, var.axes.clone(), true))
+    }
+
     pub(super) fn creation(&mut self) -> Option<Var> {
         let axis = self.pick(self.axes.clone())?;
         let (mut dtype, mut axes) = (DType::I32, Axes::from([axis]));
@@ -134,7 +150,8 @@ impl Generator {
             let dtype = self.one_of(&INTEGERS);
             stream = format!("fold_in({key}, {})", self.within(dtype, &key.axes));
         }
-        let (dtype, kind) = (self.dtype(DType::is_float), self.one_of(&["uniform", "normal"]));
+        let (dtype, kind) =
+            (self.dtype(|it| it.is_float() && is_wide(it)), self.one_of(&["uniform", "normal"]));
         let value = format!("{kind}::<{dtype}>({stream}, {})", list(self.shuffled(&drawn)));
         (!drawn.is_empty()).then(|| self.bind(value, dtype, &drawn | &key.axes, false))
     }
@@ -181,12 +198,22 @@ impl Generator {
 
     /// A value that may not be finite, and so is only fit to be a result.
     pub(super) fn extreme_values(&mut self) -> Option<Var> {
-        let dtype = self.dtype(super::operands::is_ordered);
+        let dtype = self.dtype(is_ordered);
         let (axes, to) = (self.some_axes(2), self.dtype(is_number));
         let [p, q] = [(); 2].map(|()| self.param(dtype, axes.clone(), Fill::Extreme));
         let axis = self.axis_of(&p, axes::any)?;
         let folded = replaced(&p, &[axis], &[]);
-        let (value, dtype, axes) = match self.rng.u8(..6) {
+        let (value, dtype, axes) = match self.rng.u8(..9) {
+            6 if dtype.is_float() => (
+                format!("{}({p})", self.one_of(&["isnan", "isinf", "isfinite"])),
+                DType::Bool,
+                axes,
+            ),
+            7 => (
+                format!("{}({p}, {axis})", self.one_of(&["cummax", "cummin", "sort"])),
+                dtype,
+                axes,
+            ),
             0 => (format!("{p} as {to}"), to, axes),
             1 => (format!("{}({p}, {q})", self.one_of(&["maximum", "minimum"])), dtype, axes),
             2 => (format!("{p} {} {q}", self.one_of(&["<", ">=", "!="])), DType::Bool, axes),

@@ -1,8 +1,8 @@
 //! Gathers, scatters and stores, and the run-time errors.
 
 use super::axes::{self, Axes, Axis, elements, replaced};
-use super::operands::{INTEGERS, is_number};
-use super::{Generator, Var};
+use super::operands::{INTEGERS, NARROW_INTEGERS, is_number, is_ordered};
+use super::{Generator, Theme, Var};
 use crate::case::{Fill, list};
 use axloom_core::DType;
 
@@ -25,8 +25,9 @@ impl Generator {
 
     /// A valid index into `axis`, whose axes are added to `axes`.
     fn index(&mut self, axis: Axis, axes: &mut Axes) -> String {
-        let dtype = self.one_of(&INTEGERS);
-        let edge = self.one_of(&["wrap", "wrap", "clip"]);
+        let is_narrow = self.theme == Theme::Narrow && axis.size < 128;
+        let dtype = self.one_of(if is_narrow { &NARROW_INTEGERS } else { &INTEGERS });
+        let edge = self.one_of(&["wrap", "wrap", "wrap", "clip", "clip", "drop"]);
         match self.rng.u8(..12) {
             0 | 1 => self.integers(dtype, (0, axis.size as i64 - 1), axes),
             2 | 3 => {
@@ -123,6 +124,15 @@ impl Generator {
         let (target, sign) = (self.mutable(&table), self.one_of(&["+=", "+=", "-="]));
         self.lines.push(format!("{target}[{indices}] {sign} {update};"));
         Some(self.define(target))
+    }
+
+    pub(super) fn extreme_scatter(&mut self) -> Option<Var> {
+        let table = self.operand(is_ordered);
+        let (indices, axes) = self.selection(&table)?;
+        let (update, name) =
+            (self.within(table.dtype, &axes), self.one_of(&["scatter_max", "scatter_min"]));
+        let value = format!("{name}({table}, {update}, {indices})");
+        Some(self.bind(value, table.dtype, table.axes, table.exact && update.exact))
     }
 
     /// A write that reaches no cell twice.

@@ -8,6 +8,7 @@ mod control;
 mod elementwise;
 mod gradients;
 mod indexing;
+mod library;
 mod operands;
 mod placement;
 mod reductions;
@@ -37,6 +38,10 @@ pub enum Theme {
     Guards,
     /// Time loops, transforms and rows, which the schedule tiles and merges.
     Schedules,
+    /// Special functions and the library's routines.
+    Library,
+    /// 16-bit floats, and integers of 8 and 16 bits.
+    Narrow,
 }
 
 impl Theme {
@@ -57,6 +62,24 @@ impl Theme {
                 (100, Generator::against_own_element),
                 (50, Generator::matrix_product),
                 (50, Generator::reduction),
+            ],
+            Theme::Library => &[
+                (160, Generator::functions),
+                (60, Generator::running),
+                (30, Generator::top_k),
+                (20, Generator::sort),
+                (20, Generator::search),
+                (60, Generator::extreme_scatter),
+                (80, Generator::trig),
+                (70, Generator::dense_system),
+                (30, Generator::tridiagonal),
+                (40, Generator::table),
+                (40, Generator::layer),
+            ],
+            Theme::Narrow => &[
+                (20, Generator::widening_product),
+                (15, Generator::cast),
+                (15, Generator::bitcast),
             ],
             Theme::Guards => &[
                 (300, Generator::guarded_helper),
@@ -126,6 +149,17 @@ const PRODUCTIONS: &[(u32, Production)] = &[
     (6, Generator::gradient),
     (3, Generator::tangent),
     (2, Generator::time_loop),
+    (2, Generator::functions),
+    (2, Generator::running),
+    (1, Generator::top_k),
+    (1, Generator::search),
+    (2, Generator::extreme_scatter),
+    (2, Generator::trig),
+    (1, Generator::dense_system),
+    (1, Generator::tridiagonal),
+    (2, Generator::table),
+    (1, Generator::layer),
+    (1, Generator::bitcast),
 ];
 
 struct Generator {
@@ -155,6 +189,10 @@ struct Generator {
 
 pub fn case(mode: Mode, theme: Theme, mut rng: Rng) -> Case {
     let floats = match (mode, rng.u8(..5)) {
+        (Mode::Values, half) if theme == Theme::Narrow => {
+            let half = if half % 2 == 0 { DType::Bf16 } else { DType::F16 };
+            vec![DType::F32, half, half]
+        }
         (Mode::Gradients, _) | (_, 0 | 1) => vec![DType::F64],
         (_, 2 | 3) => vec![DType::F32],
         _ => vec![DType::F32, DType::F32, DType::F64],
@@ -181,7 +219,11 @@ pub fn case(mode: Mode, theme: Theme, mut rng: Rng) -> Case {
     };
     generator.machine();
     generator.first_axes(is_large);
-    generator.entry_point(if is_large || theme != Theme::Any { 3 } else { 9 });
+    generator.entry_point(match theme {
+        Theme::Any if !is_large => 9,
+        Theme::Library | Theme::Narrow if !is_large => 6,
+        _ => 3,
+    });
     generator.case.prune();
     if theme == Theme::Schedules {
         // Only a forced plan has caches small enough for these sizes.

@@ -1,11 +1,17 @@
 //! Finds or makes the variable that an operation needs.
 
 use super::axes::{Axes, Axis, elements, replaced};
-use super::{Generator, Mode, Var};
+use super::{Generator, Mode, Theme, Var};
 use crate::case::{Fill, list};
 use axloom_core::DType;
 
 pub const INTEGERS: [DType; 5] = [DType::I32, DType::I32, DType::I64, DType::U32, DType::U64];
+
+pub const NARROW_INTEGERS: [DType; 4] = [DType::I8, DType::U8, DType::I16, DType::U16];
+
+pub fn is_wide(dtype: DType) -> bool {
+    !dtype.is_narrow()
+}
 
 pub fn is_number(dtype: DType) -> bool {
     dtype != DType::Bool
@@ -28,7 +34,9 @@ impl Generator {
         let float = self.one_of(&self.floats.clone());
         match self.rng.u8(..20) {
             0 => DType::Bool,
+            2..=6 if self.theme == Theme::Narrow => self.one_of(&NARROW_INTEGERS),
             1..=4 => self.one_of(&INTEGERS),
+            5..=7 if float.is_half() => DType::Cf32,
             5..=7 => float.complex(),
             _ => float,
         }

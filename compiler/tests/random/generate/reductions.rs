@@ -1,7 +1,7 @@
 //! Operations that combine the elements along an axis.
 
 use super::axes::{self, Axes, Axis, elements, replaced};
-use super::operands::{damping, is_number, is_ordered};
+use super::operands::{damping, is_number, is_ordered, is_wide};
 use super::{Generator, Var};
 use crate::case::{Fill, list};
 use axloom_core::DType;
@@ -112,7 +112,7 @@ impl Generator {
     }
 
     pub(super) fn fourier(&mut self) -> Option<Var> {
-        let var = self.operand(DType::is_inexact);
+        let var = self.operand(|dtype| dtype.is_inexact() && is_wide(dtype));
         // The interpreter would be slow on longer ones.
         let along = self.several(&var.axes, |axis| (1..=300).contains(&axis.size))?;
         let (&last, over, count) = (along.last()?, list(&along), elements(&along));

@@ -42,7 +42,7 @@ impl Block {
             old[part] = unsafe {
                 match self.precision {
                     Single => at.cast::<f32>().add(part).replace(new[part] as f32).into(),
-                    Double => at.cast::<f64>().add(part).replace(new[part]),
+                    _ => at.cast::<f64>().add(part).replace(new[part]),
                 }
             };
         }

@@ -121,13 +121,14 @@ impl Sides {
         let widths = dtypes.map(|dtype| dtype.bytes() as i64);
         let has_dots = matches!(depth[..], [Loop { len, strides }] if len >= skinny::LEAST_TERMS && strides[..2] == widths);
         let rows = |factor: usize| count(&|dim| moves(2, dim) && !moves(1 - factor, dim));
+        let narrow = dtypes.map(Narrow::of);
         let few = [0, 1]
             .into_iter()
-            .filter(|&it| has_dots && rows(it) <= skinny::MOST_ROWS)
+            .filter(|&it| has_dots && rows(it) <= skinny::most_rows(narrow[1 - it]))
             .min_by_key(|&it| rows(it));
         Sides {
             few,
-            narrow: dtypes.map(Narrow::of),
+            narrow,
             batch: merged(side(&|dim| moves(2, dim) && moves(0, dim) && moves(1, dim), 2)),
             rows: merged(side(&|dim| moves(2, dim) && !moves(1, dim), 2)),
             columns: merged(side(&|dim| moves(2, dim) && moves(1, dim) && !moves(0, dim), 2)),

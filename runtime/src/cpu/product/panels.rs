@@ -110,13 +110,13 @@ unsafe fn transposed<V: Vector>(
         if let Some(narrow) = narrow {
             // Widened in memory, so that the choice of a format isn't unrolled for each row.
             let mut wide = square;
-            for lane in 0..std::hint::black_box(V::LANES) {
-                wide[lane] = narrow.load(row(lane), count);
+            for (lane, wide) in wide.iter_mut().enumerate().take(std::hint::black_box(V::LANES)) {
+                *wide = narrow.load(row(lane), count);
             }
             square = wide;
         } else {
-            for lane in 0..V::LANES {
-                square[lane] = V::load(row(lane), count);
+            for (lane, vector) in square.iter_mut().enumerate().take(V::LANES) {
+                *vector = V::load(row(lane), count);
             }
         }
         V::transpose(&mut square);

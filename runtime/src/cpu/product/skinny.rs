@@ -11,12 +11,16 @@ use rustfft::num_traits::Zero;
 use smallvec::SmallVec;
 use std::array::from_fn;
 
-pub const MOST_ROWS: u64 = 8;
 /// With fewer terms, adding up the lanes would take too much of the time.
 pub const LEAST_TERMS: u64 = 128;
 /// The rows of a tile, and the most columns. They have a vector each.
 const HEIGHT: usize = 4;
 const WIDTH: usize = 4;
+
+/// How many rows are few beside a large factor. A narrow one is dearer to pack, and cheaper to read again.
+pub fn most_rows(large: Option<Narrow>) -> u64 {
+    if large.is_some() { 32 } else { 8 }
+}
 
 /// `few` is the factor that has the few rows. `WIDEST` says how many registers there are.
 ///
@@ -73,6 +77,7 @@ pub unsafe fn dots<V: Vector, const WIDEST: usize>(matrices: &Matrices, few: usi
                                 [None, None] => with!([None, None]),
                                 [None, Some(Narrow::I8)] => with!([None, Some(Narrow::I8)]),
                                 [None, Some(Narrow::Bf16)] => with!([None, Some(Narrow::Bf16)]),
+                                [None, Some(Narrow::F16)] => with!([None, Some(Narrow::F16)]),
                                 [Some(Narrow::Bf16), Some(Narrow::Bf16)] => {
                                     with!([Some(Narrow::Bf16); 2])
                                 }

@@ -19,14 +19,15 @@ use small::Field;
 use smallvec::SmallVec;
 
 /// Up to this many unknowns, dense systems are solved side by side.
-const SMALL: u64 = 24;
+const SMALL: u64 = 16;
 /// Up to this many, that is done even if they share a matrix, which is then factored for each.
 const TINY: u64 = 6;
 /// The systems of a task take about this much, and stay in the second cache.
 const TASK_BYTES: u64 = 192 << 10;
 /// So many systems fill a cache line of each row, and are worth taking together until they take a lot more.
 const LANES: u64 = 16;
-const MOST_LANES: u64 = 256;
+/// With a power of two, the rows would share a few sets of the first cache.
+const MOST_LANES: u64 = 144;
 const MOST_TASK_BYTES: u64 = 16 << 20;
 
 /// An operand, and its copy in a task's scratch.
@@ -82,7 +83,8 @@ pub(super) fn prepare(
     let row = &[rows][..];
     let own: &[&[usize]] = match system {
         System::Cholesky { .. } => &[&[columns, rows], &[columns, rows]],
-        System::Solve { .. } => &[&[columns, rows], row, &[columns]],
+        System::Solve { .. } if is_large => &[&[columns, rows], row, &[columns]],
+        System::Solve { .. } => &[&[rows, columns], row, &[columns]],
         System::Tridiagonal { .. } => &[row; 5],
     };
     let each = own[..own.len() - 1].iter().map(|dims| size.pow(dims.len() as u32)).sum::<u64>()

@@ -2,9 +2,10 @@
 //!
 //! Nothing branches on a value, so the loops over the lanes are vectorised, and no system affects another.
 
-use super::MOST_LANES;
 use num_complex::{Complex, Complex32, Complex64};
 use rustfft::num_traits::{Float, One, Zero};
+use std::array::from_fn;
+use std::hint::select_unpredictable as select;
 use std::ops::{Add, Mul, Sub};
 
 pub trait Field:
@@ -63,14 +64,6 @@ fn two_rows<T>(panel: &mut [T], lanes: usize, [first, second]: [usize; 2]) -> [&
     [&mut before[first * lanes..][..lanes], &mut after[..lanes]]
 }
 
-/// `row -= factors · other`
-#[inline(always)]
-fn subtract<T: Field>(row: &mut [T], factors: &[T], other: &[T]) {
-    for ((own, &factor), &other) in row.iter_mut().zip(factors).zip(other) {
-        *own = *own - factor * other;
-    }
-}
-
 #[inline(always)]
 fn divide<T: Field>(row: &mut [T], divisors: &[T]) {
     for (own, &divisor) in row.iter_mut().zip(divisors) {
@@ -78,53 +71,105 @@ fn divide<T: Field>(row: &mut [T], divisors: &[T]) {
     }
 }
 
-/// The matrices lie column by column. The solutions take the place of the right sides.
+/// The matrices lie row by row. The solutions take the place of the right sides.
 #[inline(always)]
-pub fn solve<T: Field>(matrices: &mut [T], sides: &mut [T], n: usize) {
-    let lanes = sides.len() / n;
-    let (mut best, mut largest) =
-        ([0u32; MOST_LANES as usize], [T::Part::zero(); MOST_LANES as usize]);
-    let (best, largest) = (&mut best[..lanes], &mut largest[..lanes]);
-    for k in 0..n - 1 {
-        let (own, later) = matrices[k * n * lanes..].split_at_mut(n * lanes);
-        best.fill(0);
-        largest.fill(T::Part::zero());
-        for (row, elements) in (0..).zip(own.chunks_exact(lanes)).skip(k) {
-            for ((best, largest), element) in best.iter_mut().zip(&mut *largest).zip(elements) {
-                let wins = element.size() > *largest;
-                (*best, *largest) = if wins { (row, element.size()) } else { (*best, *largest) };
+pub fn solve<T: Field>(matrices: &[T], sides: &mut [T], n: usize) {
+    match n {
+        2 => solve_unrolled::<T, 2>(matrices, sides),
+        3 => solve_unrolled::<T, 3>(matrices, sides),
+        4 => solve_unrolled::<T, 4>(matrices, sides),
+        _ => solve_in_groups(matrices, sides, n),
+    }
+}
+
+/// A whole system stays in registers, and the loop over the systems is vectorised.
+#[inline(always)]
+fn solve_unrolled<T: Field, const N: usize>(matrices: &[T], sides: &mut [T]) {
+    let lanes = sides.len() / N;
+    let elements: [[&[T]; N]; N] =
+        from_fn(|row| from_fn(|column| &matrices[(row * N + column) * lanes..][..lanes]));
+    let mut rows = sides.chunks_exact_mut(lanes);
+    let sides: [&mut [T]; N] = from_fn(|_| &mut rows.next().expect("a side has N rows")[..lanes]);
+    for lane in 0..lanes {
+        let mut rows = [[sides[0][lane]]; 20];
+        for row in 0..N {
+            for column in 0..N {
+                rows[row * (N + 1) + column] = [elements[row][column][lane]];
             }
+            rows[row * (N + 1) + N] = [sides[row][lane]];
         }
-        macro_rules! swap_rows {
-            ($column:expr) => {
-                for row in k + 1..n {
-                    let [pivots, others] = two_rows($column, lanes, [k, row]);
-                    for ((pivot, other), &best) in pivots.iter_mut().zip(others).zip(&*best) {
-                        (*pivot, *other) =
-                            if best == row as u32 { (*other, *pivot) } else { (*pivot, *other) };
-                    }
-                }
-            };
+        macro_rules! steps {
+            ($step:ident: $($k:literal)*) => { $(if $k < N { $step(&mut rows, N, $k) })* };
         }
-        swap_rows!(own);
-        for row in k + 1..n {
-            let [pivots, factors] = two_rows(own, lanes, [k, row]);
-            divide(factors, pivots);
-        }
-        for column in later.chunks_exact_mut(n * lanes).chain([&mut *sides]) {
-            swap_rows!(column);
-            for row in k + 1..n {
-                let [pivots, elements] = two_rows(column, lanes, [k, row]);
-                subtract(elements, &own[row * lanes..], pivots);
-            }
+        steps!(eliminate: 0 1 2 3);
+        steps!(substitute: 3 2 1 0);
+        for row in 0..N {
+            [sides[row][lane]] = rows[row * (N + 1) + N];
         }
     }
-    for (k, column) in matrices.chunks_exact(n * lanes).enumerate().rev() {
-        divide(&mut sides[k * lanes..][..lanes], &column[k * lanes..]);
-        for row in 0..k {
-            let [side, unknown] = two_rows(sides, lanes, [row, k]);
-            subtract(side, &column[row * lanes..], unknown);
+}
+
+/// Each step takes a few systems, as short vectors.
+#[inline(always)]
+fn solve_in_groups<T: Field>(matrices: &[T], sides: &mut [T], n: usize) {
+    const GROUP: usize = 8;
+    let (lanes, mut rows) = (sides.len() / n, vec![[T::of(T::Part::one()); GROUP]; n * (n + 1)]);
+    for first in (0..lanes).step_by(GROUP) {
+        let copy = |to: &mut [T], from: &[T]| match lanes - first {
+            GROUP.. => to[..GROUP].copy_from_slice(&from[..GROUP]),
+            count => to[..count].copy_from_slice(&from[..count]),
+        };
+        for (row, elements) in rows.chunks_exact_mut(n + 1).enumerate() {
+            for column in 0..n {
+                copy(&mut elements[column], &matrices[(row * n + column) * lanes + first..]);
+            }
+            copy(&mut elements[n], &sides[row * lanes + first..]);
         }
+        for k in 0..n {
+            eliminate(&mut rows, n, k);
+        }
+        for k in (0..n).rev() {
+            substitute(&mut rows, n, k);
+            copy(&mut sides[k * lanes + first..], &rows[k * (n + 1) + n]);
+        }
+    }
+}
+
+/// A step of Gaussian elimination with row pivoting. Each of the `n` rows ends with its right side.
+#[inline(always)]
+fn eliminate<T: Field, const LANES: usize>(rows: &mut [[T; LANES]], n: usize, k: usize) {
+    let at = |row: usize, column: usize| row * (n + 1) + column;
+    // Each later row that beats the pivot so far changes places with it.
+    for row in k + 1..n {
+        let (best, own) = (rows[at(k, k)], rows[at(row, k)]);
+        let wins: [bool; LANES] = from_fn(|lane| own[lane].size() > best[lane].size());
+        for column in k..n + 1 {
+            let (upper, lower) = (rows[at(k, column)], rows[at(row, column)]);
+            rows[at(k, column)] = from_fn(|lane| select(wins[lane], lower[lane], upper[lane]));
+            rows[at(row, column)] = from_fn(|lane| select(wins[lane], upper[lane], lower[lane]));
+        }
+    }
+    let pivot = rows[at(k, k)];
+    for row in k + 1..n {
+        let own = rows[at(row, k)];
+        let factor: [T; LANES] = from_fn(|lane| own[lane].over(pivot[lane]));
+        for column in k + 1..n + 1 {
+            let (upper, lower) = (rows[at(k, column)], rows[at(row, column)]);
+            rows[at(row, column)] = from_fn(|lane| lower[lane] - factor[lane] * upper[lane]);
+        }
+    }
+}
+
+/// Finds an unknown of a triangular system, and takes it out of the rows above.
+#[inline(always)]
+fn substitute<T: Field, const LANES: usize>(rows: &mut [[T; LANES]], n: usize, k: usize) {
+    let at = |row: usize, column: usize| row * (n + 1) + column;
+    let (side, pivot) = (rows[at(k, n)], rows[at(k, k)]);
+    let unknown = from_fn(|lane| side[lane].over(pivot[lane]));
+    rows[at(k, n)] = unknown;
+    for row in 0..k {
+        let (side, factor) = (rows[at(row, n)], rows[at(row, k)]);
+        rows[at(row, n)] = from_fn(|lane| side[lane] - factor[lane] * unknown[lane]);
     }
 }
 
@@ -168,7 +213,7 @@ pub fn cholesky<T: Field>(matrices: &mut [T], n: usize) {
                 for ((element, &factor), other) in
                     elements.iter_mut().zip(factors).zip(&own[index * lanes..])
                 {
-                    *element = *element - factor * other.conjugate();
+                    *element -= factor * other.conjugate();
                 }
             }
         }

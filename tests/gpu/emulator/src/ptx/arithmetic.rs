@@ -16,14 +16,14 @@ pub fn to_float(ty: Type, bits: u64) -> f64 {
 /// An `f64` has bits enough that rounding twice changes no sum, product, quotient or root.
 pub fn from_float(ty: Type, value: f64) -> u64 {
     match ty.bits() {
-        // Kernels make these from `f32` alone.
+        // An `f32` has bits enough for the same to hold of these.
         16 => half::f16::from_f32(value as f32).to_bits().into(),
         32 => (value as f32).to_bits().into(),
         _ => value.to_bits(),
     }
 }
 
-fn to_integer(ty: Type, bits: u64) -> i128 {
+pub fn to_integer(ty: Type, bits: u64) -> i128 {
     match ty {
         Type::Signed(_) => (ty.extend(bits) as i64).into(),
         _ => ty.extend(bits).into(),
@@ -83,7 +83,7 @@ fn convert(rounding: &[&str], to: Type, from: Type) -> Option<Function> {
             (round(to_float(from, a)) as i128).clamp(least, least + (1 << to.bits()) - 1) as u64
         }
         (_, Type::Float(32)) => (to_integer(from, a) as f32).to_bits().into(),
-        (_, Type::Float(_)) => (to_integer(from, a) as f64).to_bits(),
+        (_, Type::Float(_)) => from_float(to, to_integer(from, a) as f64),
         _ => to.extend(from.extend(a)),
     }))
 }

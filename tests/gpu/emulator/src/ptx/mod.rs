@@ -66,12 +66,15 @@ enum Shuffle {
 
 enum Action {
     Compute(arithmetic::Function),
+    /// On each of the two `f16`s in its operands. The results share a register, or have one each.
+    ComputePair(arithmetic::Function),
     Pack,
     Unpack,
     Load(Space),
     Store(Space),
     AtomicAdd,
-    AtomicMax,
+    /// It stores a value that compares so with the old one.
+    AtomicExtreme(std::cmp::Ordering),
     CompareAndSwap,
     Shuffle(Shuffle),
     Barrier,

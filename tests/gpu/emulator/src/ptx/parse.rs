@@ -1,6 +1,7 @@
 //! Reads PTX as LLVM prints it, a statement to a line.
 
 use super::{Action, Entry, GLOBALS, Instruction, Module, Operand, SPECIAL, Shuffle, Space, Type};
+use std::cmp::Ordering::{Greater, Less};
 use std::collections::HashMap;
 
 /// The names in one entry point, and the module's own.
@@ -134,7 +135,8 @@ impl<'a> Names<'a> {
             ["atom", .., "global", "add"] => (Action::AtomicAdd, 1),
             // LLVM spells the addition of a constant zero this way.
             ["atom", .., "global", "or"] if line.ends_with(", 0;") => (Action::AtomicAdd, 1),
-            ["atom", .., "global", "max"] if types == [Type::Signed(64)] => (Action::AtomicMax, 1),
+            ["atom", .., "global", "max"] => (Action::AtomicExtreme(Greater), 1),
+            ["atom", .., "global", "min"] => (Action::AtomicExtreme(Less), 1),
             ["atom", .., "global", "cas"] => (Action::CompareAndSwap, 1),
             ["shfl", "sync", _] if operands.len() != 5 => return None,
             ["shfl", "sync", "up"] => shuffle(Shuffle::Up),
@@ -145,6 +147,10 @@ impl<'a> Names<'a> {
             ["ret"] => (Action::Return, 0),
             ["mov"] if line.ends_with("};") => (Action::Pack, 1),
             ["mov"] if line.contains('{') => (Action::Unpack, operands.len() - 1),
+            [ref name @ .., "f16x2"] if types.is_empty() => {
+                let function = super::arithmetic::function(name, &[Type::Float(16)])?;
+                (Action::ComputePair(function), if name[0] == "setp" { 2 } else { 1 })
+            }
             _ => (Action::Compute(super::arithmetic::function(&name, &types)?), 1),
         };
         let results = operands.drain(..results).map(|result| result.register).collect();

@@ -1,6 +1,6 @@
 //! Runs a grid, a block at a time.
 
-use super::arithmetic::{from_float, to_float};
+use super::arithmetic::{from_float, to_float, to_integer};
 use super::{Action, Entry, GLOBALS, Instruction, Memory, Module, Shuffle, Space, Type};
 
 const WARP: usize = 32;
@@ -131,6 +131,16 @@ impl<'a> Block<'a> {
                 Action::Compute(ref compute) => {
                     thread.registers[results[0]] = compute([a, b, c, d])
                 }
+                Action::ComputePair(ref compute) => {
+                    let [low, high] =
+                        [0, 16].map(|at| compute([a, b, c, d].map(|it| it >> at & 0xffff)));
+                    match results[..] {
+                        [first, second] => {
+                            (thread.registers[first], thread.registers[second]) = (low, high)
+                        }
+                        _ => thread.registers[results[0]] = high << 16 | low,
+                    }
+                }
                 Action::Pack => {
                     let parts = &values[..instruction.operands.len()];
                     let ty = piece(parts.len());
@@ -190,7 +200,11 @@ impl<'a> Block<'a> {
                 &[from_float(it.ty, to_float(it.ty, old) + to_float(it.ty, values[1]))]
             }
             (Action::AtomicAdd, _) => &[old.wrapping_add(values[1])],
-            (Action::AtomicMax, _) if (old as i64) < values[1] as i64 => &values[1..2],
+            (&Action::AtomicExtreme(wins), ty)
+                if to_integer(ty, values[1]).cmp(&to_integer(ty, old)) == wins =>
+            {
+                &values[1..2]
+            }
             (Action::CompareAndSwap, ty) if old == ty.extend(values[1]) => &values[2..3],
             _ => &[],
         };
