@@ -5,7 +5,7 @@ cd "$(dirname "${BASH_SOURCE[0]}")"
 
 BUILD_PACKAGES=(g++ libclang-22-dev libmlir-22-dev libpolly-22-dev libzstd-dev llvm-22-dev zlib1g-dev)
 BUILD_PACKAGES+=(libopenmpi-dev openmpi-bin)
-PYTHON_PACKAGES=(jax==0.10.2 mypy==2.5.0 numpy==2.4.6 ruff==0.17.8)
+PYTHON_PACKAGES=(jax==0.10.2 mypy==2.5.0 numpy==2.4.6 ruff==0.17.8 safetensors==0.8.0)
 # For NVIDIA's assembler, which needs no GPU.
 PYTHON_PACKAGES+=(nvidia-cuda-nvcc-cu12==12.9.86)
 TARGET=${CARGO_TARGET_DIR:-target}
@@ -113,9 +113,10 @@ run_cases() {
     local cases=("$PYTHON" tests/cases/run.py "$TARGET/debug/axloom" --jobs "$(nproc)")
     AXLOOM_CACHE_DIR='' step "${cases[@]}"
     step "${cases[@]}" --backend reference --values-only
+    AXLOOM_CACHE_DIR='' step "$PYTHON" tests/formats.py "$TARGET/debug/axloom"
     # Slices this small cut the cases' exchanges as those of large arrays are cut.
     local sample=core_conjugate,core_plan_matmul,core_uneven,err_bounded,fft_plan_rfft,grad_plan_fsdp,halo_plan
-    sample+=,route_embedding,route_errors,route_roll
+    sample+=,op_half_sums,route_embedding,route_errors,route_roll
     AXLOOM_CACHE_DIR='' AXLOOM_SLICE_BYTES=256 step tests/loopback "${cases[@]}" --mpi --only "$sample"
 }
 

@@ -12,6 +12,7 @@ mod jit;
 mod loaded;
 #[cfg(feature = "mpi")]
 mod mpi;
+mod narrow;
 mod safetensors;
 
 use axloom::{Error, ErrorKind, Mesh};

@@ -80,3 +80,33 @@ fn ranks_with_short_rows_exchange_them_on_the_way_to_a_file_and_from_it() {
         assert!(folder.values(file).into_iter().eq((0..130_001 * 5).map(f64::from)), "{file}");
     }
 }
+
+#[test]
+fn a_result_that_safetensors_cannot_hold_is_refused_before_the_run() {
+    let folder = Folder::new();
+    let program = "pub fn f(i: i32[]) -> (z: cf64[]) { (1 / i) as cf64 }";
+    fs::write(folder.path("f.axl"), program).unwrap();
+    fs::write(folder.path("old.safetensors"), "old").unwrap();
+    for backend in ["cpu", "reference"] {
+        let words = format!("run f.axl --in i=0 --backend {backend} --out old.safetensors");
+        assert_fails(&mut folder.axloom(&words), 1, "\"z\" is cf64");
+        assert_eq!(fs::read(folder.path("old.safetensors")).unwrap(), b"old");
+    }
+}
+
+#[test]
+fn a_struct_result_is_read_back_under_another_name() {
+    let folder = Folder::new();
+    let program = "struct S { u: f64[], v: f64[] }
+        pub fn start() -> (state: S) { S { u: 1.0, v: 2.0 } }
+        pub fn both() -> (one: S, two: S) { (S { u: 1.0, v: 2.0 }, S { u: 3.0, v: 5.0 }) }
+        pub fn next(s: S) -> (total: f64[]) { 10.0 * s.u + s.v }";
+    fs::write(folder.path("f.axl"), program).unwrap();
+    folder.succeeds("run f.axl --fn start --out start");
+    folder.succeeds("run f.axl --fn both --out both");
+    for (source, total) in [("start", 12.0), ("both:two", 35.0)] {
+        folder.succeeds(&format!("run f.axl --fn next --in s={source} --out o"));
+        assert_eq!(folder.values("o/total.npy"), [total]);
+    }
+    assert_fails(&mut folder.axloom("run f.axl --fn next --in s=both --out o"), 1, "\"two.u\"");
+}

@@ -192,3 +192,73 @@ fn a_scatter_of_two_lanes() {
         }";
     on_meshes(source, &[([1, 1], 1)]);
 }
+
+#[test]
+fn dense_systems_on_both_sides_of_each_change_of_method() {
+    for (size, systems, sides, dtype) in [
+        (2, 301, 1, "f32"),
+        (3, 150, 2, "cf64"),
+        (4, 301, 1, "f64"),
+        (7, 19, 1, "cf32"),
+        (7, 2, 9, "f64"),
+        (16, 11, 1, "f64"),
+        (17, 3, 2, "cf64"),
+        (140, 1, 3, "f32"),
+    ] {
+        let source = format!(
+            "mesh a, b;
+            #[axis_sizes(i = {size}, j = {size}, n = {systems}, s = {sides})]
+            #[axis_resources(n = a, s = b)]
+            pub fn main(m: {dtype}[n, i, j], v: {dtype}[n, s, i]) -> ({dtype}[n, s, j], {dtype}[n, i, j]) {{
+                let near = m / (4 * size(i));
+                let below = rem_euclid(index(i) - index(j), size(i));
+                let (shifted, unit) = ((below == 1) as i32 as {dtype}, (below == 0) as i32 as {dtype});
+                (solve(near + shifted, v, i, j), cholesky(near + unit, i, j))
+            }}"
+        );
+        on_meshes(&source, &[([1, 1], 2), ([2, 2], 1)]);
+    }
+}
+
+#[test]
+fn cosine_and_sine_transforms_of_many_lines() {
+    for (kind, [x, y], dtype) in
+        [(1, [63, 65], "f64"), (2, [64, 45], "f32"), (3, [37, 96], "f64"), (4, [50, 33], "f32")]
+    {
+        let source = format!(
+            "mesh a, b;
+            #[axis_sizes(x = {x}, y = {y})]
+            #[axis_resources(x = a, y = b)]
+            pub fn main(t: {dtype}[x, y]) -> ({dtype}[x, y], {dtype}[x, y]) {{
+                (idct::<{kind}>(dst::<{kind}>(t, x), y), idst::<{kind}>(dct::<{kind}>(t, x), y))
+            }}"
+        );
+        on_meshes(&source, &[([1, 1], 2), ([3, 1], 1)]);
+    }
+}
+
+#[test]
+fn long_products_with_narrow_weights() {
+    for (dtype, rows) in [("bf16", 1), ("i8", 1), ("f16", 3), ("u8", 20), ("bf16", 40)] {
+        let source = format!(
+            "mesh a, b;
+            #[axis_sizes(o = 43, k = 2100, n = {rows})]
+            #[axis_resources(o = a, k = b)]
+            pub fn main(w: {dtype}[o, k], v: f32[n, k]) -> f32[n, o] {{ dot(w as f32, v, k) }}"
+        );
+        on_meshes(&source, &[([1, 1], 1), ([2, 2], 1)]);
+    }
+}
+
+#[test]
+fn a_table_too_long_for_a_kernel() {
+    let squares = crate::case::list((0..300).map(|it| it * it));
+    let source = format!(
+        "mesh a, b;
+        const SQUARES: i64[x] = [{squares}];
+        #[axis_sizes(n = 50)]
+        #[axis_resources(x = a, n = b)]
+        pub fn main(t: i64[x], at: i32[n]) -> (i64[x], i64[n]) {{ (t + SQUARES, SQUARES[x = wrap(at)]) }}"
+    );
+    on_meshes(&source, &[([1, 1], 1), ([3, 2], 1)]);
+}

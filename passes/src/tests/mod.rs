@@ -3,7 +3,9 @@
 mod collectives;
 mod fusion;
 mod indices;
+mod library;
 mod memory;
+mod narrow;
 mod products;
 mod routed;
 mod rules;
