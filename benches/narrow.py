@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Times products with 512 MiB of `f32` weights, and with the same weights in narrow dtypes.
 
-Each time is the best of 3 medians of 5 calls on two devices, taken in turns. It needs `ml_dtypes`,
+Each time is the best of 7 medians of 5 calls on two devices, taken in turns. It needs `ml_dtypes`,
 and exits with 1 if a result is wrong, or a matrix-vector product misses its target.
 """
 
@@ -23,7 +23,7 @@ TARGETS = {"bf16": 1.7, "i8": 2.8}
 
 def best_times(axloom: Path, scratch: Path, expected: np.ndarray) -> dict[str, float]:
     times: dict[str, list[float]] = {name: [] for name in DTYPES}
-    for turn in range(3):
+    for turn in range(7):
         for name, own in times.items():
             entry = [PROGRAM, f"--fn=of_{name}", "--mesh=a=2"]
             entry += [f"--in=w={scratch / name}.npy", f"--in=v={scratch / 'v.npy'}"]

@@ -178,7 +178,7 @@ impl Case {
             0 => self.pick(&[F16, Bf16, I8, I16, U8, U16]),
             _ => self.pick(&[F32, F32, F64, Cf32, Cf64, I32, U32, I64, U64, Bool]),
         };
-        // Sums of 16-bit floats are widened before they reach a kernel, and products would round.
+        // Sums and scatters of 16-bit floats are widened before they reach a kernel. Products would round.
         let is_exact = |op: &ReduceOp| match op {
             ReduceOp::Sum => !dtype.is_half(),
             ReduceOp::Product => dtype.is_integer(),
@@ -198,12 +198,13 @@ impl Case {
                 Effect::Check { check, ok: self.apply(Elementwise::Ne, &[value, bad]), value }
             }
             1 | 2 => {
-                let scatter_op = match running.filter(|_| self.random.u8(..4) > 0) {
-                    Some(Sum | Product) => ScatterOp::Add,
-                    Some(Max) => ScatterOp::Max,
-                    Some(Min) => ScatterOp::Min,
-                    _ => ScatterOp::Store,
-                };
+                let scatter_op =
+                    match running.filter(|_| self.random.u8(..4) > 0 && !dtype.is_half()) {
+                        Some(Sum | Product) => ScatterOp::Add,
+                        Some(Max) => ScatterOp::Max,
+                        Some(Min) => ScatterOp::Min,
+                        _ => ScatterOp::Store,
+                    };
                 let (indexed, add) = (self.random.usize(1..3), scatter_op != ScatterOp::Store);
                 let indices = self.indices(indexed).into();
                 // Which of several stores to an element stays is open, unless they are in one loop.

@@ -26,9 +26,9 @@ use std::ops::Range;
 use std::sync::Mutex;
 use std::thread;
 
-const QUICK_PROGRAMS: u64 = 280;
+const QUICK_PROGRAMS: u64 = 252;
 /// The emulator is slow.
-const QUICK_ON_GPUS: u64 = 168;
+const QUICK_ON_GPUS: u64 = 140;
 /// Each seed that is a multiple of this checks gradients.
 const GRADIENTS_EVERY: u64 = 4;
 /// The seeds take these in turn.
@@ -83,6 +83,26 @@ fn compiled_programs_match_the_interpreter() {
 #[test]
 fn programs_on_emulated_gpus_match_the_interpreter() {
     axloom_emulator::in_child(&[("AXLOOM_EMULATED_GPUS", "3")], || try_seeds(true));
+}
+
+#[test]
+fn every_dtype_and_function_is_drawn() {
+    for (mode, words) in [(Mode::Gradients, MUST_DIFFERENTIATE), (Mode::Values, MUST_USE)] {
+        let mut missed = Vec::from_iter(words.split(' '));
+        for seed in 0..2000 {
+            let is_narrow = mode == Mode::Values && seed % 2 == 0;
+            let theme = if is_narrow { Theme::Narrow } else { Theme::Library };
+            let case = generate::case(mode, theme, fastrand::Rng::with_seed(1000 + seed));
+            let source = case.source();
+            let is_used = |word: &&str| case::words(&source).any(|it| it == *word);
+            match missed.iter().any(is_used).then(|| check::check(&case)) {
+                Some(Ok(_)) => missed.retain(|word| !is_used(word)),
+                Some(Err(Stop::Fault { kind, detail })) => panic!("{kind}: {detail}\n{source}"),
+                Some(Err(Stop::IllConditioned)) | None => {}
+            }
+        }
+        assert!(missed.is_empty(), "no program of {mode:?} used {missed:?}");
+    }
 }
 
 #[test]
@@ -145,17 +165,6 @@ fn try_seeds(gpu: bool) {
             .collect();
         assert!(missed.is_empty(), "no program reached {missed:?}");
     }
-    if seeds.start == 0 && count >= QUICK_PROGRAMS {
-        for (wanted, modes) in
-            [(MUST_DIFFERENTIATE, &["Gradients"][..]), (MUST_USE, &["Gradients", "Values"])]
-        {
-            let is_missed = |word: &&str| {
-                !modes.iter().any(|mode| reached.contains(&format!("{mode}: {word}")))
-            };
-            let missed = Vec::from_iter(wanted.split(' ').filter(is_missed));
-            assert!(missed.is_empty(), "no program of {modes:?} used {missed:?}");
-        }
-    }
 }
 
 fn seeds(usual: u64) -> Range<u64> {
@@ -182,10 +191,7 @@ fn try_seed(seed: u64, gpu: bool, shows: bool, tally: &Mutex<Tally>) {
             println!("{}", replay::describe(&case, seed));
         }
         match check::check(&case) {
-            Ok(mut reached) => {
-                reached.extend(case::words(&case.source()).map(|word| format!("{mode:?}: {word}")));
-                return tally.lock().unwrap().reached.extend(reached);
-            }
+            Ok(reached) => return tally.lock().unwrap().reached.extend(reached),
             Err(Stop::IllConditioned) => tally.lock().unwrap().redrawn += 1,
             Err(Stop::Fault { kind, detail }) => return report(seed, case, kind, detail, tally),
         }

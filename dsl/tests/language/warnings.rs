@@ -49,7 +49,7 @@ fn what_is_asked_for_is_quiet() {
 fn a_missing_function_is_not_taken_for_a_slip() {
     let error =
         |name| instantiate(&format!("pub fn main(t: f32[]) -> f32[] {{ {name}(t) }}")).unwrap_err();
-    let missing = "asin asinh atanh sinc cot erfc exp2 expi log1m silu selu elu relu6 softmin cummax \
+    let missing = "acot asec sinc cot erfi erfcx exp10 expi log1m selu elu relu6 softmin \
                    nanmax fmod hfft dct jvp vdot signbit lognormal sqr";
     for name in missing.split(' ') {
         assert!(!error(name).contains("did you mean"), "{}", error(name));

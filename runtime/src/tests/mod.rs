@@ -14,7 +14,9 @@ use crate::{Array, ArrayType, Loaded, Mesh, Outcome};
 use axloom_core::abi::KernelFn;
 use axloom_core::geometry::Slicing;
 use axloom_core::plan::*;
-use axloom_core::{AxisSharding, BlockBounds, DType, Halo, Layout, MeshAxes, MeshShape, forecast};
+use axloom_core::{
+    AxisSharding, BlockBounds, DType, Halo, Layout, MeshAxes, MeshShape, Scalar, forecast,
+};
 
 /// SplitMix64.
 struct Random(u64);
@@ -131,11 +133,8 @@ fn holds(shardings: &[AxisSharding], mesh: &Mesh, device: usize, point: &[u64]) 
 /// The bytes of some numbers in a dtype, of which a complex one takes two for an element.
 fn encode(dtype: DType, numbers: &[f64]) -> Vec<u8> {
     let bytes = |&number: &f64| match dtype.real() {
-        DType::Bool => vec![u8::from(number != 0.0)],
-        DType::I32 | DType::U32 => (number as i32).to_ne_bytes().to_vec(),
-        DType::I64 | DType::U64 => (number as i64).to_ne_bytes().to_vec(),
-        DType::F32 => (number as f32).to_ne_bytes().to_vec(),
-        _ => number.to_ne_bytes().to_vec(),
+        real if real.is_float() => Scalar::float(real, number).to_bytes(),
+        real => Scalar::int(real, number as i128).to_bytes(),
     };
     numbers.iter().flat_map(bytes).collect()
 }
@@ -146,12 +145,10 @@ fn numbers(array: &Array) -> Vec<f64> {
     let again = Array::from_bytes(array.mesh(), array.ty().clone(), &whole).unwrap();
     assert!(array.blocks().eq(again.blocks()), "replicas differ");
     let real = array.dtype().real();
-    let number = |bytes: &[u8]| match real {
-        DType::Bool => bytes[0].into(),
-        DType::I32 | DType::U32 => i32::from_ne_bytes(bytes.try_into().unwrap()).into(),
-        DType::I64 | DType::U64 => i64::from_ne_bytes(bytes.try_into().unwrap()) as f64,
-        DType::F32 => f32::from_ne_bytes(bytes.try_into().unwrap()).into(),
-        _ => f64::from_ne_bytes(bytes.try_into().unwrap()),
+    let number = |bytes: &[u8]| match Scalar::from_bytes(real, bytes).as_int() {
+        // The tests' unsigned numbers stand for signed ones.
+        Some(whole) => (whole << (128 - 8 * bytes.len()) >> (128 - 8 * bytes.len())) as f64,
+        None => Scalar::from_bytes(real, bytes).parts().0,
     };
     whole.chunks(real.bytes()).map(number).collect()
 }

@@ -220,31 +220,47 @@ pub fn cholesky<T: Field>(matrices: &mut [T], n: usize) {
     }
 }
 
-/// Thomas's algorithm. The solutions take the place of the right sides.
+/// The solutions take the place of the right sides.
 #[inline(always)]
-pub fn tridiagonal<T: Field>(
+pub fn tridiagonal<T: Field>(outer: [&[T]; 2], diagonal: &mut [T], sides: &mut [T], n: usize) {
+    const GROUP: usize = 16;
+    let lanes = sides.len() / n;
+    for first in (0..lanes / GROUP).map(|nth| nth * GROUP) {
+        thomas::<T, GROUP>(outer, diagonal, sides, (first, lanes));
+    }
+    for lane in lanes / GROUP * GROUP..lanes {
+        thomas::<T, 1>(outer, diagonal, sides, (lane, lanes));
+    }
+}
+
+/// Thomas's algorithm on a few neighbouring lanes. What a row takes from the one before stays in registers.
+#[inline(always)]
+fn thomas<T: Field, const LANES: usize>(
     [lower, upper]: [&[T]; 2],
     diagonal: &mut [T],
     sides: &mut [T],
-    n: usize,
+    (first, pitch): (usize, usize),
 ) {
-    let lanes = sides.len() / n;
-    for row in 1..n {
-        let ([above, pivots], [known, own]) =
-            (two_rows(diagonal, lanes, [row - 1, row]), two_rows(sides, lanes, [row - 1, row]));
-        let (lower, upper) = (&lower[row * lanes..][..lanes], &upper[(row - 1) * lanes..][..lanes]);
-        for lane in 0..lanes {
-            let factor = lower[lane].over(above[lane]);
-            (pivots[lane], own[lane]) =
-                (pivots[lane] - factor * upper[lane], own[lane] - factor * known[lane]);
-        }
+    let read = |panel: &[T], at: usize| -> [T; LANES] {
+        *panel[at..].first_chunk().expect("the lanes lie in the row")
+    };
+    let rows = (first..sides.len()).step_by(pitch);
+    let (mut pivots, mut known) = (read(diagonal, first), read(sides, first));
+    for at in rows.clone().skip(1) {
+        let (lower, upper) = (read(lower, at), read(upper, at - pitch));
+        let factors: [T; LANES] = from_fn(|lane| lower[lane].over(pivots[lane]));
+        let (own, side) = (read(diagonal, at), read(sides, at));
+        pivots = from_fn(|lane| own[lane] - factors[lane] * upper[lane]);
+        known = from_fn(|lane| side[lane] - factors[lane] * known[lane]);
+        diagonal[at..][..LANES].copy_from_slice(&pivots);
+        sides[at..][..LANES].copy_from_slice(&known);
     }
-    divide(&mut sides[(n - 1) * lanes..], &diagonal[(n - 1) * lanes..]);
-    for row in (0..n - 1).rev() {
-        let [own, next] = two_rows(sides, lanes, [row, row + 1]);
-        let (upper, pivots) = (&upper[row * lanes..][..lanes], &diagonal[row * lanes..][..lanes]);
-        for lane in 0..lanes {
-            own[lane] = (own[lane] - upper[lane] * next[lane]).over(pivots[lane]);
+    for (nth, at) in rows.rev().enumerate() {
+        let (upper, pivots, side) = (read(upper, at), read(diagonal, at), read(sides, at));
+        if nth > 0 {
+            known = from_fn(|lane| side[lane] - upper[lane] * known[lane]);
         }
+        known = from_fn(|lane| known[lane].over(pivots[lane]));
+        sides[at..][..LANES].copy_from_slice(&known);
     }
 }
