@@ -13,6 +13,7 @@ from pathlib import Path
 
 import ml_dtypes
 import numpy as np
+
 from suite.processes import output_of
 
 PROGRAM = Path(__file__).with_suffix(".axl")
