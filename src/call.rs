@@ -1,5 +1,6 @@
 //! The way from a call to its loaded code, which `program!` and `Program` share.
 
+use crate::hooks::Hooks;
 use crate::{Array, Element, Error, Mesh, Options, Report, Result, Stats};
 use axloom_core::MeshShape;
 use axloom_io::Staging;
@@ -56,9 +57,12 @@ pub(crate) fn call(
     options: &Options,
     arguments: Vec<axloom_runtime::Array>,
 ) -> Result<Results> {
-    // A trace changes no code.
-    let untraced = options.trace.as_ref().map(|_| Options { trace: None, ..options.clone() });
-    let (trace, options) = (options.trace.as_deref(), untraced.as_ref().unwrap_or(options));
+    // A trace and hooks change no code.
+    let is_watched = options.trace.is_some() || options.hooks != Hooks::default();
+    let plain =
+        is_watched.then(|| Options { trace: None, hooks: Hooks::default(), ..options.clone() });
+    let (trace, hooks) = (options.trace.as_deref(), options.hooks.on(mesh));
+    let options = plain.as_ref().unwrap_or(options);
     let key = (function.address(), argument_sizes(function, &arguments)?);
     let loaded = match mesh.calls().find(&key, options) {
         Some(loaded) => loaded,
@@ -71,8 +75,8 @@ pub(crate) fn call(
         }
     };
     let outcome = match trace {
-        None => loaded.call(arguments),
-        Some(path) => call_traced(&loaded, arguments, path),
+        None => loaded.call_with(arguments, &hooks),
+        Some(path) => call_traced(&loaded, arguments, &hooks, path),
     };
     let (outcome, mesh) = (outcome.map_err(Error::of)?, mesh.clone());
     *lock(&mesh.calls().last) = Some((loaded, outcome.stats));
@@ -177,9 +181,10 @@ fn given_sizes<'a>(
 fn call_traced(
     loaded: &Loaded,
     arrays: Vec<axloom_runtime::Array>,
+    hooks: &axloom_runtime::Hooks,
     path: &Path,
 ) -> axloom_runtime::Result<Outcome> {
-    let ((outcome, trace), mut staging) = (loaded.call_traced(arrays)?, Staging::default());
+    let ((outcome, trace), mut staging) = (loaded.call_traced(arrays, hooks)?, Staging::default());
     axloom_io::save_trace(&mut staging, path, trace)?;
     axloom_io::commit(loaded.mesh().ranks(), staging).map(|()| outcome)
 }

@@ -31,6 +31,8 @@ pub enum ErrorKind {
     File,
     /// A bug in axloom.
     Internal,
+    /// The flag of [`Options::cancel`](crate::Options::cancel) was set.
+    Cancelled,
 }
 
 impl Error {
@@ -52,6 +54,7 @@ impl Error {
             runtime::ErrorKind::Resources => ErrorKind::Resources,
             runtime::ErrorKind::File => ErrorKind::File,
             runtime::ErrorKind::Internal => ErrorKind::Internal,
+            runtime::ErrorKind::Cancelled => ErrorKind::Cancelled,
         };
         Error::new(kind, error.message)
     }

@@ -46,6 +46,7 @@ mod element;
 mod error;
 #[doc(hidden)]
 mod function;
+mod hooks;
 mod mesh;
 mod options;
 mod placement;
@@ -59,6 +60,7 @@ pub use array::{Array, Scalar};
 pub use block::{Block, BlockMut};
 pub use element::Element;
 pub use error::{Error, ErrorKind, Result};
+pub use hooks::Emitted;
 pub use mesh::Mesh;
 #[cfg(feature = "mpi")]
 pub use mpi;

@@ -1,8 +1,12 @@
 //! What a call may say beyond its arguments.
 
+use crate::Emitted;
+use crate::hooks::Hooks;
 use std::collections::BTreeMap;
 use std::fmt;
 use std::path::PathBuf;
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, Mutex};
 
 /// Sizes, consts and limits, for the `with` and `explain` forms of an entry point.
 ///
@@ -19,6 +23,7 @@ pub struct Options {
     pub(crate) bandwidth: BTreeMap<Option<String>, f64>,
     pub(crate) latency: BTreeMap<Option<String>, f64>,
     pub(crate) trace: Option<PathBuf>,
+    pub(crate) hooks: Hooks,
 }
 
 impl Options {
@@ -74,6 +79,27 @@ impl Options {
     /// fails if the file can't be written.
     pub fn trace(mut self, path: impl Into<PathBuf>) -> Options {
         self.trace = Some(path.into());
+        self
+    }
+
+    /// Gives each value of `emit!` to a callback, in order, while the call goes on. Without one they are dropped.
+    ///
+    /// It runs on a thread of its own, or under MPI on every rank between two steps. The next `emit!` waits
+    /// for it, and an error ends the call. It may read and save arrays, but not compute on the busy mesh.
+    pub fn on_emit(
+        mut self,
+        callback: impl FnMut(Emitted) -> Result<(), Box<dyn std::error::Error + Send + Sync>>
+        + Send
+        + 'static,
+    ) -> Options {
+        self.hooks.on_emit = Some(Arc::new(Mutex::new(callback)));
+        self
+    }
+
+    /// Ends the call at its next step, on all devices, once any thread sets this flag. The error is
+    /// [`Cancelled`](crate::ErrorKind::Cancelled), and the mesh can be used again.
+    pub fn cancel(mut self, flag: Arc<AtomicBool>) -> Options {
+        self.hooks.cancel = Some(flag);
         self
     }
 

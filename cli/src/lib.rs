@@ -24,9 +24,11 @@ pub use status::with_status;
 pub use timing::Timing;
 
 use axloom_core::MeshShape;
+use axloom_core::plan::{Output, Step};
 use axloom_runtime::{Loaded, Mesh};
 use std::fmt;
 use std::io::{self, Write};
+use std::io::{IsTerminal, stdout};
 
 /// Why a command stopped: the text for standard error.
 #[derive(Debug)]
@@ -94,7 +96,15 @@ pub fn run(loaded: &Loaded, inputs: &Inputs, mut outputs: Outputs) -> Result<()>
     // GPUs run far behind the steps that have been queued.
     let progress = (!loaded.mesh().is_on_gpus()).then(|| loaded.progress());
     let doing = format!("running `{}`", loaded.plan().name);
-    let outcome = with_status(&doing, progress, || outputs.call(loaded, arguments))?;
+    let mut steps = plan.steps.iter().flat_map(Step::all).filter_map(Step::as_output);
+    // The program's own lines would run into the status line.
+    let prints = steps.any(|(output, _)| matches!(output, Output::Print(_)));
+    let call = || outputs.call(loaded, arguments);
+    let outcome = if prints && stdout().is_terminal() {
+        call()
+    } else {
+        with_status(&doing, progress, call)
+    }?;
     let names = plan.results.iter().map(|port| port.name.clone());
     outputs.arrays(&Vec::from_iter(names.zip(outcome.results)))?;
     outputs.stats(loaded.plan(), &outcome.stats)?;

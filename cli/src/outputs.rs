@@ -1,17 +1,20 @@
 //! The files of `--out`, `--stats` and `--trace`, which appear together or not at all.
 
-use crate::{CallFlags, Result, ranks, with_status};
+use crate::{CallFlags, Result, ranks, signals, with_status};
 use axloom_core::plan::Plan;
 use axloom_core::{DType, HostTensor};
 use axloom_io::{Staging, cannot_write, is_same_file};
 use axloom_report::Usage;
-use axloom_runtime::{Array, Loaded, Outcome, Stats};
+use axloom_runtime::{Array, Emitted, Hooks, Loaded, Outcome, Receiver, Stats};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 pub struct Outputs<'a> {
     out: &'a Path,
     /// Whether `out` is a safetensors file, and not a folder.
     is_one_file: bool,
+    /// Where emitted values go, unless the command keeps none.
+    folder: Option<PathBuf>,
     stats: Option<&'a Path>,
     trace: Option<&'a Path>,
     staging: Staging,
@@ -24,7 +27,8 @@ impl<'a> Outputs<'a> {
         let is_one_file = axloom_io::has_extension(out, "safetensors") && !names_folder;
         let folder = if is_one_file { &Path::new(".").join(out).with_file_name("") } else { out };
         axloom_io::prepare_folder(&ranks(), folder)?;
-        Outputs::for_reports(flags).map(|outputs| Outputs { out, is_one_file, ..outputs })
+        let folder = Some(folder.to_owned());
+        Outputs::for_reports(flags).map(|outputs| Outputs { out, is_one_file, folder, ..outputs })
     }
 
     /// For a command that keeps no results.
@@ -38,6 +42,7 @@ impl<'a> Outputs<'a> {
         Ok(Outputs {
             out: Path::new(""),
             is_one_file: false,
+            folder: None,
             stats,
             trace,
             staging: Staging::default(),
@@ -46,10 +51,23 @@ impl<'a> Outputs<'a> {
 
     /// Makes a call, and stages its trace if one is wanted.
     pub fn call(&mut self, loaded: &Loaded, arguments: Vec<Array>) -> Result<Outcome> {
-        let Some(path) = self.trace else { return Ok(loaded.call(arguments)?) };
-        let (outcome, trace) = loaded.call_traced(arguments)?;
+        let receiver = self.folder.clone().map(|folder| -> Receiver {
+            Arc::new(move |Emitted { name, index, array }| {
+                let save = |staging: &mut _, path: &_| axloom_io::save_array(staging, path, &array);
+                save_emitted(&folder, &name, index, save)
+            })
+        });
+        let hooks = Hooks { is_quiet: receiver.is_none(), receiver, cancel: None };
+        let Some(path) = self.trace else { return Ok(loaded.call_with(arguments, &hooks)?) };
+        let (outcome, trace) = loaded.call_traced(arguments, &hooks)?;
         axloom_io::save_trace(&mut self.staging, path, trace)?;
         Ok(outcome)
+    }
+
+    /// Writes a value that the interpreter has emitted, after so many of that name.
+    pub fn emitted(&self, name: &str, index: u64, tensor: &HostTensor) -> Result<()> {
+        let save = |staging: &mut _, path: &_| axloom_io::save_host(staging, path, tensor);
+        Ok(self.folder.as_ref().map_or(Ok(()), |folder| save_emitted(folder, name, index, save))?)
     }
 
     /// Refuses, before a call, results that its file couldn't hold.
@@ -121,4 +139,18 @@ pub fn refuse_to_replace<'a>(
 
 pub fn json(value: &impl serde::Serialize) -> String {
     serde_json::to_string_pretty(value).expect("reports have only strings for keys")
+}
+
+/// Unlike a result, it gets its name as soon as it is complete.
+fn save_emitted(
+    folder: &Path,
+    name: &str,
+    index: u64,
+    save: impl FnOnce(&mut Staging, &Path) -> axloom_runtime::Result<()>,
+) -> axloom_runtime::Result<()> {
+    signals::unbroken(|| {
+        let mut staging = Staging::default();
+        save(&mut staging, &folder.join(format!("{name}.{index:06}.npy")))?;
+        axloom_io::commit(&ranks(), staging)
+    })
 }

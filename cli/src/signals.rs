@@ -3,7 +3,17 @@
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXCPU};
 use signal_hook::iterator::Signals;
 use signal_hook::low_level::emulate_default_handler;
+use std::sync::{PoisonError, RwLock};
 use std::{fs, thread};
+
+/// It is read while a signal should wait. A waiting writer keeps out new readers.
+static STOP: RwLock<()> = RwLock::new(());
+
+/// Runs something that a signal lets finish.
+pub fn unbroken<T>(work: impl FnOnce() -> T) -> T {
+    let _running = STOP.read().unwrap_or_else(PoisonError::into_inner);
+    work()
+}
 
 /// The process still ends by the signal, so a shell or a scheduler sees the usual status.
 pub fn clean_up_when_stopped() {
@@ -15,8 +25,17 @@ pub fn clean_up_when_stopped() {
         .into_iter()
         .filter(move |it| ignored >> (it - 1) & 1 == 0);
     let watch = move || {
-        if let Some(signal) = Signals::new(heeded).ok().and_then(|mut it| it.forever().next()) {
-            axloom_io::abandon_all(|| drop(emulate_default_handler(signal)));
+        let Ok(mut signals) = Signals::new(heeded) else { return };
+        // The first signal waits for an emitted value that is being written, and a second for nothing.
+        for (nth, signal) in signals.forever().enumerate() {
+            let end = move || axloom_io::abandon_all(|| drop(emulate_default_handler(signal)));
+            let in_turn = move || {
+                let _stopped = STOP.write();
+                end();
+            };
+            if nth > 0 || thread::Builder::new().spawn(in_turn).is_err() {
+                end();
+            }
         }
     };
     // With no thread to spare, the signals keep their usual effect.

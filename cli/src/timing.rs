@@ -1,7 +1,7 @@
 //! Times calls, for `axloom bench` and for built binaries.
 
 use crate::{Inputs, Result, with_status};
-use axloom_runtime::{Array, Loaded, Stats};
+use axloom_runtime::{Array, Hooks, Loaded, Stats};
 use std::num::NonZeroU32;
 use std::time::Instant;
 
@@ -39,7 +39,8 @@ impl Timing {
             let arguments = arguments.collect::<Result<_>>()?;
             loaded.mesh().ranks().agree("timing a call", Ok(()))?;
             let start = Instant::now();
-            let outcome = loaded.call(arguments)?;
+            let outcome =
+                loaded.call_with(arguments, &Hooks { is_quiet: true, ..Hooks::default() })?;
             let seconds = start.elapsed().as_secs_f64();
             // The results end here, so the next call gets their storage.
             stats = outcome.stats;

@@ -57,15 +57,17 @@ pub struct Struct {
     pub docs: Vec<String>,
     pub span: Span,
     pub fields: Vec<Field>,
+    /// Its tensors at any depth, by their paths.
+    pub ports: Vec<(String, Tensor)>,
 }
 
-/// A tensor of a struct.
+/// A tensor of a struct, or a struct in it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Field {
     pub name: String,
     pub docs: Vec<String>,
     pub span: Span,
-    pub tensor: Tensor,
+    pub ty: ItemType,
 }
 
 /// A tensor's type in a signature.
@@ -80,8 +82,8 @@ pub struct Tensor {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum ItemType {
     Tensor(Tensor),
-    /// The name of one of the program's structs.
-    Struct(String),
+    /// The name of one of the program's structs, and the axes that the type adds and renames.
+    Struct(String, Vec<String>),
 }
 
 /// A parameter or a result of an entry point.

@@ -20,6 +20,8 @@ pub const EXPRESSIONS: usize = 2_000_000;
 pub const LIST_ITEMS: usize = 1024;
 /// Parts of a tuple, with those of the tuples and structs in it.
 pub const TUPLE_PARTS: usize = 4096;
+/// Structs inside one another.
+pub const STRUCT_DEPTH: usize = 16;
 /// Errors that are reported at once.
 pub const ERRORS: usize = 50;
 

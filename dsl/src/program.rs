@@ -87,7 +87,12 @@ impl Program {
             Ok(Program {
                 mesh_axes: module.mesh.iter().map(Name::to_string).collect(),
                 consts: consts.collect(),
-                structs: module.structs.items.iter().map(describe_struct).collect(),
+                structs: module
+                    .structs
+                    .items
+                    .iter()
+                    .map(|def| describe_struct(&module, def))
+                    .collect(),
                 entries: entries.map(|function| describe_entry(&module, function)).collect(),
                 warnings: Diagnostics::new(warnings, &map),
                 map,
@@ -196,33 +201,38 @@ fn describe_tensor(ty: &NamedType) -> Tensor {
     Tensor { dtype, axes: ty.names().map(Name::to_string).collect() }
 }
 
-fn describe_struct(def: &StructDef) -> Struct {
+fn describe_type(module: &Module, ty: &NamedType) -> ItemType {
+    if module.fields(ty).is_none() {
+        return ItemType::Tensor(describe_tensor(ty));
+    }
+    let renames = ty.renames.iter().map(|(from, to)| format!("{from} -> {to}"));
+    ItemType::Struct(ty.name.text.clone(), ty.names().map(Name::to_string).chain(renames).collect())
+}
+
+fn describe_ports(module: &Module, name: &Name, ty: &NamedType) -> Vec<(String, Tensor)> {
+    module.ports(&name.text, ty).into_iter().map(|(name, ty)| (name, describe_tensor(ty))).collect()
+}
+
+fn describe_struct(module: &Module, def: &StructDef) -> Struct {
     let fields = def.fields.iter().map(|field| Field {
         name: field.name.text.clone(),
         docs: field.docs.clone(),
         span: field.name.span,
-        tensor: describe_tensor(&field.ty),
+        ty: describe_type(module, &field.ty),
     });
     Struct {
         name: def.name.text.clone(),
         docs: def.docs.clone(),
         span: def.name.span,
         fields: fields.collect(),
+        ports: def.fields.iter().flat_map(|it| describe_ports(module, &it.name, &it.ty)).collect(),
     }
 }
 
 fn describe_entry(module: &Module, function: &FnDef) -> Entry {
     let item = |name: &Name, ty: &Type, donated: bool| {
         let Type::Named(ty) = ty else { return None };
-        let ports = module
-            .ports(&name.text, ty)
-            .into_iter()
-            .map(|(name, ty)| (name, describe_tensor(ty)))
-            .collect();
-        let ty = match module.structs.get(&ty.name.text) {
-            Some(def) => ItemType::Struct(def.name.text.clone()),
-            None => ItemType::Tensor(describe_tensor(ty)),
-        };
+        let (ports, ty) = (describe_ports(module, name, ty), describe_type(module, ty));
         Some(Item { name: name.text.clone(), span: name.span, ty, donated, ports })
     };
     Entry {

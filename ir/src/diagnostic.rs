@@ -119,6 +119,10 @@ impl Error {
         Error(self.0.map(|diagnostic| Box::new(change(*diagnostic))))
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.0.is_none()
+    }
+
     pub fn at(self, span: Span) -> Error {
         self.map(|diagnostic| diagnostic.at(span))
     }

@@ -2,7 +2,7 @@
 
 use crate::autodiff::Derivatives;
 use crate::diagnostic::Result;
-use crate::{Block, Builder, Derivative, Function, Node, Op, Value};
+use crate::{Block, Builder, Checkpoint, Derivative, Function, Node, Op, Rule, TripCount, Value};
 use std::collections::{HashMap, HashSet};
 
 /// A function without calls or derivatives. Its values have the numbers that they had.
@@ -20,26 +20,50 @@ impl Expanded {
     }
 }
 
+/// The front end, which holds the rules of helpers' gradients as source.
+pub trait Rules {
+    /// Appends a rule, for its node's arguments, results and their cotangents. It gives each argument's cotangent.
+    fn pull_back(
+        &mut self,
+        build: &mut Builder,
+        rule: &Rule,
+        values: [&[Value]; 3],
+    ) -> Result<Vec<Value>>;
+}
+
 /// `stand_ins` is that of the builder that made the function.
-pub fn expand(mut function: Function, stand_ins: usize) -> Result<Expanded> {
+pub fn expand(mut function: Function, stand_ins: usize, rules: &mut dyn Rules) -> Result<Expanded> {
     let body = std::mem::take(&mut function.body);
-    let build = Builder { function, stand_ins, ..Builder::default() };
-    let mut pass = Expander { build, ..Expander::default() };
+    let mut build = Builder { function, stand_ins, ..Builder::default() };
+    let mut pass = Expander::new(&mut build, rules);
     let body = pass.block(body)?;
-    let Expander { build, zeros, replacements, .. } = pass;
+    let Expander { zeros, replacements, .. } = pass;
     Ok(Expanded { function: Function { body, ..build.function }, zeros, replacements })
 }
 
-#[derive(Default)]
-struct Expander {
+/// Expands a block whose derivatives have their sources in it. No other block may be open.
+pub fn expand_block(build: &mut Builder, block: Block, rules: &mut dyn Rules) -> Result<Block> {
+    let context = (build.site.clone(), build.mask);
+    let block = Expander::new(build, rules).block(block);
+    (build.site, build.mask) = context;
+    block
+}
+
+struct Expander<'e> {
     /// It holds the new function so far, which is all that a derivative can depend on.
-    build: Builder,
+    build: &'e mut Builder,
+    rules: &'e mut dyn Rules,
     derivatives: Derivatives,
     zeros: HashSet<Value>,
     replacements: HashMap<Value, Value>,
 }
 
-impl Expander {
+impl<'e> Expander<'e> {
+    fn new(build: &'e mut Builder, rules: &'e mut dyn Rules) -> Self {
+        let (derivatives, zeros, replacements) = Default::default();
+        Expander { build, rules, derivatives, zeros, replacements }
+    }
+
     fn block(&mut self, Block { params, nodes, mut results }: Block) -> Result<Block> {
         self.update_masks(&params);
         self.build.enter(Block { params, ..Block::default() });
@@ -87,23 +111,48 @@ impl Expander {
                 let is_loop = matches!(op, Op::Loop(_));
                 node.blocks = blocks.map(|block| self.block(block)).collect::<Result<_>>()?;
                 self.build.nodes().push(node);
-                if is_loop { self.derivatives.check_closed_loop(&self.build) } else { Ok(()) }
+                if is_loop { self.derivatives.check_closed_loop(self.build) } else { Ok(()) }
             }
         }
     }
 
     fn inline(&mut self, call: &Node, Block { params, nodes, mut results }: Block) -> Result<()> {
         self.replace(&params, &call.inputs);
+        if call
+            .outputs
+            .first()
+            .is_some_and(|&it| self.build.attributes(it).checkpoint != Checkpoint::None)
+        {
+            return self.enclose(call, Block { params: Vec::new(), nodes, results });
+        }
         nodes.into_iter().try_for_each(|node| self.node(node))?;
         self.update(&mut results);
         self.replace(&call.outputs, &results);
         Ok(())
     }
 
+    /// A checkpointed call becomes a loop of one step. Its gradient then works the body out again, and
+    /// no later pass can merge the two copies.
+    fn enclose(&mut self, call: &Node, body: Block) -> Result<()> {
+        let body = self.block(body)?;
+        (self.build.site, self.build.mask) =
+            (call.site.clone(), self.build.attributes(call.outputs[0]).mask);
+        let starts = call.outputs.iter().map(|&it| self.build.zeros(&self.build.ty(it)));
+        let starts = starts.collect::<Result<Vec<_>>>()?;
+        let params = self.build.values_like(&starts)?;
+        self.build.push(
+            Op::Loop(TripCount::Fixed(1)),
+            &starts,
+            &call.outputs,
+            vec![Block { params, ..body }],
+        );
+        Ok(())
+    }
+
     fn differentiate(&mut self, node: &Node, derivative: &Derivative) -> Result<()> {
         let Some(&first) = node.outputs.first() else { return Ok(()) };
         (self.build.site, self.build.mask) = (node.site.clone(), self.build.attributes(first).mask);
-        let found = self.derivatives.expand(&mut self.build, derivative, &node.inputs)?;
+        let found = self.derivatives.expand(self.build, self.rules, derivative, &node.inputs)?;
         for (&output, found) in node.outputs.iter().zip(found) {
             self.zeros.extend(found.is_none().then_some(output));
             let found = found.map_or_else(|| self.build.zeros(&self.build.ty(output)), Ok)?;

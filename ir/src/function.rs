@@ -39,6 +39,13 @@ pub struct Port {
     pub site: Site,
 }
 
+impl Port {
+    /// Whether it is only there to keep the outputs alive. No caller sees it.
+    pub fn is_order(&self) -> bool {
+        self.name.is_empty()
+    }
+}
+
 /// What is known of a value.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ValueInfo {
@@ -56,10 +63,22 @@ pub struct Attributes {
     pub mask: Option<Value>,
     /// No derivative passes through the node.
     pub stop: bool,
-    /// The value is the first output of a loop whose gradient recomputes its steps.
-    pub checkpoint: bool,
+    /// That of the loop or the call whose first output the value is.
+    pub checkpoint: Checkpoint,
     /// The value is true at just this position of this axis.
     pub position: Option<(Axis, i64)>,
+}
+
+/// What the gradient of a loop or a call works out again.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Checkpoint {
+    /// Only what is cheap.
+    #[default]
+    None,
+    /// Each step, from the stored values that it started with.
+    Steps,
+    /// Runs of steps, from at most so many stored starts.
+    Slots(u64),
 }
 
 /// An entry point.
@@ -69,7 +88,7 @@ pub struct Function {
     pub mesh: MeshShape,
     /// One for each of the body's parameters.
     pub params: Vec<Port>,
-    /// One for each of the body's results, which has exactly its axes.
+    /// One for each of the body's results, which has exactly its axes. The last may be [`Port::is_order`].
     pub results: Vec<Port>,
     pub body: Block,
     pub values: Vec<ValueInfo>,

@@ -1,6 +1,6 @@
 //! Finds the values that some results depend on, and removes the rest.
 
-use crate::{Block, Node, Op, TripCount, Value};
+use crate::{Block, Node, Op, Value};
 use std::collections::HashSet;
 
 /// Adds to `live` what its values depend on. `inputs` adds those of a node that is not control flow.
@@ -18,7 +18,7 @@ pub fn trace(
         } else if let (Op::Loop(trip_count), [body]) = (&node.op, &node.blocks[..]) {
             let carried = 0..body.params.len();
             let wanted = |live: &HashSet<Value>, slot: usize| {
-                let steers = slot == 0 && *trip_count == TripCount::While;
+                let steers = slot == 0 && trip_count.has_condition();
                 steers || live.contains(&node.outputs[slot]) || live.contains(&body.params[slot])
             };
             let mut traced = 0;

@@ -3,7 +3,7 @@
 use crate::diagnostic::Span;
 use crate::library::{Fft, Library, Product, Ragged};
 use crate::{Axes, Axis, Shape, TensorType, Types};
-use axloom_core::plan::CheckKind;
+use axloom_core::plan::{CheckKind, Output, Tally};
 use axloom_core::{DType, Elementwise, MeshAxes, ReduceOp, Scalar, ScatterOp};
 
 /// A static reading of one axis: `out[i] = in[start + step · i]`.
@@ -25,6 +25,14 @@ pub enum TripCount {
     Fixed(u64),
     /// For as long as the first carried value, a `bool` scalar, holds.
     While,
+    /// As `While`, where the total is known.
+    Counted(Tally),
+}
+
+impl TripCount {
+    pub fn has_condition(self) -> bool {
+        !matches!(self, TripCount::Fixed(_))
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -46,7 +54,18 @@ pub struct Derivative {
     pub span: Span,
 }
 
-/// What a node does. Inputs match by axis name, and broadcast. Only `Check` can fail.
+/// Where a gradient comes from a helper's `#[vjp]`.
+///
+/// Its node takes the helper's arguments, and then its results, which it gives back.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Rule {
+    pub helper: String,
+    /// The front end's number for the call.
+    pub call: usize,
+    pub arguments: usize,
+}
+
+/// What a node does. Inputs match by axis name, and broadcast. Only `Check` and outputs can fail.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Op {
     Const(Scalar),
@@ -109,6 +128,7 @@ pub enum Op {
     /// A call of the helper with this name. Its block is the helper's body, for these arguments.
     Call(String),
     Derivative(Derivative),
+    Rule(Rule),
 }
 
 impl Op {
@@ -137,6 +157,10 @@ impl Op {
         if let Op::Library(Library::Ragged(ragged)) = self { Some(ragged) } else { None }
     }
 
+    pub fn as_output(&self) -> Option<&Output> {
+        if let Op::Library(Library::Output(output)) = self { Some(output) } else { None }
+    }
+
     /// The axes that it takes away, if it is a reduction or a product.
     pub fn reduced_axes(&self) -> Option<&Axes> {
         if let Op::Reduce { axes, .. } = self { Some(axes) } else { self.as_product() }
@@ -149,6 +173,9 @@ impl Op {
             Op::Derivative(Derivative { seeds, .. }) => {
                 let wanted = inputs.get(2 * seeds..).ok_or_else(|| self.refusal(inputs))?;
                 Ok(wanted.iter().copied().cloned().collect())
+            }
+            Op::Rule(Rule { arguments, .. }) => {
+                Ok(inputs.iter().skip(*arguments).copied().cloned().collect())
             }
             _ => Ok([self.result(inputs)?].into()),
         }
@@ -176,7 +203,7 @@ impl Op {
                 require(value.dtype.is_integer())?;
                 (value.dtype, joint_shape(inputs)?)
             }
-            (Op::Library(_) | Op::Derivative(_), _) => {
+            (Op::Library(_) | Op::Derivative(_) | Op::Rule(_), _) => {
                 return self.results(inputs)?.into_iter().next().ok_or_else(refuse);
             }
             (Op::Gather(axes), [table, indices @ ..]) if indices.len() == axes.len() => {

@@ -74,7 +74,8 @@ impl Op {
                 format!("shard[{}]", list(pins))
             }
             Op::Loop(TripCount::Fixed(trip_count)) => format!("loop[{trip_count}]"),
-            Op::Loop(TripCount::While) => "while".to_owned(),
+            Op::Rule(rule) => format!("rule of {}", rule.helper),
+            Op::Loop(TripCount::While | TripCount::Counted(_)) => "while".to_owned(),
             Op::Branch => "if".to_owned(),
             Op::Call(name) => format!("call {name}"),
             Op::Derivative(Derivative { direction: Direction::Forward, .. }) => "jvp".to_owned(),

@@ -47,6 +47,10 @@ fn forward_copies(
             let same =
                 (0..node.outputs.len()).filter(|&slot| yes.results[slot] == no.results[slot]);
             originals.extend(same.map(|slot| (node.outputs[slot], yes.results[slot])));
+        } else if let Op::Rule(rule) = &node.op {
+            originals.extend(
+                node.outputs.iter().copied().zip(node.inputs[rule.arguments..].iter().copied()),
+            );
         } else if matches!(&node.op, Op::Rename(pairs) if pairs.is_empty()) {
             originals.insert(node.outputs[0], node.inputs[0]);
             let name = values[node.outputs[0].0 as usize].name.take();

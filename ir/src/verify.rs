@@ -1,6 +1,6 @@
 //! Checks that a function is well formed.
 
-use crate::{Block, Function, Node, Op, Port, TensorType, TripCount, Value};
+use crate::{Block, Function, Node, Op, Port, TensorType, Value};
 use axloom_core::{DType, MeshAxes};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -74,10 +74,9 @@ impl<'a> Verifier<'a> {
                 require(carried.iter().all(|types| *types == inputs), || {
                     "a loop changes the type of what it carries".into()
                 })?;
-                require(
-                    *trip_count != TripCount::While || inputs.first() == Some(&&condition),
-                    || "a `while` loop has no condition".into(),
-                )
+                require(!trip_count.has_condition() || inputs.first() == Some(&&condition), || {
+                    "a `while` loop has no condition".into()
+                })
             }
             (Op::Branch, sides @ [_, _]) => {
                 require(inputs == [&condition], || "a branch has no condition".into())?;

@@ -10,8 +10,8 @@ impl Expansion<'_> {
     pub fn rust_struct(&self, item: &Struct) -> TokenStream {
         let (name, docs) = (self.ident(&item.name, item.span), &item.docs);
         let fields = item.fields.iter().map(|field| {
-            let (name, ty) = (self.ident(&field.name, field.span), array(&field.tensor));
-            let (docs, spelled) = (&field.docs, format!(" `{}`", spell(&field.tensor)));
+            let (name, ty) = (self.ident(&field.name, field.span), self.owned_type(&field.ty));
+            let (docs, spelled) = (&field.docs, format!(" `{}`", spell(&field.ty)));
             quote!(#(#[doc = #docs])* #[doc = ""] #[doc = #spelled] pub #name: #ty)
         });
         let tensors = self.tensors(item);
@@ -28,20 +28,20 @@ impl Expansion<'_> {
     /// How a struct goes into and out of a safetensors file.
     fn tensors(&self, item: &Struct) -> TokenStream {
         let name = self.ident(&item.name, item.span);
-        let fields: Vec<Ident> = self.fields(&item.name).collect();
-        let described = item.fields.iter().map(|Field { name, tensor, .. }| {
-            let (name, axes) = (name.trim_start_matches("r#"), &tensor.axes);
-            quote!(#name, &[#(#axes),*])
-        });
+        let ty = ItemType::Struct(item.name.clone(), Vec::new());
+        let places = self.places(&ty, quote!(self));
+        let described =
+            item.ports.iter().map(|(path, Tensor { axes, .. })| quote!(#path, &[#(#axes),*]));
         let described: Vec<TokenStream> = described.collect();
-        let declared = item.fields.iter().flat_map(|field| &field.tensor.axes);
+        let declared = item.ports.iter().flat_map(|(_, tensor)| &tensor.axes);
         let [file, mesh, of, axes, all] =
             ["file", "mesh", "of", "axes", "all"].map(|name| Ident::new(name, Span::mixed_site()));
         let text = quote!(&::core::primitive::str);
+        let read = self.built(&ty, &mut described.iter().map(|it| quote!(#all.read(#it)?)));
         quote! {
             impl ::axloom::Tensors for #name {
                 fn list(&self, #of: #text, #all: &mut ::axloom::__private::Named) -> ::axloom::Result<()> {
-                    #(#all.field(#of, #described, &self.#fields)?;)*
+                    #(#all.field(#of, #described, &#places)?;)*
                     ::core::result::Result::Ok(())
                 }
 
@@ -52,7 +52,7 @@ impl Expansion<'_> {
                     #axes: #text,
                 ) -> ::axloom::Result<Self> {
                     let #all = ::axloom::__private::Fields::new(#file, #mesh, #of, #axes, &[#(#declared),*])?;
-                    ::core::result::Result::Ok(Self { #(#fields: #all.read(#described)?),* })
+                    ::core::result::Result::Ok(#read)
                 }
             }
         }
@@ -69,8 +69,9 @@ impl Expansion<'_> {
         let types: Vec<TokenStream> =
             entry.params.iter().map(|it| self.parameter_type(it)).collect();
         let arguments = entry.params.iter().flat_map(|item| self.arguments(item, &mesh));
-        let returned = tuple(entry.results.iter().map(|item| self.owned_type(item)));
-        let values = tuple(entry.results.iter().map(|item| self.result(item, &results)));
+        let returned = tuple(entry.results.iter().map(|item| self.owned_type(&item.ty)));
+        let mut taken = std::iter::repeat(quote!(#results.take()));
+        let values = tuple(entry.results.iter().map(|item| self.built(&item.ty, &mut taken)));
         let (description, errors) = self.description(entry);
         let signature = signature(entry);
         let forms = format!(" The other forms of the function `{}`.", entry.name);
@@ -164,7 +165,7 @@ impl Expansion<'_> {
     }
 
     fn parameter_type(&self, item: &Item) -> TokenStream {
-        let owned = self.owned_type(item);
+        let owned = self.owned_type(&item.ty);
         match plain_scalar(item) {
             Some(element) => quote!(impl ::axloom::Scalar<#element>),
             None if item.donated => owned,
@@ -172,10 +173,10 @@ impl Expansion<'_> {
         }
     }
 
-    fn owned_type(&self, item: &Item) -> TokenStream {
-        match &item.ty {
+    fn owned_type(&self, ty: &ItemType) -> TokenStream {
+        match ty {
             ItemType::Tensor(tensor) => array(tensor),
-            ItemType::Struct(name) => {
+            ItemType::Struct(name, _) => {
                 let name = self.ident(name, self.find_struct(name).span);
                 quote!(#name)
             }
@@ -188,23 +189,29 @@ impl Expansion<'_> {
         if let Some(element) = plain_scalar(item) {
             return vec![quote!(::axloom::__private::Argument::scalar::<#element>(#mesh, #name)?)];
         }
-        let places = match &item.ty {
-            ItemType::Tensor(_) => vec![quote!(#name)],
-            ItemType::Struct(of) => self.fields(of).map(|field| quote!(#name.#field)).collect(),
-        };
+        let places = self.places(&item.ty, quote!(#name));
         let clone = (!item.donated).then(|| quote!(.clone()));
         places.iter().map(|it| quote!(::axloom::__private::Argument::array(#it #clone))).collect()
     }
 
-    fn result(&self, item: &Item, results: &Ident) -> TokenStream {
-        let ItemType::Struct(name) = &item.ty else { return quote!(#results.take()) };
-        let (ty, fields) = (self.owned_type(item), self.fields(name));
-        quote!(#ty { #(#fields: #results.take()),* })
+    /// The place of each tensor in a value.
+    fn places(&self, ty: &ItemType, value: TokenStream) -> Vec<TokenStream> {
+        let ItemType::Struct(name, _) = ty else { return vec![value] };
+        self.fields(name).flat_map(|(field, ty)| self.places(ty, quote!(#value.#field))).collect()
     }
 
-    fn fields(&self, of: &str) -> impl Iterator<Item = Ident> {
+    /// A value that is made of the next tensors.
+    fn built(&self, ty: &ItemType, tensors: &mut dyn Iterator<Item = TokenStream>) -> TokenStream {
+        let ItemType::Struct(name, _) = ty else { return tensors.next().unwrap_or_default() };
+        let (fields, values): (Vec<_>, Vec<_>) =
+            self.fields(name).map(|(field, ty)| (field, self.built(ty, tensors))).unzip();
+        let ty = self.owned_type(ty);
+        quote!(#ty { #(#fields: #values),* })
+    }
+
+    fn fields(&self, of: &str) -> impl Iterator<Item = (Ident, &ItemType)> {
         let fields = self.find_struct(of).fields.iter();
-        fields.map(|Field { name, span, .. }| self.ident(name, *span))
+        fields.map(|Field { name, span, ty, .. }| (self.ident(name, *span), ty))
     }
 
     fn find_struct(&self, name: &str) -> &Struct {
@@ -262,17 +269,18 @@ fn tuple(items: impl Iterator<Item = TokenStream>) -> TokenStream {
     }
 }
 
-fn spell(tensor: &Tensor) -> String {
-    format!("{}[{}]", tensor.dtype, tensor.axes.join(", "))
+fn spell(ty: &ItemType) -> String {
+    match ty {
+        ItemType::Tensor(tensor) => format!("{}[{}]", tensor.dtype, tensor.axes.join(", ")),
+        ItemType::Struct(name, axes) if axes.is_empty() => name.clone(),
+        ItemType::Struct(name, axes) => format!("{name}[{}]", axes.join(", ")),
+    }
 }
 
 /// A line of documentation with the axes, which the Rust types don't show.
 fn signature(entry: &Entry) -> String {
     let [params, results] = [&entry.params, &entry.results].map(|items| {
-        let items = items.iter().map(|item| match &item.ty {
-            ItemType::Tensor(tensor) => format!("{}: {}", item.name, spell(tensor)),
-            ItemType::Struct(name) => format!("{}: {name}", item.name),
-        });
+        let items = items.iter().map(|item| format!("{}: {}", item.name, spell(&item.ty)));
         items.collect::<Vec<_>>().join(", ")
     });
     format!(" `{}({params}) -> ({results})`", entry.name)

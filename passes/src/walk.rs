@@ -59,6 +59,9 @@ pub fn trip_count(op: &Op) -> f64 {
     match *op {
         Op::Loop(TripCount::Fixed(trip_count)) => trip_count.max(1) as f64,
         Op::Loop(TripCount::While) => ASSUMED_ITERATIONS,
+        Op::Loop(TripCount::Counted(tally)) => {
+            tally.iterations.max(1) as f64 / tally.entries.max(1) as f64
+        }
         _ => 1.0,
     }
 }

@@ -19,13 +19,15 @@ pub enum ErrorKind {
     File,
     /// A bug in axloom.
     Internal,
+    /// The caller has asked for the call to end.
+    Cancelled,
 }
 
 impl ErrorKind {
     /// In the order of their discriminants.
-    pub(crate) const ALL: [ErrorKind; 7] = {
+    pub(crate) const ALL: [ErrorKind; 8] = {
         use ErrorKind::*;
-        [Argument, Compile, Executable, Check, Resources, File, Internal]
+        [Argument, Compile, Executable, Check, Resources, File, Internal, Cancelled]
     };
 }
 

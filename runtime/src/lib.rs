@@ -16,6 +16,7 @@ mod memory;
 mod mesh;
 #[cfg(feature = "mpi")]
 mod mpi;
+mod outlet;
 mod partition;
 mod ranks;
 mod strided;
@@ -33,6 +34,7 @@ pub use executor::Progress;
 pub use loaded::{Loaded, Outcome, Stats};
 pub use memory::check_fits;
 pub use mesh::{Mesh, THREAD_DEVICES};
+pub use outlet::{Emitted, Hooks, Receiver};
 pub use ranks::{Ranks, is_launched};
 pub use trace::{Trace, TracePart};
 

@@ -5,11 +5,12 @@ use crate::error::catching;
 use crate::executor::{Executor, Progress, Recorder, ticks};
 use crate::kernels::Kernels;
 use crate::memory::check_fits;
+use crate::outlet::{Hooks, Outlet, refuse_from_receiver};
 use crate::ranks::fingerprint;
 use crate::trace::Trace;
 use crate::transport::Clock;
 use crate::{Array, ArrayType, Error, Mesh, Result, lock};
-use axloom_core::plan::{Plan, Port};
+use axloom_core::plan::{Plan, Port, Step};
 use axloom_core::{Code, Collective, Executable, peak_bytes};
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
@@ -40,6 +41,7 @@ pub struct Loaded {
     plan: Plan,
     /// What ranks compare, to know that they run the same plan.
     identity: String,
+    has_outputs: bool,
     params: Vec<Arc<ArrayType>>,
     results: Vec<Arc<ArrayType>>,
     /// One for each local device.
@@ -87,7 +89,17 @@ impl Loaded {
             ports.iter().map(|port| ty(port).map(Arc::new)).collect::<Result<_>>()
         };
         let (params, results) = (types(&plan.params)?, types(&plan.results)?);
-        Ok(Loaded { mesh: mesh.clone(), plan, identity, params, results, executors, kernels })
+        let has_outputs = plan.steps.iter().any(Step::has_output);
+        Ok(Loaded {
+            mesh: mesh.clone(),
+            plan,
+            identity,
+            has_outputs,
+            params,
+            results,
+            executors,
+            kernels,
+        })
     }
 
     pub fn mesh(&self) -> &Mesh {
@@ -107,13 +119,18 @@ impl Loaded {
     ///
     /// A donated one's storage is reused if no clone of it is left. Any other is never written.
     pub fn call(&self, arguments: Vec<Array>) -> Result<Outcome> {
-        self.call_with(arguments, None)
+        self.call_with(arguments, &Hooks::default())
     }
 
-    /// As [`Loaded::call`], and notes when each step runs.
-    pub fn call_traced(&self, arguments: Vec<Array>) -> Result<(Outcome, Trace)> {
+    /// As [`Loaded::call`], for a caller that takes emitted values, or may cancel it.
+    pub fn call_with(&self, arguments: Vec<Array>, hooks: &Hooks) -> Result<Outcome> {
+        self.run(arguments, hooks, None)
+    }
+
+    /// As [`Loaded::call_with`], and notes when each step runs.
+    pub fn call_traced(&self, arguments: Vec<Array>, hooks: &Hooks) -> Result<(Outcome, Trace)> {
         let mut trace = Trace::new(self.mesh.ranks(), &self.plan, self.mesh.is_on_gpus());
-        Ok((self.call_with(arguments, Some(&mut trace))?, trace))
+        Ok((self.run(arguments, hooks, Some(&mut trace))?, trace))
     }
 
     /// Follows the first local device through the calls to come.
@@ -122,11 +139,19 @@ impl Loaded {
         Progress { clock, end: ticks(&self.plan.steps) }
     }
 
-    fn call_with(&self, mut arguments: Vec<Array>, trace: Option<&mut Trace>) -> Result<Outcome> {
+    fn run(
+        &self,
+        mut arguments: Vec<Array>,
+        hooks: &Hooks,
+        trace: Option<&mut Trace>,
+    ) -> Result<Outcome> {
+        refuse_from_receiver(&self.mesh)?;
         let conformed = self.conform(&mut arguments);
         let mut drivers = self.mesh.take_turn();
         self.set_out(conformed, &arguments)?;
-        self.executors.iter().for_each(|executor| lock(executor).state.begin());
+        let has_outlet = self.has_outputs || hooks.cancel.is_some();
+        let outlet = has_outlet.then(|| Arc::new(Outlet::new(&self.mesh, hooks)));
+        self.executors.iter().for_each(|executor| lock(executor).state.begin(outlet.clone()));
         for (port, argument) in self.plan.params.iter().zip(&mut arguments) {
             // The reference that stays in `arguments` keeps the plan from reusing the storage.
             let blocks = &mut argument.blocks;
@@ -139,7 +164,14 @@ impl Loaded {
         let ran = self.recorded(trace, run);
         let failures = self.executors.iter().filter_map(|one| lock(one).state.failure.take());
         let earliest = failures.min_by_key(|(clock, _)| *clock);
-        let stats = self.settle(earliest.or(ran.err().map(|error| (0, error))))?;
+        // A value whose delivery has failed was emitted before any step that failed.
+        let undelivered = outlet.and_then(|outlet| {
+            self.executors.iter().for_each(|executor| lock(executor).state.outlet = None);
+            outlet.finish_delivery().err()
+        });
+        let at_start = |error| (0, error);
+        let stats =
+            self.settle(undelivered.map(at_start).or(earliest).or(ran.err().map(at_start)))?;
         let result = |(port, ty): (&Port, &Arc<ArrayType>)| {
             let blocks = self.executors.iter().map(|one| lock(one).state.take(port.buffer));
             Array::of(&self.mesh, Arc::clone(ty), Blocks::from_iter(blocks))

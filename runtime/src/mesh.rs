@@ -198,10 +198,13 @@ impl Mesh {
         lock(&self.0.drivers)
     }
 
+    pub(crate) fn is_same(&self, other: &Mesh) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+
     /// Whether the blocks of an array on one serve as they are on the other.
     pub(crate) fn is_like(&self, other: &Mesh) -> bool {
-        Arc::ptr_eq(&self.0, &other.0)
-            || (self.shape(), &self.0.local) == (other.shape(), &other.0.local)
+        self.is_same(other) || (self.shape(), &self.0.local) == (other.shape(), &other.0.local)
     }
 }
 

@@ -28,7 +28,8 @@ impl Job {
         options: &Options,
         shapes: BTreeMap<String, Vec<u64>>,
     ) -> Job {
-        let Options { sizes, consts, memory_limit, bandwidth, latency, trace: _ } = options.clone();
+        let Options { sizes, consts, memory_limit, bandwidth, latency, trace: _, hooks: _ } =
+            options.clone();
         let consts = consts.into_iter().map(|(name, value)| match value {
             Constant::Bool(value) => (name, ConstValue::Bool(value)),
             Constant::Int(value) => (name, ConstValue::Int(value)),

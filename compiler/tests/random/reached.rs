@@ -35,6 +35,7 @@ pub fn list_steps(steps: &[Step], reached: &mut Reached) {
                 Routine::TopK { .. } => "selection",
                 Routine::System(_) => "systems",
                 Routine::Lookup(_) => "lookup",
+                Routine::Output(output) => output.name(),
                 Routine::Ragged(ragged) if ragged.expected_rounds.is_some() => "routed rounds",
                 Routine::Ragged(_) => "ragged exchange",
             },

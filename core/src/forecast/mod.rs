@@ -73,7 +73,7 @@ fn forecast_on(plan: &Plan, devices: impl IntoIterator<Item = usize>) -> Forecas
         let expected = devices.iter().map(|&device| ragged.expected_bytes(plan, device));
         traffic.0[ragged.exchange] = expected.collect();
     }
-    let fetches = traffic.fetches(&plan.steps);
+    let fetches = traffic.fetches(plan, &plan.steps, 1);
     let mut collectives = vec![Collective::default(); plan.exchanges.len()];
     for &(exchange, runs) in &fetches {
         let runs = collectives[exchange].runs.saturating_add(runs);
@@ -101,25 +101,29 @@ pub fn peak_bytes(plan: &Plan, device: usize) -> u64 {
 struct Traffic(Vec<Vec<u64>>);
 
 impl Traffic {
-    /// The exchanges that some steps run, and how often.
-    fn fetches(&self, steps: &[Step]) -> Vec<(ExchangeId, u64)> {
+    /// The exchanges that some steps run, and how often, if the steps run so many times.
+    fn fetches(&self, plan: &Plan, steps: &[Step], times: u64) -> Vec<(ExchangeId, u64)> {
         let mut fetches = Vec::new();
         for step in steps {
             match step {
-                Step::Fetch(exchange) => fetches.push((*exchange, 1)),
-                _ if let Some(ragged) = step.as_ragged() => fetches.push((ragged.exchange, 1)),
+                Step::Fetch(exchange) => fetches.push((*exchange, times)),
+                _ if let Some(ragged) = step.as_ragged() => fetches.push((ragged.exchange, times)),
                 _ if let Some((trip_count, body)) = step.as_loop() => {
-                    let trip_count = match trip_count {
-                        TripCount::Fixed(trip_count) => trip_count,
-                        TripCount::While(_) => Step::expected_rounds(body).unwrap_or(1),
+                    let tally = |condition| plan.tallies.iter().find(|it| it.0 == condition);
+                    let times = match trip_count {
+                        TripCount::Fixed(trip_count) => times.saturating_mul(trip_count),
+                        TripCount::While(condition) if let Some((_, tally)) = tally(condition) => {
+                            (times / tally.entries.max(1)).saturating_mul(tally.iterations)
+                        }
+                        TripCount::While(_) => {
+                            times.saturating_mul(Step::expected_rounds(body).unwrap_or(1))
+                        }
                     };
-                    let inner = self.fetches(body).into_iter();
-                    fetches.extend(
-                        inner.map(|(exchange, runs)| (exchange, runs.saturating_mul(trip_count))),
-                    );
+                    fetches.extend(self.fetches(plan, body, times));
                 }
                 Step::Branch { then, otherwise, .. } => {
-                    let (then, otherwise) = (self.fetches(then), self.fetches(otherwise));
+                    let [then, otherwise] =
+                        [then, otherwise].map(|it| self.fetches(plan, it, times));
                     fetches.extend(if self.most(&otherwise) > self.most(&then) {
                         otherwise
                     } else {

@@ -3,7 +3,9 @@
 //! Each routine has an arm in each `match` of this file. That is all that the schedule, the verifier,
 //! the geometry and the reports know of it.
 
-use super::{Access, Buffer, BufferId, Coord, Domain, Mode, Plan, Ragged, Site, System, Trig};
+use super::{
+    Access, Buffer, BufferId, Coord, Domain, Mode, Output, Plan, Ragged, Site, System, Trig,
+};
 use crate::{AxisSharding, DType};
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
@@ -87,6 +89,8 @@ pub enum Routine {
     Lookup(Arc<[u8]>),
     /// The transport runs it, and not the device. Its domain has no dimensions.
     Ragged(Ragged),
+    /// The executor runs it. Its domain has no dimensions either.
+    Output(Output),
 }
 
 /// A stable sort of a source along a dimension, which is whole.
@@ -138,6 +142,7 @@ impl LibraryCall {
             Routine::System(system) => system.name().to_owned(),
             Routine::Lookup(_) => "table".to_owned(),
             Routine::Ragged(_) => "routed exchange".to_owned(),
+            Routine::Output(output) => output.name().to_owned(),
         }
     }
 
@@ -151,16 +156,18 @@ impl LibraryCall {
             Routine::TopK { dim: own, ranks } => ![*own, *ranks].contains(&dim),
             Routine::System(system) => !system.dims().contains(&dim),
             Routine::Lookup(_) => true,
-            Routine::GroupedSum | Routine::Ragged(_) => false,
+            Routine::GroupedSum | Routine::Ragged(_) | Routine::Output(_) => false,
         }
     }
 
     pub fn traits(&self) -> Traits {
         match self.routine {
             Routine::Fft(_) => Traits { is_exact_in_parts: true, works_in_place: true },
-            Routine::Product | Routine::GroupedSum | Routine::System(_) | Routine::Ragged(_) => {
-                Traits { is_exact_in_parts: false, works_in_place: false }
-            }
+            Routine::Product
+            | Routine::GroupedSum
+            | Routine::System(_)
+            | Routine::Ragged(_)
+            | Routine::Output(_) => Traits { is_exact_in_parts: false, works_in_place: false },
             Routine::GroupedProduct
             | Routine::Sort(_)
             | Routine::TopK { .. }
@@ -190,6 +197,7 @@ impl LibraryCall {
                 require!(dtype == DType::I32, "a table's positions are {dtype}");
                 Ok(())
             }
+            (Routine::Output(output), _) => output.verify(plan, self),
             (Routine::Ragged(ragged), _) => ragged.verify(plan, self),
             (Routine::GroupedProduct, [Mode::Read, Mode::Read, Mode::Read, Mode::Write])
             | (Routine::GroupedSum, [Mode::Read, Mode::Read, Mode::Read, Mode::Update]) => {

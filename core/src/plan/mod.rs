@@ -15,6 +15,7 @@ mod access;
 mod check;
 mod display;
 mod library;
+mod output;
 mod ragged;
 mod step;
 mod summary;
@@ -28,8 +29,9 @@ mod verify;
 pub use access::{Access, Coord, Mode};
 pub use check::{Check, CheckKind, Site};
 pub use library::{FftKind, LibraryCall, Routine, Sorting, Stages, Traits, Transform, Work};
+pub use output::{Output, Piece, Style};
 pub use ragged::Ragged;
-pub use step::{Domain, Launch, Step, TripCount};
+pub use step::{Domain, Launch, Step, Tally, TripCount};
 pub use summary::{Summary, is_name};
 pub use system::System;
 pub use tiled::{
@@ -159,4 +161,6 @@ pub struct Plan {
     pub tilings: Vec<TilingDecision>,
     /// The planner's rules that shaped it, for reports.
     pub rules: Vec<AppliedRule>,
+    /// The `while` loops whose numbers of iterations are known, by their conditions.
+    pub tallies: Vec<(BufferId, Tally)>,
 }

@@ -53,6 +53,13 @@ pub enum TripCount {
     While(BufferId),
 }
 
+/// A loop that is entered so many times runs so many iterations in all, though not as many each time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Tally {
+    pub entries: u64,
+    pub iterations: u64,
+}
+
 /// One step. Storage is counted by reference, so that slots and the caller's arrays can share it.
 ///
 /// A step may write a buffer only if an `Allocate` or an `Own` in the same list has made its storage

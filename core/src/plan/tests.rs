@@ -29,6 +29,7 @@ fn transform(devices: usize, size: u64) -> Plan {
     };
     let (pattern, mesh, reason) = (Pattern::AllToAll, [0][..].into(), String::new());
     Plan {
+        tallies: Vec::new(),
         name: "fft".into(),
         mesh: MeshShape::new(vec![("a".into(), devices)]).unwrap(),
         params: vec![Port { name: "t".into(), buffer: 0, donated: true }],

@@ -28,7 +28,7 @@ impl<'p> Elaborator<'p> {
         self.destructure(pattern, &val)
     }
 
-    fn destructure(&mut self, pattern: &'p Pattern, val: &Val<'p>) -> Result<()> {
+    pub fn destructure(&mut self, pattern: &'p Pattern, val: &Val<'p>) -> Result<()> {
         match (pattern, val) {
             (Pattern::Variable { name, mutable }, _) => self.bind(name, val, *mutable),
             (Pattern::Tuple(patterns, _), Val::Tuple(parts)) if patterns.len() == parts.len() => {
@@ -89,6 +89,11 @@ impl<'p> Elaborator<'p> {
         if self.frame.variable(&root.text).is_some_and(|variable| variable.mutable) {
             return Ok(root);
         }
+        if self.frame.variable(&root.text).is_some_and(|variable| variable.is_captured) {
+            let fault =
+                fault!(root.span => "a closure cannot assign `{root}`, which is from around it");
+            return Err(fault.help("give the new value as a part of the closure's result").into());
+        }
         let fault = fault!(root.span => "`{root}` cannot be assigned, since it is not `mut`");
         Err(fault.help(format!("declare it with `let mut {root} = …;`")).into())
     }
@@ -99,9 +104,8 @@ impl<'p> Elaborator<'p> {
             bail!("expected {}, found {}", self.describe(old), self.describe(new));
         }
         let mut leaves = new.leaves();
-        for (leaf, old) in
-            leaves.iter_mut().zip(old.tensors()).filter(|(leaf, _)| leaf.tensor().is_none())
-        {
+        for (leaf, old) in leaves.iter_mut().zip(old.leaves()) {
+            let (Val::Static(_), Val::Tensor(old)) = (&leaf, old) else { continue };
             let scalar = self.tensor_of(leaf, Some(self.build.dtype(old)))?;
             *leaf = Val::Tensor(self.build.broadcast(scalar, &self.visible(old))?);
         }

@@ -36,7 +36,7 @@ impl<'p> Elaborator<'p> {
     /// Runs the one side that a static condition picks.
     fn pick(&mut self, branch: &'p If, holds: bool) -> Result<Val<'p>> {
         let taken = self.block(&branch.sides[usize::from(!holds)])?;
-        if taken.leaves().iter().all(|leaf| leaf.tensor().is_some()) {
+        if !taken.leaves().iter().any(|leaf| matches!(leaf, Val::Static(_))) {
             return Ok(taken);
         }
         // A static takes the type of the other side, as it did when the program was checked.
@@ -49,6 +49,7 @@ impl<'p> Elaborator<'p> {
                 (Val::Static(value), Val::Static(other)) => {
                     Val::Static(value.widened(other.kind()).unwrap_or(*value))
                 }
+                (Val::Function(_), _) => continue,
                 (_, other) => Val::Tensor(self.tensor_of(leaf, self.leaf_dtype(&other))?),
             };
         }
@@ -125,7 +126,19 @@ impl<'p> Elaborator<'p> {
             this.restore(&names, &before);
             Ok(state)
         };
-        let (yes, no) = (run_side(self, 0)?, run_side(self, 1)?);
+        let (yes, no) = if condition.is_some() {
+            (run_side(self, 0)?, run_side(self, 1)?)
+        } else {
+            // A generic helper's recursion takes its type from the side that ends it.
+            match [
+                self.unless_recursive(|it| run_side(it, 0))?,
+                self.unless_recursive(|it| run_side(it, 1))?,
+            ] {
+                [Some(yes), Some(no)] => (yes, no),
+                [Some(only), None] | [None, Some(only)] => (only.clone(), only),
+                [None, None] => return Err(self.cut_short()),
+            }
+        };
         let span = branch.sides[1].tail.as_ref().map_or(branch.sides[1].span, |tail| tail.span);
         let pairs = self.paired(&yes, &no, &names, condition.is_some(), span)?;
         let mut leaves: Vec<Val> = pairs.iter().map(|[leaf, _]| leaf.clone()).collect();
@@ -166,6 +179,10 @@ impl<'p> Elaborator<'p> {
             if !yes.is_built_like(no) {
                 return Err(clash(self, yes, no));
             }
+            if yes.has_function() && at_run_time {
+                let fault = fault!(span => "a run-time `if` cannot {subject} a function, as calls are inlined");
+                return Err(fault.help("call the function inside each side").into());
+            }
             for (a, b) in yes.leaves().into_iter().zip(no.leaves()) {
                 let pair = self.agreeing([a.clone(), b.clone()], at_run_time)?;
                 pairs.push(pair.ok_or_else(|| clash(self, &a, &b))?);
@@ -176,6 +193,7 @@ impl<'p> Elaborator<'p> {
 
     fn agreeing(&mut self, pair: [Val<'p>; 2], at_run_time: bool) -> Result<Option<[Val<'p>; 2]>> {
         let dtype = match &pair {
+            [Val::Function(_), _] => return Ok(Some(pair)),
             [Val::Static(a), Val::Static(b)] => match a.kind().join(b.kind()) {
                 Some(kind) if at_run_time => Some(kind.dtype()),
                 kind => return Ok(kind.map(|kind| [Static::Unknown(kind); 2].map(Val::Static))),

@@ -2,6 +2,7 @@
 
 use super::Elaborator;
 use super::frame::Frame;
+use super::items::Declared;
 use super::value::Val;
 use crate::diagnostic::{Diagnostic, Result};
 use crate::source::SourceMap;
@@ -26,6 +27,7 @@ pub struct Variant<'p> {
     /// Those of its `const` parameters.
     pub kinds: Vec<ConstKind>,
     pub call: Option<Span>,
+    pub is_mapped: bool,
 }
 
 /// Gives the kind of each const and the warnings, or the program's errors.
@@ -36,6 +38,9 @@ pub fn check(
     let bindings = Bindings::default();
     let mesh = super::entry::complete_mesh(module, &bindings).map_err(Vec::from_iter)?;
     let mut this = Elaborator::new(module, map, &bindings, mesh, true);
+    if !this.check_nesting() {
+        return Err(this.errors);
+    }
     this.check_structs();
     let (structs_are_sound, mut kinds) = (this.errors.is_empty(), Vec::new());
     this.check_signatures();
@@ -71,7 +76,7 @@ impl<'p> Variant<'p> {
             .map(|name| (name.text.as_str(), LIKELY_DTYPES[digit(9)]))
             .collect();
         let kinds = consts.map(|_| LIKELY_KINDS[digit(4)]).collect();
-        (number == 0).then_some(Variant { function, dtypes, kinds, call: None })
+        (number == 0).then_some(Variant { function, dtypes, kinds, call: None, is_mapped: false })
     }
 }
 
@@ -89,7 +94,8 @@ impl<'p> Elaborator<'p> {
             if function.public {
                 self.check_placements(function);
             }
-            if reached.contains(&function.name.span) {
+            // A generic helper is checked at each of its calls.
+            if reached.contains(&function.name.span) || function.is_generic() {
                 continue;
             }
             if Variant::guess(function, 1).is_some() {
@@ -107,6 +113,7 @@ impl<'p> Elaborator<'p> {
                     variant.dtypes.clone(),
                     variant.kinds.clone(),
                     call,
+                    variant.is_mapped,
                 )) {
                     self.check_body(variant);
                 }
@@ -138,23 +145,24 @@ impl<'p> Elaborator<'p> {
     }
 
     fn check_placements(&mut self, function: &'p FnDef) {
-        let resources = function.attributes.resources.iter();
+        let resources = function.all_resources().flatten();
         let mut errors: Vec<_> =
             resources.filter_map(|(axis, placement)| self.resolve(axis, placement).err()).collect();
         if errors.is_empty() {
-            let types = function.value_params().map(|(_, ty)| ty).chain([&function.result]);
-            let tensors = types.flat_map(|ty| self.tensor_types(ty));
-            errors.extend(tensors.filter_map(|ty| self.port_axes(function, ty).err()));
+            for Declared { ty, resources, .. } in function.signature().into_iter().flatten() {
+                let tensors = self.tensor_types(ty).into_iter();
+                errors.extend(tensors.filter_map(|ty| self.port_axes(resources, ty).err()));
+            }
         }
         errors.into_iter().for_each(|error| self.report(error));
     }
 
     fn check_body(&mut self, variant: Variant<'p>) {
-        let Variant { function, dtypes, kinds, call } = variant;
+        let Variant { function, dtypes, kinds, call, is_mapped } = variant;
         self.build = Builder::new(true);
         // Only the choice of dtypes and kinds makes the call worth a mention.
         let call = call.filter(|_| !dtypes.is_empty() || !kinds.is_empty());
-        let frame = Frame { function: Some(function), call, dtypes, ..Frame::default() };
+        let frame = Frame { function: Some(function), call, dtypes, is_mapped, ..Frame::default() };
         let outcome = self.in_frame(frame, |this| {
             let params = this
                 .placeholders(function, &kinds)
@@ -174,6 +182,7 @@ impl<'p> Elaborator<'p> {
                 ParamKind::Axis => {
                     drop(self.frame.aliases.insert(param.name.axis(), axloom_ir::Axis::new("")))
                 }
+                ParamKind::Any | ParamKind::Function => {}
                 ParamKind::Const => {
                     params.extend(kinds.next().map(|&kind| Val::Static(Static::Unknown(kind))))
                 }

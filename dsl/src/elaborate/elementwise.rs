@@ -47,6 +47,14 @@ impl<'p> Elaborator<'p> {
         operands: &[Val<'p>],
         mut apply: impl FnMut(&mut Self, &[Val<'p>]) -> Result<Val<'p>>,
     ) -> Result<Val<'p>> {
+        self.by_nested_field(operands, &mut apply)
+    }
+
+    fn by_nested_field(
+        &mut self,
+        operands: &[Val<'p>],
+        apply: &mut impl FnMut(&mut Self, &[Val<'p>]) -> Result<Val<'p>>,
+    ) -> Result<Val<'p>> {
         let Some(first @ Val::Struct(def, _)) =
             operands.iter().find(|operand| matches!(operand, Val::Struct(..)))
         else {
@@ -61,7 +69,8 @@ impl<'p> Elaborator<'p> {
             let part = |operand: &Val<'p>| {
                 operand.parts().map_or(operand, |fields| &fields[position]).clone()
             };
-            let result = apply(self, &operands.iter().map(part).collect::<Vec<_>>());
+            let result =
+                self.by_nested_field(&operands.iter().map(part).collect::<Vec<_>>(), apply);
             result.map_err(|error| {
                 error.map(|fault| fault.note(format!("in the field `{}`", field.name)))
             })

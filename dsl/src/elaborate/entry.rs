@@ -2,10 +2,11 @@
 
 use super::Elaborator;
 use super::frame::Frame;
+use super::items::Declared;
 use crate::Bindings;
 use crate::diagnostic::{Diagnostic, Result, bail, fault};
 use crate::source::SourceMap;
-use crate::syntax::ast::{FnDef, Module, Name, NamedType, Type};
+use crate::syntax::ast::{FnDef, Module, Name, NamedType, Resources, Type};
 use axloom_core::MeshShape;
 use axloom_core::limits::AXIS_SIZE;
 use axloom_ir::{self as ir, Axis, Port, TensorType, Value, list};
@@ -16,6 +17,7 @@ struct Slot<'p> {
     name: Name,
     ty: &'p NamedType,
     donated: bool,
+    resources: &'p Resources,
 }
 
 /// Elaborates an entry point, with its calls and derivatives as ops.
@@ -56,10 +58,10 @@ pub fn instantiate(
     bindings: &Bindings,
 ) -> Result<(ir::Function, Vec<Diagnostic>)> {
     let (elaborated, mut this) = elaborate(module, map, function, bindings)?;
-    let expanded = ir::expand(elaborated, this.build.stand_ins)?;
+    let expanded = ir::expand(elaborated, this.build.stand_ins, &mut this)?;
     this.warn_of_zeros(&expanded);
     this.warn_of_wrapping(&expanded);
-    Ok((ir::widen_halves(ir::tidy(expanded.function))?, this.warnings))
+    Ok((ir::widen_halves(ir::tidy(ir::order_outputs(expanded.function)?))?, this.warnings))
 }
 
 /// The caller's mesh, and after it the program's other mesh axes, with size 1.
@@ -107,12 +109,9 @@ impl<'p> Elaborator<'p> {
     /// Gives the ports of the parameters and of the results, and the results.
     fn expand(&mut self, function: &'p FnDef) -> Result<(Vec<Port>, Vec<Port>, Vec<Value>)> {
         self.cite(function.name.span);
-        let params = function
-            .value_params()
-            .flat_map(|(param, ty)| self.slots(&param.name, ty, param.donated));
-        let params: Vec<Slot> = params.collect();
-        let results: Vec<Slot> =
-            function.results().iter().flat_map(|(name, ty)| self.slots(name, ty, false)).collect();
+        let [params, results] = function
+            .signature()
+            .map(|all| Vec::from_iter(all.iter().flat_map(|it| self.slots(it))));
         self.bind_sizes(&params)?;
         self.default_sizes(function)?;
         let mut vals = Vec::new();
@@ -135,21 +134,28 @@ impl<'p> Elaborator<'p> {
             .iter()
             .zip(&values)
             .try_for_each(|(slot, &value)| self.check_result(slot, value))?;
-        let ports = |slots: &[Slot]| {
-            slots.iter().map(|slot| self.port(function, slot)).collect::<Result<Vec<_>>>()
-        };
+        let ports =
+            |slots: &[Slot]| slots.iter().map(|slot| self.port(slot)).collect::<Result<Vec<_>>>();
         Ok((ports(&params)?, ports(&results)?, values))
     }
 
-    fn slots(&self, name: &Name, ty: &'p Type, donated: bool) -> Vec<Slot<'p>> {
-        let Type::Named(ty) = ty else { return Vec::new() };
-        let ports = self.module.ports(&name.text, ty).into_iter();
-        ports.map(|(text, ty)| Slot { name: Name { text, span: name.span }, ty, donated }).collect()
+    fn slots(&self, declared: &Declared<'p>) -> Vec<Slot<'p>> {
+        let &Declared { ref name, ty: Type::Named(ty), donated, resources } = declared else {
+            return Vec::new();
+        };
+        let slot =
+            |(text, ty)| Slot { name: Name { text, span: name.span }, ty, donated, resources };
+        self.module.ports(&name.text, ty).into_iter().map(slot).collect()
     }
 
-    fn port(&self, function: &FnDef, slot: &Slot) -> Result<Port> {
+    fn port(&self, slot: &Slot) -> Result<Port> {
         let (name, site) = (slot.name.text.clone(), self.map.site(slot.name.span));
-        Ok(Port { name, axes: self.port_axes(function, slot.ty)?, donated: slot.donated, site })
+        Ok(Port {
+            name,
+            axes: self.port_axes(slot.resources, slot.ty)?,
+            donated: slot.donated,
+            site,
+        })
     }
 
     /// Takes the sizes of the mesh, the caller and the arguments, which must agree.

@@ -1,8 +1,9 @@
 //! Expressions and blocks.
 
 use super::Elaborator;
-use super::types::distinct;
-use super::value::{Val, same_fields};
+use super::closure::Code;
+use super::structs::field_position;
+use super::value::Val;
 use crate::diagnostic::{Error, Result, bail, fault};
 use crate::limits;
 use crate::statics::Static;
@@ -58,6 +59,10 @@ impl<'p> Elaborator<'p> {
             ExprKind::Struct(literal) => self.struct_literal(literal),
             ExprKind::If(branch) => self.branch(branch),
             ExprKind::Block(block) => self.block(block),
+            ExprKind::Closure(closure) => {
+                Ok(self.function_value(Code::Closure(closure, expr.span)))
+            }
+            ExprKind::Output(output) => self.output(output).map(|()| Val::Tuple(Vec::new())),
         }
     }
 
@@ -139,38 +144,6 @@ impl<'p> Elaborator<'p> {
         Ok(tuple)
     }
 
-    fn struct_literal(&mut self, literal: &'p StructLiteral) -> Result<Val<'p>> {
-        let name = &literal.name;
-        let Some(def) = self.module.structs.get(&name.text) else {
-            let fault = fault!(name.span => "there is no struct `{name}`");
-            return Err(fault.suggest(&name.text, self.module.structs.names()).into());
-        };
-        distinct(literal.fields.iter().map(|(name, _)| name), "field")?;
-        let mut fields = vec![None; def.fields.len()];
-        if let Some(rest) = &literal.rest {
-            fields = match self.expr(rest)? {
-                Val::Struct(other, fields) if same_fields(def, other) => {
-                    fields.into_iter().map(Some).collect()
-                }
-                other => {
-                    bail!(rest.span => "expected the struct `{name}`, found {}", self.describe(&other))
-                }
-            };
-        }
-        for (field, value) in &literal.fields {
-            let (position, val) = (field_position(def, field)?, self.expr(value)?);
-            let tensor = self
-                .filled_to(&val, &def.fields[position].ty)
-                .map_err(|error| error.at(value.span))?;
-            self.note_spreading(&val, &def.fields[position].ty, tensor, value.span);
-            fields[position] = Some(Val::Tensor(tensor));
-        }
-        if let Some(position) = fields.iter().position(Option::is_none) {
-            bail!(name.span => "this `{name}` lacks its field `{}`", def.fields[position].name);
-        }
-        Ok(Val::Struct(def, fields.into_iter().flatten().collect()))
-    }
-
     pub fn block(&mut self, block: &'p Block) -> Result<Val<'p>> {
         let sizes = self.frame.sizes.clone();
         let result = self.scope(block);
@@ -232,7 +205,7 @@ impl<'p> Elaborator<'p> {
         }
     }
 
-    /// Nothing has side effects, so a value that is thrown away is a mistake.
+    /// A value that is thrown away is a mistake, as only output statements have effects.
     pub fn discard(&self, val: &Val, span: crate::Span) -> Result<()> {
         if val.leaves().is_empty() {
             return Ok(());
@@ -240,13 +213,4 @@ impl<'p> Elaborator<'p> {
         let fault = fault!(span => "this value, {}, is thrown away", self.describe(val));
         Err(fault.help("keep it with `let` or `=`; a function's result has no `;` after it").into())
     }
-}
-
-fn field_position(def: &StructDef, name: &Name) -> Result<usize> {
-    let names = || def.fields.iter().map(|field| field.name.text.as_str());
-    names().position(|field| field == name.text).ok_or_else(|| {
-        fault!(name.span => "the struct `{}` has no field `{name}`", def.name)
-            .suggest(&name.text, names())
-            .into()
-    })
 }

@@ -1,5 +1,6 @@
 //! What one call of a function knows: its variables, dtypes and sizes.
 
+use super::closure::Code;
 use super::value::Val;
 use super::{Elaborator, PRELUDE_FILE};
 use crate::diagnostic::{Error, Result, bail, fault};
@@ -12,13 +13,16 @@ use axloom_ir::{Axis, Shape};
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
+#[derive(Clone)]
 pub struct Variable<'p> {
     /// `None` if its definition has an error, which has been reported.
     pub val: Option<Val<'p>>,
     pub mutable: bool,
+    /// Whether it belongs to the code around a closure.
+    pub is_captured: bool,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Frame<'p> {
     pub function: Option<&'p FnDef>,
     /// Where the user's program calls it.
@@ -36,6 +40,11 @@ pub struct Frame<'p> {
     pub aliases: BTreeMap<Axis, Axis>,
     /// The axes that it is mapped over, under their hidden names.
     pub mapped: Shape,
+    /// Those, and all that its callers are mapped over.
+    pub around: Shape,
+    /// Whether there are any, which is all that is known while a helper is checked apart from its calls.
+    pub is_mapped: bool,
+    pub is_closure: bool,
 }
 
 impl<'p> Frame<'p> {
@@ -48,8 +57,22 @@ impl<'p> Frame<'p> {
     }
 
     pub fn declare(&mut self, name: &'p Name, val: Option<Val<'p>>, mutable: bool) {
-        self.variables.entry(&name.text).or_default().push(Variable { val, mutable });
+        self.variables.entry(&name.text).or_default().push(Variable {
+            val,
+            mutable,
+            is_captured: false,
+        });
         self.declared.push(&name.text);
+    }
+
+    /// What a closure that is written here sees.
+    pub fn captured(&self) -> Frame<'p> {
+        let mut frame = self.clone();
+        for variables in frame.variables.values_mut() {
+            variables.drain(..variables.len().saturating_sub(1));
+            variables.iter_mut().for_each(|it| (it.mutable, it.is_captured) = (false, true));
+        }
+        frame
     }
 
     /// Ends all variables but the first `count`.
@@ -65,6 +88,12 @@ impl<'p> Frame<'p> {
             sizes.remove(&axis);
             sizes.extend(size.map(|size| (axis, size)));
         }
+    }
+
+    pub fn knows_axis(&self, axis: &Axis) -> bool {
+        self.given.contains(axis)
+            || self.sizes.contains_key(axis)
+            || self.aliases.contains_key(axis)
     }
 
     pub fn original<'a>(&'a self, axis: &'a Axis) -> &'a Axis {
@@ -115,13 +144,15 @@ impl<'p> Elaborator<'p> {
     pub fn lookup(&mut self, name: &Name) -> Result<Val<'p>> {
         let own_table = self.module.tables.get(&name.text).filter(|_| !self.frame.in_prelude());
         let own_const = self.module.consts.get(&name.text).filter(|_| !self.frame.in_prelude());
-        let val = match (self.frame.variable(&name.text), own_const, name.text.as_str()) {
-            (Some(variable), ..) => variable.val.clone().ok_or_else(Error::default)?,
+        let variable = self.frame.variable(&name.text).map(|variable| variable.val.clone());
+        let val = match (variable, own_const, name.text.as_str()) {
+            (Some(val), ..) => val.ok_or_else(Error::default)?,
             (_, Some(def), _) => Val::Static(self.constant(def)?),
             _ if let Some(def) = own_table => self.const_table(def)?,
             (.., "NAN") => Val::Static(Static::Float(f64::NAN)),
             (.., "PI") => Val::Static(Static::Float(std::f64::consts::PI)),
             (.., "INF") => Val::Static(Static::Float(f64::INFINITY)),
+            _ if let Some(helper) = self.helper(name) => self.function_value(Code::Helper(helper)),
             _ => return Err(self.unknown_value(name)),
         };
         if self.sized() {
@@ -139,13 +170,12 @@ impl<'p> Elaborator<'p> {
         let (frame, axis) = (&self.frame, name.axis());
         if let Some(hint) = name_hint(&name.text) {
             fault.help(hint)
-        } else if frame.given.contains(&axis)
-            || frame.sizes.contains_key(&axis)
-            || frame.aliases.contains_key(&axis)
-        {
+        } else if frame.knows_axis(&axis) {
             fault.help(format!(
                 "`{name}` is an axis: `size({name})` is its size, and `index({name})` its positions"
             ))
+        } else if super::builtin::names().any(|known| known == name.text) {
+            fault.help(format!("a built-in function is passed in a closure, as in `|u| {name}(u)`"))
         } else {
             fault.suggest(
                 &name.text,

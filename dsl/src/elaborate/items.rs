@@ -4,8 +4,16 @@ use super::Elaborator;
 use super::frame::Frame;
 use super::types::distinct;
 use crate::diagnostic::{Result, bail, fault};
-use crate::syntax::ast::{FnDef, Name, Param, ParamKind, StructDef, Type};
+use crate::syntax::ast::{FnDef, Name, Param, ParamKind, Resources, Type};
 use axloom_core::DType;
+
+/// A parameter or a result.
+pub struct Declared<'p> {
+    pub name: Name,
+    pub ty: &'p Type,
+    pub donated: bool,
+    pub resources: &'p Resources,
+}
 
 impl FnDef {
     /// Its results, each with its name, which is `out0` and so on if it has none.
@@ -22,6 +30,36 @@ impl FnDef {
         named.collect()
     }
 
+    /// Its parameters and then its results, as an entry point's caller sees them.
+    pub fn signature(&self) -> [Vec<Declared<'_>>; 2] {
+        let own = &self.attributes.resources;
+        let params = self.value_params().map(|(param, ty)| Declared {
+            name: param.name.clone(),
+            ty,
+            donated: param.donated,
+            resources: param.resources.as_ref().unwrap_or(own),
+        });
+        let results = self.results().into_iter().zip(&self.result_resources);
+        let results = results.map(|((name, ty), resources)| Declared {
+            name,
+            ty,
+            donated: false,
+            resources: resources.as_ref().unwrap_or(own),
+        });
+        [params.collect(), results.collect()]
+    }
+
+    /// Every `#[axis_resources]` that it has.
+    pub fn all_resources(&self) -> impl Iterator<Item = &Resources> {
+        let params = self.params.iter().map(|param| &param.resources);
+        params.chain(&self.result_resources).flatten().chain([&self.attributes.resources])
+    }
+
+    /// Whether it takes values as they are, and so is never mapped.
+    pub fn is_generic(&self) -> bool {
+        self.params.iter().any(|param| matches!(param.kind, ParamKind::Any | ParamKind::Function))
+    }
+
     /// The parameters that take tensors, with their types.
     pub fn value_params(&self) -> impl Iterator<Item = (&Param, &Type)> {
         self.params.iter().filter_map(|param| {
@@ -31,14 +69,6 @@ impl FnDef {
 }
 
 impl<'p> Elaborator<'p> {
-    pub fn check_structs(&mut self) {
-        for def in &self.module.structs.items {
-            let mut results = vec![self.check_struct(def)];
-            results.extend(def.fields.iter().map(|field| self.check_tensor_type(&field.ty)));
-            results.into_iter().filter_map(Result::err).for_each(|error| self.report(error));
-        }
-    }
-
     pub fn check_signatures(&mut self) {
         for function in &self.module.functions.items {
             self.frame.dtypes =
@@ -52,19 +82,6 @@ impl<'p> Elaborator<'p> {
         self.frame = Frame::default();
     }
 
-    fn check_struct(&self, def: &StructDef) -> Result<()> {
-        if is_reserved(&def.name) {
-            bail!(def.name.span => "`{}` is a dtype, and cannot name a struct", def.name);
-        }
-        if def.fields.is_empty() {
-            bail!(def.name.span => "the struct `{}` has no fields", def.name);
-        }
-        if let Some(field) = def.fields.iter().find(|field| self.struct_of(&field.ty).is_some()) {
-            bail!(field.ty.span => "a field must be a tensor, but `{}` is a struct", field.ty.name);
-        }
-        distinct(def.fields.iter().map(|field| &field.name), "field")
-    }
-
     fn check_signature(&self, function: &'p FnDef) -> Result<()> {
         let is_axis = |param: &&Param| matches!(param.kind, ParamKind::Axis);
         let (axes, values): (Vec<&Param>, Vec<&Param>) = function.params.iter().partition(is_axis);
@@ -74,7 +91,10 @@ impl<'p> Elaborator<'p> {
         distinct(&function.generics, "dtype")?;
         distinct(function.results().iter().map(|(name, _)| name), "result")?;
         distinct(function.attributes.sizes.iter().map(|(name, _)| name), "axis")?;
-        distinct(function.attributes.resources.iter().map(|(name, _)| name), "axis")?;
+        for resources in function.all_resources() {
+            distinct(resources.iter().map(|(name, _)| name), "axis")?;
+        }
+        self.check_rule_name(function)?;
         let taken =
             |name: &&Name| is_reserved(name) || self.module.structs.get(&name.text).is_some();
         if let Some(name) = function.generics.iter().find(taken) {
@@ -85,7 +105,7 @@ impl<'p> Elaborator<'p> {
 }
 
 /// The narrow dtypes aren't, since programs had those names for themselves before there were any.
-fn is_reserved(name: &Name) -> bool {
+pub fn is_reserved(name: &Name) -> bool {
     DType::from_name(&name.text).is_some_and(|dtype| !dtype.is_narrow())
 }
 
@@ -94,6 +114,9 @@ fn check_entry_point(function: &FnDef) -> Result<()> {
     if let Some(name) = function.generics.iter().chain(special.map(|param| &param.name)).next() {
         let fault = fault!(name.span => "a `pub fn` takes only tensors and structs, so `{name}` belongs in a helper");
         return Err(fault.note("its caller can override a `const` item, and give sizes").into());
+    }
+    if let Some(span) = function.result.gap() {
+        bail!(span => "a `pub fn` says what it gives, so `_` belongs in a helper");
     }
     let results = function.results();
     if results.is_empty() {
@@ -113,7 +136,8 @@ fn check_helper(function: &FnDef) -> Result<()> {
     let attributes = &function.attributes;
     let donated =
         function.params.iter().find(|param| param.donated).map(|param| ("donate", param.name.span));
-    let placed = attributes.resources.first().map(|(name, _)| ("axis_resources", name.span));
+    let placed =
+        function.all_resources().flatten().next().map(|(name, _)| ("axis_resources", name.span));
     match donated.or(placed).or(attributes.aot.first().map(|aot| ("aot", aot.span))) {
         Some((attribute, span)) => bail!(span => "only a `pub fn` takes `#[{attribute}]`"),
         None => Ok(()),

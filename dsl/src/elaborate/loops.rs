@@ -2,13 +2,13 @@
 
 use super::Elaborator;
 use super::value::Val;
-use crate::diagnostic::{Result, fault};
+use crate::diagnostic::{Result, bail, fault};
 use crate::statics::Static;
 use crate::syntax::ast::{Body, Expr, For};
 use axloom_core::Elementwise::*;
 use axloom_core::plan::CheckKind;
 use axloom_core::{DType, ReduceOp};
-use axloom_ir::{Op, Shape, TripCount, Value};
+use axloom_ir::{Checkpoint, Op, Shape, TripCount, Value};
 
 impl<'p> Elaborator<'p> {
     pub fn for_loop(&mut self, each: &'p For) -> Result<()> {
@@ -22,6 +22,17 @@ impl<'p> Elaborator<'p> {
             this.frame.forget(declared);
             result
         };
+        let checkpoint = match &each.slots {
+            Some(slots) if from.tensor().or(to.tensor()).is_some() => {
+                bail!(slots.span => "only a `for` loop with static bounds takes `slots`")
+            }
+            Some(slots) => match self.count(slots, "the number of `slots`")? {
+                0 => bail!(slots.span => "`slots` must be at least 1, for the loop's start"),
+                count => Checkpoint::Slots(count),
+            },
+            None if each.checkpoint => Checkpoint::Steps,
+            None => Checkpoint::None,
+        };
         if let (Val::Static(Static::Int(from, _)), Val::Static(Static::Int(to, _))) = (from, to) {
             let trip_count =
                 TripCount::Fixed((to - from + i128::from(each.inclusive)).max(0) as u64);
@@ -29,7 +40,7 @@ impl<'p> Elaborator<'p> {
                 step(this, own[0])?;
                 Ok(vec![this.build.with_int(Add, own[0], 1)?])
             })?;
-            self.build.attributes_mut(outputs[0]).checkpoint = each.checkpoint;
+            self.build.attributes_mut(outputs[0]).checkpoint = checkpoint;
             return Ok(());
         }
         let holds = self.build.binary(if each.inclusive { Le } else { Lt }, first, last)?;
@@ -160,6 +171,10 @@ impl<'p> Elaborator<'p> {
         self.check_control_depth()?;
         let names = self.mutables(&body.assigned);
         let variables = self.snapshot(&names)?;
+        let mut carried = names.iter().zip(variables.parts().unwrap_or_default());
+        if let Some((name, _)) = carried.find(|(_, val)| val.has_function()) {
+            bail!("a loop cannot carry the function `{name}`, as calls are inlined");
+        }
         let mut inputs = [own, &variables.tensors()].concat();
         let block = loop {
             let params = self.build.enter_with(&inputs)?;

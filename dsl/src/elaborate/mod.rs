@@ -1,21 +1,27 @@
 //! Runs a syntax tree at compile time, and leaves the global IR behind.
 //!
 //! The same code checks a program with no sizes known. Then every axis has size 1, statics are
-//! unknown, both sides of each `if` are visited, and a call takes its type from the signature.
+//! unknown, both sides of each `if` are visited, and a call takes its type from the signature,
+//! unless that is generic.
 
 mod assign;
 mod branch;
 mod builtin;
 mod call;
 mod check;
+mod closure;
 mod elementwise;
 mod entry;
 mod expression;
 mod frame;
+mod generic;
 mod index;
 mod items;
 mod loops;
+mod output;
 mod placement;
+mod rule;
+mod structs;
 mod tables;
 mod types;
 mod value;
@@ -28,16 +34,13 @@ pub(crate) use entry::{elaborated, instantiate};
 use crate::diagnostic::{Diagnostic, Error};
 use crate::source::{SourceMap, Span};
 use crate::statics::Static;
-use crate::syntax::ast::{FnDef, Module};
+use crate::syntax::ast::{FnDef, Module, PRELUDE_FILE};
 use crate::{Bindings, limits};
 use axloom_core::{MeshShape, Scalar};
 use axloom_ir::{Axis, Builder, Value};
 use frame::Frame;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, LazyLock};
-
-/// The file number of the prelude, which is not among a program's sources.
-const PRELUDE_FILE: u32 = u32::MAX;
 
 static PRELUDE: LazyLock<Module> = LazyLock::new(|| {
     let mut module = Module::default();
@@ -68,6 +71,12 @@ struct Elaborator<'p> {
     table_sizes: BTreeMap<Axis, Option<u64>>,
     /// The calls whose bodies are still to be checked.
     unchecked: Vec<check::Variant<'p>>,
+    /// While checking: the generic calls that are open, and whether one has been cut short.
+    generic_calls: Vec<generic::Signature>,
+    has_recursed: bool,
+    /// The calls whose gradients come from rules, and how many rules are being expanded.
+    ruled_calls: Vec<rule::RuledCall<'p>>,
+    open_rules: usize,
     /// The functions whose signatures have errors, so that their bodies and calls go unchecked.
     unsound: BTreeSet<Span>,
     /// Whether it goes on after an error, to find more.
@@ -105,6 +114,10 @@ impl<'p> Elaborator<'p> {
             tables: BTreeMap::new(),
             table_sizes: tables::sizes(module),
             unchecked: Vec::new(),
+            generic_calls: Vec::new(),
+            has_recursed: false,
+            ruled_calls: Vec::new(),
+            open_rules: 0,
             unsound: BTreeSet::new(),
             recovers: sizeless,
             errors: Vec::new(),
@@ -138,6 +151,7 @@ impl<'p> Elaborator<'p> {
         error.map(|mut fault| {
             let dtypes = self.frame.dtypes.iter().map(|(name, dtype)| format!("{name} = {dtype}"));
             let name = match axloom_ir::list(dtypes) {
+                _ if self.frame.is_closure => "a closure".to_owned(),
                 dtypes if dtypes.is_empty() => format!("`{}`", function.name),
                 dtypes => format!("`{}` (with {dtypes})", function.name),
             };

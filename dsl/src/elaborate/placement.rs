@@ -4,7 +4,7 @@ use super::Elaborator;
 use super::types::distinct;
 use super::value::Val;
 use crate::diagnostic::{Result, bail, fault};
-use crate::syntax::ast::{FnDef, Name, NamedType, Placement};
+use crate::syntax::ast::{Name, NamedType, Placement, Resources};
 use axloom_core::MeshAxes;
 use axloom_ir::{Axis, Op, Value, list};
 
@@ -47,12 +47,12 @@ impl<'p> Elaborator<'p> {
     }
 
     /// Where an entry point puts an axis that has no placement of its own.
-    pub fn resource(&self, function: &FnDef, axis: &Axis) -> Option<MeshAxes> {
+    pub fn resource(&self, resources: &Resources, axis: &Axis) -> Option<MeshAxes> {
         if let Some(own) = self.mesh_axis(axis) {
             return Some(MeshAxes::from_iter([own]));
         }
         let original = self.frame.original(axis).as_str();
-        let listed = function.attributes.resources.iter().find(|(name, _)| name.text == original);
+        let listed = resources.iter().find(|(name, _)| name.text == original);
         let positions = |names: &Vec<Name>| {
             names.iter().filter_map(|name| self.mesh.position(&name.text)).collect()
         };
@@ -60,10 +60,10 @@ impl<'p> Elaborator<'p> {
     }
 
     /// The placement of a tensor of an entry point's signature.
-    pub fn port_axes(&self, function: &FnDef, ty: &NamedType) -> Result<Placed> {
+    pub fn port_axes(&self, resources: &Resources, ty: &NamedType) -> Result<Placed> {
         let placed = ty.axes.iter().map(|(name, placement)| match placement {
             Some(placement) => Ok((name.axis(), self.resolve(name, placement)?)),
-            None => Ok((name.axis(), self.resource(function, &name.axis()))),
+            None => Ok((name.axis(), self.resource(resources, &name.axis()))),
         });
         let placed: Placed = placed.collect::<Result<_>>()?;
         self.check_apart(&placed).map_err(|error| error.at(ty.span))?;

@@ -2,8 +2,8 @@
 
 use super::Elaborator;
 use super::value::{Val, same_fields};
-use crate::diagnostic::{Result, bail, fault};
-use crate::syntax::ast::{Name, NamedType, StructDef, Type};
+use crate::diagnostic::{Error, Result, bail, fault};
+use crate::syntax::ast::{Name, NamedType, Type};
 use crate::syntax::dtype_hint;
 use axloom_core::DType;
 use axloom_ir::{Value, list};
@@ -50,12 +50,11 @@ impl<'p> Elaborator<'p> {
         })
     }
 
-    pub fn struct_of(&self, ty: &NamedType) -> Option<&'p StructDef> {
-        self.module.structs.get(&ty.name.text).filter(|_| ty.span.file != super::PRELUDE_FILE)
-    }
-
     pub fn check_tensor_type(&self, ty: &NamedType) -> Result<()> {
         self.dtype(&ty.name)?;
+        if let Some((from, _)) = ty.renames.first() {
+            bail!(from.span => "only a struct's type renames an axis; a tensor's lists its own");
+        }
         distinct(ty.names(), "axis")
     }
 
@@ -64,6 +63,7 @@ impl<'p> Elaborator<'p> {
         match ty {
             Type::Tuple(parts, _) => parts.iter().try_for_each(|part| self.check_type(part, inner)),
             Type::Named(ty) => self.check_named_type(ty, inner),
+            Type::Any(_) => Ok(()),
         }
     }
 
@@ -73,11 +73,8 @@ impl<'p> Elaborator<'p> {
             let fault = fault!(axis.span => "only the signature of a `pub fn` takes a placement");
             return Err(fault.help(format!("pin a value with `shard(t, {axis} @ …)`")).into());
         }
-        match self.struct_of(ty) {
-            Some(def) if !ty.axes.is_empty() => {
-                bail!(ty.span => "the struct `{}` takes no axes: its fields list them", def.name)
-            }
-            Some(_) => Ok(()),
+        match self.module.fields(ty) {
+            Some((def, _)) => self.check_struct_type(def, ty),
             None => self.check_tensor_type(ty),
         }
     }
@@ -88,14 +85,12 @@ impl<'p> Elaborator<'p> {
             Type::Tuple(parts, _) => {
                 parts.iter().flat_map(|part| self.tensor_types(part)).collect()
             }
-            Type::Named(ty) => match self.struct_of(ty) {
-                Some(def) => def.fields.iter().map(|field| &field.ty).collect(),
-                None => vec![ty],
-            },
+            Type::Named(ty) => self.module.ports("", ty).into_iter().map(|(_, ty)| ty).collect(),
+            Type::Any(_) => Vec::new(),
         }
     }
 
-    /// A value of a type, whose tensors `make` gives in order.
+    /// A value of a type with no `_`, whose tensors `make` gives in order.
     pub fn assemble(
         &mut self,
         ty: &'p Type,
@@ -107,33 +102,60 @@ impl<'p> Elaborator<'p> {
                 .map(|part| self.assemble(part, make))
                 .collect::<Result<_>>()
                 .map(Val::Tuple),
-            Type::Named(ty) => match self.struct_of(ty) {
-                Some(def) => {
-                    let fields =
-                        def.fields.iter().map(|field| make(self, &field.ty).map(Val::Tensor));
-                    Ok(Val::Struct(def, fields.collect::<Result<_>>()?))
-                }
-                None => make(self, ty).map(Val::Tensor),
-            },
+            Type::Named(ty) => self.assemble_named(ty, make),
+            Type::Any(_) => Err(Error::default()),
         }
+    }
+
+    pub fn assemble_named(
+        &mut self,
+        ty: &'p NamedType,
+        make: &mut impl FnMut(&mut Self, &'p NamedType) -> Result<Value>,
+    ) -> Result<Val<'p>> {
+        let Some((def, types)) = self.module.fields(ty) else {
+            return make(self, ty).map(Val::Tensor);
+        };
+        let fields = types.iter().map(|ty| self.assemble_named(ty, make));
+        Ok(Val::Struct(def, fields.collect::<Result<_>>()?))
     }
 
     /// The leaves of a value, which must have the tuples and structs of the type.
     pub fn leaves_as(&self, val: &Val<'p>, ty: &'p Type) -> Result<Vec<Val<'p>>> {
-        let wanted = match (ty, val) {
-            (Type::Tuple(types, _), Val::Tuple(parts)) if types.len() == parts.len() => {
-                let parts = parts.iter().zip(types).map(|(part, ty)| self.leaves_as(part, ty));
-                return Ok(parts.collect::<Result<Vec<_>>>()?.concat());
+        match ty {
+            Type::Tuple(types, _) => {
+                let parts = self.parts_as(val, types)?.iter().zip(types);
+                Ok(parts
+                    .map(|(part, ty)| self.leaves_as(part, ty))
+                    .collect::<Result<Vec<_>>>()?
+                    .concat())
             }
-            (Type::Tuple(types, _), _) => format!("a tuple of {}", types.len()),
-            (Type::Named(ty), _) => match (self.struct_of(ty), val) {
-                (Some(def), Val::Struct(found, _)) if same_fields(def, found) => {
-                    return Ok(val.leaves());
-                }
-                (None, Val::Static(_) | Val::Tensor(_)) => return Ok(val.leaves()),
-                (Some(def), _) => format!("the struct `{}`", def.name),
-                (None, _) => ty.to_string(),
-            },
+            Type::Named(ty) => self.check_built_as(val, ty).map(|()| val.leaves()),
+            Type::Any(_) => Ok(val.leaves()),
+        }
+    }
+
+    fn parts_as<'v>(&self, val: &'v Val<'p>, types: &[Type]) -> Result<&'v [Val<'p>]> {
+        match val {
+            Val::Tuple(parts) if parts.len() == types.len() => Ok(parts),
+            _ if types.is_empty() => {
+                let fault = fault!("expected no value, found {}", self.describe(val));
+                Err(fault.help("write the result's type after `->`; `_` stands for any").into())
+            }
+            _ => bail!("expected a tuple of {}, found {}", types.len(), self.describe(val)),
+        }
+    }
+
+    pub fn check_built_as(&self, val: &Val<'p>, ty: &'p NamedType) -> Result<()> {
+        let wanted = match (self.module.fields(ty), val) {
+            (Some((def, types)), Val::Struct(found, fields)) if same_fields(def, found) => {
+                return fields
+                    .iter()
+                    .zip(types)
+                    .try_for_each(|(it, ty)| self.check_built_as(it, ty));
+            }
+            (None, Val::Static(_) | Val::Tensor(_)) => return Ok(()),
+            (Some((def, _)), _) => format!("the struct `{}`", def.name),
+            (None, _) => ty.to_string(),
         };
         bail!("expected {wanted}, found {}", self.describe(val))
     }
@@ -159,6 +181,17 @@ impl<'p> Elaborator<'p> {
 
     /// Holds a value to a type. A tensor that lacks an axis is broadcast only if `fill`.
     pub fn conform(&mut self, val: &Val<'p>, ty: &'p Type, fill: bool) -> Result<Val<'p>> {
+        match ty {
+            Type::Any(_) => return Ok(val.clone()),
+            Type::Tuple(types, _) => {
+                let parts = self.parts_as(val, types)?.iter().zip(types);
+                return parts
+                    .map(|(it, ty)| self.conform(it, ty, fill))
+                    .collect::<Result<_>>()
+                    .map(Val::Tuple);
+            }
+            Type::Named(_) => {}
+        }
         let mut leaves = self.leaves_as(val, ty)?.into_iter();
         self.assemble(ty, &mut |this, ty| {
             let leaf = leaves.next().unwrap_or(Val::Tuple(Vec::new()));

@@ -1,31 +1,34 @@
 //! What an expression stands for at compile time.
 
 use super::Elaborator;
+use super::closure::Function;
 use crate::diagnostic::{Result, bail, fault};
 use crate::statics::Static;
 use crate::syntax::ast::{Expr, Name, StructDef};
 use axloom_core::DType;
 use axloom_core::limits::AXIS_SIZE;
 use axloom_ir::{Axis, Shape, Value, list};
+use std::rc::Rc;
 
 #[derive(Clone)]
 pub enum Val<'p> {
     Static(Static),
     Tensor(Value),
-    /// Its fields are tensors, though their types may have come to differ from the declared ones.
+    /// Its fields are tensors and structs, though their types may have come to differ from the declared ones.
     Struct(&'p StructDef, Vec<Val<'p>>),
     Tuple(Vec<Val<'p>>),
+    Function(Rc<Function<'p>>),
 }
 
 impl<'p> Val<'p> {
     pub fn parts(&self) -> Option<&[Val<'p>]> {
         match self {
             Val::Struct(_, parts) | Val::Tuple(parts) => Some(parts),
-            Val::Static(_) | Val::Tensor(_) => None,
+            Val::Static(_) | Val::Tensor(_) | Val::Function(_) => None,
         }
     }
 
-    /// Its statics and tensors, in order.
+    /// Its statics, tensors and functions, in order.
     pub fn leaves(&self) -> Vec<Val<'p>> {
         self.parts().map_or_else(
             || vec![self.clone()],
@@ -64,18 +67,30 @@ impl<'p> Val<'p> {
     }
 
     pub fn with_tensors(&self, values: &[Value]) -> Result<Val<'p>> {
-        self.with_leaves(values.iter().map(|&value| Val::Tensor(value)))
+        let mut values = values.iter();
+        self.try_map(&mut |old| {
+            Ok(old
+                .tensor()
+                .and_then(|_| values.next())
+                .map_or_else(|| old.clone(), |&it| Val::Tensor(it)))
+        })
+    }
+
+    pub fn has_function(&self) -> bool {
+        matches!(self, Val::Function(_))
+            || self.parts().into_iter().flatten().any(Val::has_function)
     }
 
     /// Whether its leaves pair up with those of `other`.
     pub fn is_built_like(&self, other: &Val<'p>) -> bool {
-        match (self, other) {
+        let is_alike = match (self, other) {
             (Val::Struct(a, _), Val::Struct(b, _)) => same_fields(a, b),
-            (Val::Tuple(a), Val::Tuple(b)) => {
-                a.len() == b.len() && a.iter().zip(b).all(|(a, b)| a.is_built_like(b))
-            }
-            _ => self.parts().is_none() && other.parts().is_none(),
-        }
+            (Val::Tuple(a), Val::Tuple(b)) => a.len() == b.len(),
+            _ if self.parts().is_some() || other.parts().is_some() => false,
+            _ => self.has_function() == other.has_function(),
+        };
+        let [own, others] = [self, other].map(|val| val.parts().into_iter().flatten());
+        is_alike && own.zip(others).all(|(a, b)| a.is_built_like(b))
     }
 }
 
@@ -119,6 +134,7 @@ impl<'p> Elaborator<'p> {
             Val::Static(value) => value.to_string(),
             Val::Tensor(value) => self.spell(*value),
             Val::Struct(def, _) => format!("the struct `{}`", def.name),
+            Val::Function(function) => function.to_string(),
             Val::Tuple(parts) if parts.is_empty() => "no value".to_owned(),
             Val::Tuple(parts) => format!("a tuple of {}", parts.len()),
         }
@@ -147,9 +163,19 @@ impl<'p> Elaborator<'p> {
         self.tensor_or(expr, None)
     }
 
+    pub fn tensor_or_struct(&mut self, expr: &'p Expr) -> Result<Val<'p>> {
+        match self.expr(expr)? {
+            val @ Val::Struct(..) => Ok(val),
+            val => self.tensor_of(&val, None).map(Val::Tensor).map_err(|error| error.at(expr.span)),
+        }
+    }
+
     /// With each static as a tensor.
     pub fn materialised(&mut self, val: &Val<'p>) -> Result<Val<'p>> {
-        val.try_map(&mut |leaf| self.tensor_of(leaf, None).map(Val::Tensor))
+        val.try_map(&mut |leaf| match leaf {
+            Val::Function(_) => Ok(leaf.clone()),
+            _ => self.tensor_of(leaf, None).map(Val::Tensor),
+        })
     }
 
     /// A static integer; `None` if it is not known yet.

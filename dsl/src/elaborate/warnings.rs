@@ -73,7 +73,7 @@ impl<'p> Elaborator<'p> {
         result: &Val<'p>,
         span: Span,
     ) {
-        if self.frame.call.is_some() {
+        if self.frame.call.is_some() || !function.public {
             return;
         }
         let leaves = written.leaves().into_iter().zip(self.tensor_types(&function.result));
@@ -91,7 +91,7 @@ impl<'p> Elaborator<'p> {
 
     pub fn warn_of_unused_axes(&mut self, function: &FnDef) {
         let (attributes, words) = (&function.attributes, &self.module.words);
-        let placed = attributes.resources.iter().map(|(name, _)| name);
+        let placed = function.all_resources().flatten().map(|(name, _)| name);
         let sized = attributes.sizes.iter().map(|(name, _)| name);
         for name in placed.chain(sized).filter(|name| !words.contains(&name.text)) {
             let warning = Diagnostic::warning(format!("the program has no axis `{name}`"));

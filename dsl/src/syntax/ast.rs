@@ -2,10 +2,15 @@
 
 use crate::statics::Static;
 use crate::{AotAttribute, Span};
+use axloom_core::plan::Piece;
 use axloom_core::{DType, Elementwise};
 use axloom_ir::Axis;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
+use std::sync::OnceLock;
+
+/// The file number of the prelude, which is not among a program's sources.
+pub const PRELUDE_FILE: u32 = u32::MAX;
 
 /// The items of all of a program's files.
 #[derive(Default)]
@@ -23,13 +28,32 @@ pub struct Module {
 impl Module {
     /// The tensors of a parameter or a result, as `NAME`, or as `NAME.FIELD` for a struct.
     pub fn ports<'m>(&'m self, name: &str, ty: &'m NamedType) -> Vec<(String, &'m NamedType)> {
-        match self.structs.get(&ty.name.text) {
-            Some(def) => def
-                .fields
-                .iter()
-                .map(|field| (format!("{name}.{}", field.name), &field.ty))
-                .collect(),
-            None => vec![(name.to_owned(), ty)],
+        let Some((def, types)) = self.fields(ty) else { return vec![(name.to_owned(), ty)] };
+        let fields = def.fields.iter().zip(types);
+        fields.flat_map(|(field, ty)| self.ports(&format!("{name}.{}", field.name), ty)).collect()
+    }
+
+    /// The struct that a type names, and its fields' types, with the axes that the type adds and renames.
+    /// The structs must have been checked for cycles.
+    pub fn fields<'m>(&'m self, ty: &'m NamedType) -> Option<(&'m StructDef, &'m [NamedType])> {
+        let def = self.structs.get(&ty.name.text).filter(|_| ty.span.file != PRELUDE_FILE)?;
+        let adapted = || def.fields.iter().map(|field| self.adapted(&field.ty, ty)).collect();
+        Some((def, ty.fields.get_or_init(adapted)))
+    }
+
+    fn adapted(&self, field: &NamedType, outer: &NamedType) -> NamedType {
+        let renamed = |(name, placement): &(Name, Option<Placement>)| {
+            let pair = outer.renames.iter().find(|(from, _)| from.text == name.text);
+            (pair.map_or(name, |(_, to)| to).clone(), placement.clone())
+        };
+        let inner =
+            self.fields(field).map(|(_, types)| types.iter().map(|it| self.adapted(it, outer)));
+        NamedType {
+            axes: outer.axes.iter().cloned().chain(field.axes.iter().map(renamed)).collect(),
+            fields: inner.map_or_else(OnceLock::new, |types| OnceLock::from(Vec::from_iter(types))),
+            name: field.name.clone(),
+            renames: Vec::new(),
+            span: field.span,
         }
     }
 }
@@ -110,6 +134,8 @@ pub struct FnDef {
     pub result: Type,
     /// One for each part of a tuple, or else one.
     pub result_names: Vec<Option<Name>>,
+    /// Likewise. They replace the function's.
+    pub result_resources: Vec<Option<Resources>>,
     pub body: Block,
     /// The variables that its gradients are taken with respect to.
     pub sources: BTreeSet<String>,
@@ -117,15 +143,22 @@ pub struct FnDef {
 
 #[derive(Default)]
 pub struct FnAttributes {
-    pub resources: Vec<(Name, Placement)>,
+    pub resources: Resources,
     pub sizes: Vec<(Name, Expr)>,
     pub aot: Vec<AotAttribute>,
+    /// The helper that gives its gradient.
+    pub rule: Option<Name>,
+    pub checkpoint: bool,
 }
+
+/// What `#[axis_resources]` lists.
+pub type Resources = Vec<(Name, Placement)>;
 
 pub struct Param {
     pub name: Name,
     pub mutable: bool,
     pub donated: bool,
+    pub resources: Option<Resources>,
     pub kind: ParamKind,
 }
 
@@ -133,30 +166,48 @@ pub enum ParamKind {
     Value(Type),
     Axis,
     Const,
+    /// `_`
+    Any,
+    Function,
 }
 
 pub enum Type {
     Named(NamedType),
     Tuple(Vec<Type>, Span),
+    /// `_`
+    Any(Span),
 }
 
 impl Type {
     pub fn span(&self) -> Span {
         match self {
             Type::Named(ty) => ty.span,
-            Type::Tuple(_, span) => *span,
+            Type::Tuple(_, span) | Type::Any(span) => *span,
+        }
+    }
+
+    /// Where it has a `_`.
+    pub fn gap(&self) -> Option<Span> {
+        match self {
+            Type::Named(_) => None,
+            Type::Tuple(parts, _) => parts.iter().find_map(Type::gap),
+            Type::Any(span) => Some(*span),
         }
     }
 }
 
-/// A dtype and its axes, or a struct.
+/// A dtype and its axes, or a struct and the leading axes of its fields.
 pub struct NamedType {
     pub name: Name,
     pub axes: Vec<(Name, Option<Placement>)>,
+    pub renames: Vec<(Name, Name)>,
+    /// What [`Module::fields`] has worked out.
+    pub fields: OnceLock<Vec<NamedType>>,
     pub span: Span,
 }
 
 /// Mesh axes, or `None` for `auto`.
+#[derive(Clone)]
 pub struct Placement(pub Option<Vec<Name>>);
 
 pub struct Block {
@@ -180,6 +231,7 @@ pub struct For {
     pub to: Expr,
     pub inclusive: bool,
     pub checkpoint: bool,
+    pub slots: Option<Expr>,
     pub body: Body,
 }
 
@@ -218,6 +270,26 @@ pub enum ExprKind {
     Struct(Box<StructLiteral>),
     If(Box<If>),
     Block(Block),
+    Closure(Box<Closure>),
+    Output(Box<Output>),
+}
+
+pub struct Closure {
+    pub params: Vec<(Pattern, Option<Type>)>,
+    pub body: Expr,
+}
+
+/// `println!`, `assert!` or `emit!`.
+pub enum Output {
+    Print(Message),
+    Assert(Expr, Message),
+    Emit(Vec<(Name, Option<Type>, Expr)>),
+}
+
+/// A format string, and the values that its pieces number.
+pub struct Message {
+    pub pieces: Vec<Piece>,
+    pub values: Vec<Expr>,
 }
 
 impl Expr {

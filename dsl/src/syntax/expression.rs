@@ -141,6 +141,13 @@ impl Parser<'_> {
             ExprKind::List(self.list_of(limits::TABLE_ELEMENTS, "[", Self::expression)?)
         } else if self.sees("{") {
             ExprKind::Block(self.block()?)
+        } else if self.sees("|")
+            || self.sees("||")
+            || (self.ahead(1).text == "|" && self.eat("move"))
+        {
+            ExprKind::Closure(Box::new(self.closure()?))
+        } else if self.sees_name() && self.ahead(1).text == "!" && self.ahead(2).text == "(" {
+            ExprKind::Output(Box::new(self.output()?))
         } else if self.eat("if") {
             let condition = self.condition()?;
             let (sides, assigned) =
@@ -157,6 +164,20 @@ impl Parser<'_> {
             }
         };
         Ok(Expr { kind, span: self.since(start) })
+    }
+
+    fn closure(&mut self) -> Result<Closure> {
+        let mut params = Vec::new();
+        if self.take().text == "|" {
+            while !self.sees("|") && params.len() < limits::LIST_ITEMS {
+                params.push((self.pattern()?, self.eat(":").then(|| self.ty()).transpose()?));
+                if !self.eat(",") {
+                    break;
+                }
+            }
+            self.expect("|")?;
+        }
+        Ok(Closure { params, body: self.expression()? })
     }
 
     fn otherwise(&mut self) -> Result<Block> {

@@ -8,14 +8,14 @@ pub fn token_hint(wanted: &str, [before, token, after]: [&str; 3]) -> Option<&'s
     Some(match token {
         _ if token.starts_with('"') && token != "\"\"" => "axis names take no quotes",
         _ if token.starts_with('"') => "write a doc comment with `///`",
-        _ if before == "lambda" => "there are no closures: write a helper with `fn`",
+        _ if before == "lambda" => "write a closure as `|u| 2.0 * u`",
         _ if wants_item && after == "=" => "write a constant as `const N = 3;`",
         "@" if wants_item => "there are no decorators: every `pub fn` is compiled",
         ":" if wants_value => SLICE_HINT,
         "." if wants_value => "a number starts with a digit: write `0.5`",
         "," if wanted == "`=`" => "a tuple's pattern takes brackets: `let (a, b) = …;`",
         "(" if before == ")" => {
-            "functions are not values: work out the loss, and write `grad(loss, w)`"
+            "only a name can be called; for a gradient, work out the loss and write `grad(loss, w)`"
         }
         "if" if wanted == "`;`" => {
             "end the statement before it, or write `select(condition, a, b)`"
@@ -146,11 +146,12 @@ pub fn name_hint(name: &str) -> Option<&'static str> {
         "unique" | "nonzero" => "no size may depend on the data",
         "median" => "take the middle of `sort(t, x)`",
         "topk" => "write `top_k(t, x -> r)`",
-        "print" | "println" => "a program prints nothing: return the value as a further result",
+        "print" | "println" => "write `println!(\"{}\", t)`",
         "ln" => "write `log(t)`",
         "take" | "gather" | "take_along_axis" => "index with a tensor: `t[x = i]`",
         "at" => "change a `let mut` tensor with `t[x = i] = v` or `t[x = i] += v`",
-        "zeros_like" | "ones_like" | "full" => "write `zeros::<f32>(x, y)` or `ones::<f32>(x, y)`",
+        "ones_like" | "full_like" => "write `zeros_like(t) + 1`",
+        "full" => "write `zeros::<f32>(x, y)` or `ones::<f32>(x, y)`",
         "psum" | "pmean" | "pmax" => {
             "reduce over an axis that is named like a mesh axis: `sum(t, a)`"
         }

@@ -8,6 +8,9 @@ use crate::{AotAttribute, limits};
 
 const ITEM_STARTS: [&str; 7] = ["#", "pub", "fn", "struct", "const", "mesh", "include"];
 
+/// The name and the resources of a result.
+type Label = (Option<Name>, Option<Resources>);
+
 fn define<T>(table: &mut Table<T>, name: Name, item: T) -> Result<()> {
     if table.positions.contains_key(&name.text) {
         bail!(name.span => "`{name}` is defined twice");
@@ -116,6 +119,11 @@ impl Parser<'_> {
         match name.text.as_str() {
             "axis_resources" => attributes.resources.extend(self.settings(Self::placement)?),
             "axis_sizes" => attributes.sizes.extend(self.settings(Self::expression)?),
+            "checkpoint" => attributes.checkpoint = true,
+            "vjp" if attributes.rule.is_some() => {
+                bail!(name.span => "a function has only one `#[vjp]`")
+            }
+            "vjp" => attributes.rule = Some(self.within("(", |it| it.label("a helper's name"))?),
             "aot" => {
                 let start = self.peek().span;
                 if !self.sees("(") {
@@ -128,10 +136,9 @@ impl Parser<'_> {
             }
             _ => {
                 let fault = fault!(name.span => "a function has no attribute `{name}`");
-                let fault = fault.note("it takes `axis_resources`, `axis_sizes` and `aot`");
-                return Err(fault
-                    .suggest(&name.text, ["axis_resources", "axis_sizes", "aot"])
-                    .into());
+                let known = ["axis_resources", "axis_sizes", "aot", "checkpoint", "vjp"];
+                let fault = fault.note(format!("it takes `{}`", known.join("`, `")));
+                return Err(fault.suggest(&name.text, known).into());
             }
         }
         Ok(())
@@ -163,10 +170,14 @@ impl Parser<'_> {
         let name = self.label("the function's name")?;
         let generics = if self.sees("<") { self.generics(false)? } else { Vec::new() };
         let params = self.list("(", Self::param)?;
-        if !self.eat("->") {
+        let (result, labels) = if self.eat("->") {
+            self.results()?
+        } else if !public && self.sees("{") {
+            (Type::Tuple(Vec::new(), name.span), Vec::new())
+        } else {
             return Err(self.unexpected("`->` and the result's type"));
-        }
-        let (result, result_names) = self.results()?;
+        };
+        let (result_names, result_resources) = labels.into_iter().unzip();
         self.assigned.clear();
         let body = self.block()?;
         let sources = std::mem::take(&mut self.sources);
@@ -179,13 +190,33 @@ impl Parser<'_> {
             params,
             result,
             result_names,
+            result_resources,
             body,
             sources,
         })
     }
 
+    /// Whether a parameter or a result is donated, and its own resources.
+    fn port_attributes(&mut self, is_param: bool) -> Result<(bool, Option<Resources>)> {
+        let (mut donated, mut resources) = (false, None::<Resources>);
+        while self.eat("#") {
+            self.within("[", |parser| {
+                if is_param && parser.eat("donate") {
+                    donated = true;
+                } else if parser.eat("axis_resources") {
+                    resources.get_or_insert_default().extend(parser.settings(Self::placement)?);
+                } else {
+                    let donate = if is_param { "`donate` or " } else { "" };
+                    return Err(parser.unexpected(&format!("{donate}`axis_resources`")));
+                }
+                Ok(())
+            })?;
+        }
+        Ok((donated, resources))
+    }
+
     fn param(&mut self) -> Result<Param> {
-        let donated = self.flag("donate")?;
+        let (donated, resources) = self.port_attributes(true)?;
         let mutable = self.eat("mut");
         let name = self.name("a parameter's name")?;
         self.expect(":")?;
@@ -193,20 +224,32 @@ impl Parser<'_> {
             ParamKind::Axis
         } else if self.eat("const") {
             ParamKind::Const
+        } else if self.eat("_") {
+            ParamKind::Any
+        } else if self.eat("fn") {
+            if self.sees("(") {
+                bail!(self.peek().span => "the type of a function is just `fn`; each call is checked");
+            }
+            ParamKind::Function
         } else {
-            ParamKind::Value(self.ty()?)
+            let ty = self.ty()?;
+            if let Some(span) = ty.gap() {
+                bail!(span => "`_` is a parameter's whole type, and takes a tuple too");
+            }
+            ParamKind::Value(ty)
         };
-        Ok(Param { name, mutable, donated, kind })
+        Ok(Param { name, mutable, donated, resources, kind })
     }
 
-    fn results(&mut self) -> Result<(Type, Vec<Option<Name>>)> {
+    fn results(&mut self) -> Result<(Type, Vec<Label>)> {
         if !self.sees("(") {
-            return Ok((self.ty()?, vec![None]));
+            return Ok((self.ty()?, vec![(None, None)]));
         }
         let mut names = Vec::new();
         let part = |parser: &mut Self| {
+            let (_, resources) = parser.port_attributes(false)?;
             let named = parser.ahead(1).text == ":";
-            names.push(named.then(|| parser.label("a result's name")).transpose()?);
+            names.push((named.then(|| parser.label("a result's name")).transpose()?, resources));
             parser.eat(":");
             parser.ty()
         };

@@ -6,6 +6,7 @@ mod hints;
 mod item;
 mod lexer;
 mod literal;
+mod output;
 mod parser;
 mod statement;
 

@@ -221,6 +221,8 @@ impl<'t> Parser<'t> {
     pub fn ty(&mut self) -> Result<Type> {
         if self.sees("(") {
             self.nested(|parser| parser.parenthesised(Self::ty, Type::Tuple))
+        } else if self.sees("_") {
+            Ok(Type::Any(self.take().span))
         } else {
             self.named_type().map(Type::Named)
         }
@@ -228,16 +230,30 @@ impl<'t> Parser<'t> {
 
     pub fn named_type(&mut self) -> Result<NamedType> {
         let name = self.label("a type, such as `f32[x, y]`")?;
+        let (mut axes, mut renames) = (Vec::new(), Vec::new());
         let axis = |parser: &mut Self| {
             if matches!(parser.peek().kind, Kind::Number(..)) {
                 let help = "a type names its axes; sizes come from the arguments, or `#[axis_sizes(x = 64)]`";
                 return Err(parser.unexpected("an axis name").map(|fault| fault.help(help)));
             }
             let axis = parser.name("an axis name")?;
-            Ok((axis, parser.eat("@").then(|| parser.placement()).transpose()?))
+            if parser.eat("->") {
+                renames.push((axis, parser.name("an axis name")?));
+            } else {
+                axes.push((axis, parser.eat("@").then(|| parser.placement()).transpose()?));
+            }
+            Ok(())
         };
-        let axes = if self.sees("[") { self.list("[", axis)? } else { Vec::new() };
-        Ok(NamedType { span: self.since(name.span), name, axes })
+        if self.sees("[") {
+            self.list("[", axis)?;
+        }
+        Ok(NamedType {
+            span: self.since(name.span),
+            name,
+            axes,
+            renames,
+            fields: Default::default(),
+        })
     }
 
     pub fn placement(&mut self) -> Result<Placement> {
@@ -248,14 +264,5 @@ impl<'t> Parser<'t> {
         } else {
             Some(vec![self.label("a mesh axis, `()` or `auto`")?])
         }))
-    }
-
-    /// Whether `#[name]` comes next. Any other attribute is an error.
-    pub fn flag(&mut self, name: &str) -> Result<bool> {
-        let found = self.eat("#");
-        if found {
-            self.within("[", |parser| parser.expect(name))?;
-        }
-        Ok(found)
     }
 }

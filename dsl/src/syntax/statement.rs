@@ -40,13 +40,18 @@ impl Parser<'_> {
 
     /// It leaves the `;` unread.
     fn statement(&mut self) -> Result<Statement> {
-        let checkpoint = self.flag("checkpoint")?;
+        let (checkpoint, mut slots) = (self.eat("#"), None);
+        if checkpoint {
+            slots = self.within("[", Self::checkpoint)?;
+        }
         let span = self.peek().span;
         if self.eat("for") {
-            return self.nested(|parser| parser.for_loop(checkpoint, span));
+            return self.nested(|parser| parser.for_loop((checkpoint, slots), span));
         }
-        if checkpoint {
-            bail!(span => "`#[checkpoint]` stands only before a `for` loop");
+        if let Some(slots) = slots {
+            bail!(slots.span => "only a `for` loop with static bounds takes `slots`");
+        } else if checkpoint && !self.sees("while") {
+            bail!(span => "`#[checkpoint]` stands only before a loop or a function");
         }
         if self.eat("while") {
             let condition = self.condition()?;
@@ -75,6 +80,17 @@ impl Parser<'_> {
         Ok(statement)
     }
 
+    /// Gives the number of slots, if one is written.
+    fn checkpoint(&mut self) -> Result<Option<Expr>> {
+        self.expect("checkpoint")?;
+        let slots = |parser: &mut Self| {
+            parser.expect("slots")?;
+            parser.expect("=")?;
+            parser.expression()
+        };
+        self.sees("(").then(|| self.within("(", slots)).transpose()
+    }
+
     /// An assignment, or else the expression that it would have started with.
     fn assignment(&mut self) -> Result<Statement> {
         let place = self.expression()?;
@@ -90,7 +106,7 @@ impl Parser<'_> {
         Ok(Statement::Assign { place, operator, span, value: self.expression()? })
     }
 
-    fn pattern(&mut self) -> Result<Pattern> {
+    pub fn pattern(&mut self) -> Result<Pattern> {
         if self.sees("(") {
             return self.nested(|parser| parser.parenthesised(Self::pattern, Pattern::Tuple));
         }
@@ -102,7 +118,11 @@ impl Parser<'_> {
         if self.sees("_") { Ok(self.take()) } else { self.label("a variable's name") }
     }
 
-    fn for_loop(&mut self, checkpoint: bool, span: Span) -> Result<Statement> {
+    fn for_loop(
+        &mut self,
+        (checkpoint, slots): (bool, Option<Expr>),
+        span: Span,
+    ) -> Result<Statement> {
         let counter = self.variable()?;
         self.expect("in")?;
         let from = self.condition()?;
@@ -111,7 +131,7 @@ impl Parser<'_> {
             return Err(self.unexpected("`..`").map(|fault| fault.help("write `for i in 0..n`")));
         }
         let (to, body) = (self.condition()?, self.body(span)?);
-        Ok(Statement::For(Box::new(For { counter, from, to, inclusive, checkpoint, body })))
+        Ok(Statement::For(Box::new(For { counter, from, to, inclusive, checkpoint, slots, body })))
     }
 
     fn body(&mut self, span: Span) -> Result<Body> {

@@ -44,7 +44,10 @@ fn tokens_and_text_give_the_same_program() {
             [&entry.docs, &layer.docs, &layer.fields[1].docs].map(|docs| docs.concat()),
             [" Doubles.", " A \"layer\".", " Its offset. "]
         );
-        assert!(entry.params[0].donated && entry.params[0].ty == ItemType::Struct("Layer".into()));
+        assert!(
+            entry.params[0].donated
+                && entry.params[0].ty == ItemType::Struct("Layer".into(), Vec::new())
+        );
         let ports =
             entry.results.iter().flat_map(|item| &item.ports).map(|(name, _)| name.as_str());
         assert_eq!(ports.collect::<Vec<_>>(), ["p.w", "p.b", "out1"]);

@@ -5,7 +5,7 @@ use super::agreement;
 use super::replay::{Copies, captured, replay};
 use super::reverse::Backward;
 use crate::diagnostic::{Result, fault};
-use crate::{Axes, Block, Node, Op, TripCount, Value};
+use crate::{Axes, Block, Checkpoint, Library, Node, Op, TripCount, Value};
 use crate::{Builder, liveness};
 use axloom_core::DType;
 use axloom_core::Elementwise::*;
@@ -14,7 +14,7 @@ use std::collections::{HashMap, HashSet};
 
 /// How a carried value changes, if it can be had for any step without being stored.
 #[derive(Clone, Copy)]
-enum Progress {
+pub enum Progress {
     Unchanged,
     /// It is an integer that grows by this constant.
     Counts(i128),
@@ -49,7 +49,7 @@ impl Backward<'_> {
         &mut self,
         node: &mut Node,
         trip_count: TripCount,
-        checkpoint: bool,
+        checkpoint: Checkpoint,
     ) -> Result<Vec<Node>> {
         let body = &node.blocks[0];
         let slots: Vec<usize> = (0..body.params.len())
@@ -58,7 +58,14 @@ impl Backward<'_> {
         if slots.is_empty() {
             return Ok(Vec::new());
         }
-        let steps = static_steps(node, trip_count)?;
+        let TripCount::Fixed(steps) = trip_count else { return self.through_while(node, &slots) };
+        if steps > i32::MAX as u64 {
+            let fault = fault!(
+                "a gradient passes through a loop of {steps} steps, and the limit is {}",
+                i32::MAX
+            );
+            return Err(fault.note(format!("the loop is at {}", node.site)).into());
+        }
         if steps == 0 {
             for (&input, output) in node.inputs.iter().zip(&node.outputs) {
                 self.cotangents
@@ -69,6 +76,11 @@ impl Backward<'_> {
             return Ok(Vec::new());
         }
 
+        if let Checkpoint::Slots(room) = checkpoint
+            && room < steps
+        {
+            return self.through_few_slots(node, &slots, steps, room).map(|()| Vec::new());
+        }
         // It carries the step's number, then the cotangents of the carried and the captured values.
         let captured = captured(&node.blocks, self.active);
         let mut inputs = vec![self.build.int(DType::I32, steps - 1)?];
@@ -95,8 +107,11 @@ impl Backward<'_> {
         let mut backward = self.build.close(results);
 
         let progress = progress(self.build, body);
-        let mut stored =
-            if checkpoint { Vec::new() } else { worth_storing(self.build, body, &progress) };
+        let mut stored = if checkpoint != Checkpoint::None {
+            Vec::new()
+        } else {
+            worth_storing(self.build, body, &progress)
+        };
         stored.extend(
             body.params
                 .iter()
@@ -123,11 +138,8 @@ impl Backward<'_> {
             self.build.push(Op::Gather(axes), &[stack, step], &[copies[value]], Vec::new());
         }
         for ((&start, &twin), progress) in node.inputs.iter().zip(&replayed.params).zip(progress) {
-            let value = match progress {
-                None => continue,
-                Some(Progress::Unchanged) => start,
-                Some(Progress::Counts(stride)) => counter_at(self.build, start, stride, step)?,
-            };
+            let Some(progress) = progress else { continue };
+            let value = progress.at(self.build, start, step)?;
             self.build.push(Op::Rename(Vec::new()), &[value], &[twin], Vec::new());
         }
         self.build.nodes().extend(rest);
@@ -145,18 +157,8 @@ impl Backward<'_> {
     }
 }
 
-fn static_steps(node: &Node, trip_count: TripCount) -> Result<u64> {
-    let fault = match trip_count {
-        TripCount::Fixed(steps) if steps <= i32::MAX as u64 => return Ok(steps),
-        TripCount::Fixed(steps) => fault!("a gradient passes through a loop of {steps} steps, and the limit is {}", i32::MAX),
-        TripCount::While => fault!("a gradient cannot pass through a `while` loop, or a `for` loop whose bounds are not static")
-            .help("use a `for` loop with static bounds, or `stop_gradient` on the loop's result"),
-    };
-    Err(fault.note(format!("the loop is at {}", node.site)).into())
-}
-
 /// One for each carried value.
-fn progress(build: &Builder, body: &Block) -> Vec<Option<Progress>> {
+pub fn progress(build: &Builder, body: &Block) -> Vec<Option<Progress>> {
     let definitions: HashMap<Value, &Node> =
         body.nodes.iter().filter_map(|node| Some((*node.outputs.first()?, node))).collect();
     let of_slot = |(&param, result): (&Value, &Value)| {
@@ -171,6 +173,16 @@ fn progress(build: &Builder, body: &Block) -> Vec<Option<Progress>> {
         Some(Progress::Counts(if *op == Add { stride } else { -stride }))
     };
     body.params.iter().zip(&body.results).map(of_slot).collect()
+}
+
+impl Progress {
+    /// The value that a step starts with.
+    pub fn at(self, build: &mut Builder, start: Value, step: Value) -> Result<Value> {
+        match self {
+            Progress::Unchanged => Ok(start),
+            Progress::Counts(stride) => counter_at(build, start, stride, step),
+        }
+    }
 }
 
 fn counter_at(build: &mut Builder, start: Value, stride: i128, step: Value) -> Result<Value> {
@@ -198,7 +210,10 @@ fn worth_storing(build: &Builder, body: &Block, progress: &[Option<Progress>]) -
         }
         changing.extend(&node.outputs);
         let store = match node.op {
+            Op::Library(Library::Output(_)) => false,
             Op::Reduce { .. } | Op::Scan { .. } | Op::Library(_) | Op::Scatter { .. } => true,
+            // The body behind a rule is apt to be a solver.
+            Op::Rule(_) => true,
             // Reading a small part again would need the whole table of each step.
             Op::Gather(_) | Op::Window(_) => {
                 changing.contains(&node.inputs[0])

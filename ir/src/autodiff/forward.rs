@@ -2,7 +2,7 @@
 
 use super::replay::{Copies, replay};
 use super::{activity, reductions, scans, set_context, slopes};
-use crate::diagnostic::{Result, bail};
+use crate::diagnostic::{Result, bail, fault};
 use crate::{Block, Builder, Node, Op, Value};
 use axloom_core::Elementwise::*;
 use axloom_core::ReduceOp;
@@ -21,7 +21,7 @@ fn is_linear(op: &Op) -> bool {
         }
         Op::Gather(_) | Op::Shard(_) => true,
         Op::Const(_) | Op::Iota { .. } | Op::Check(_) | Op::Library(_) => false,
-        Op::Loop(_) | Op::Branch | Op::Call(_) | Op::Derivative(_) => false,
+        Op::Loop(_) | Op::Branch | Op::Call(_) | Op::Derivative(_) | Op::Rule(_) => false,
     }
 }
 
@@ -55,6 +55,13 @@ pub fn nonlinear_tangents(
         }
         Op::Scan { axis, .. } => scans::extreme(build, axis, output, t)?,
         Op::Scatter { axes, .. } => reductions::scattered_extreme(build, node, axes, k, t)?,
+        Op::Rule(rule) => {
+            let fault = fault!(
+                "`jvp` cannot pass through `{}`, whose `#[vjp]` gives only reverse gradients",
+                rule.helper
+            );
+            return Err(fault.note(format!("it is called at {}", node.site)).into());
+        }
         other => bail!("{other:?} has no derivative"),
     };
     Ok(vec![Some(tangent)])

@@ -5,6 +5,7 @@
 
 mod activity;
 mod agreement;
+mod binomial;
 mod control;
 mod forward;
 mod reductions;
@@ -15,7 +16,7 @@ mod slopes;
 mod transpose;
 
 use crate::diagnostic::{Result, Span, bail, fault};
-use crate::{Block, Builder, Derivative, Direction, Node, Value};
+use crate::{Block, Builder, Derivative, Direction, Node, Rules, Value};
 use axloom_core::Elementwise;
 use forward::Forward;
 use reverse::Backward;
@@ -66,6 +67,7 @@ impl Derivatives {
     pub fn expand(
         &mut self,
         build: &mut Builder,
+        rules: &mut dyn Rules,
         derivative: &Derivative,
         inputs: &[Value],
     ) -> Result<Vec<Option<Value>>> {
@@ -104,7 +106,7 @@ impl Derivatives {
             }
             Direction::Reverse => {
                 let mut pass =
-                    Backward { build, active, cotangents: HashMap::new(), sources, mask };
+                    Backward { build, rules, active, cotangents: HashMap::new(), sources, mask };
                 for (&value, &seed) in seeds {
                     let seed = pass.build.broadcast(seed, &pass.build.shape(value))?;
                     pass.accumulate(value, seed)?;

@@ -11,7 +11,7 @@ pub fn copy_of(copies: &Copies, value: Value) -> Value {
     copies.get(&value).copied().unwrap_or(value)
 }
 
-/// The same block with values of its own.
+/// The same block with values of its own, and without its outputs, which act only once.
 pub fn replay(
     build: &mut Builder,
     active: &mut HashSet<Value>,
@@ -24,7 +24,7 @@ pub fn replay(
         .map(|&param| twin(build, active, param, copies))
         .collect::<Result<_>>()?;
     let mut nodes = Vec::new();
-    for node in &block.nodes {
+    for node in block.nodes.iter().filter(|node| node.op.as_output().is_none()) {
         nodes.push(Node {
             op: node.op.clone(),
             inputs: node.inputs.iter().map(|&input| copy_of(copies, input)).collect(),

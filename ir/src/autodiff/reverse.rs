@@ -2,13 +2,14 @@
 
 use super::{agreement, forward, set_context};
 use crate::diagnostic::Result;
-use crate::{Block, Builder, Node, Op, Value};
+use crate::{Block, Builder, Node, Op, Rule, Rules, Value};
 use axloom_core::{Elementwise, ReduceOp};
 use std::collections::{HashMap, HashSet};
 
 /// One backward pass over one block.
 pub struct Backward<'b> {
     pub build: &'b mut Builder,
+    pub rules: &'b mut dyn Rules,
     /// The values that depend on a source, and that the loss depends on.
     pub active: &'b mut HashSet<Value>,
     pub cotangents: HashMap<Value, Value>,
@@ -42,6 +43,7 @@ impl Backward<'_> {
                     end += hoisted.len();
                     nodes.splice(place..place, hoisted.into_iter().chain(before));
                 }
+                Op::Rule(ref rule) => self.through_rule(node, rule)?,
                 Op::Branch => self.through_branch(node)?,
                 _ => match self.transpose_ffts(&nodes[..=end])? {
                     Some(links) => end -= links - 1,
@@ -51,6 +53,17 @@ impl Backward<'_> {
         }
         (self.build.site, self.build.mask) = (site, mask);
         Ok(())
+    }
+
+    fn through_rule(&mut self, node: &Node, rule: &Rule) -> Result<()> {
+        let seeds = node.outputs.iter().map(|&output| self.cotangent_or_zeros(output));
+        let (seeds, arguments) =
+            (seeds.collect::<Result<Vec<_>>>()?, &node.inputs[..rule.arguments]);
+        let parts = self.rules.pull_back(self.build, rule, [arguments, &node.outputs, &seeds])?;
+        arguments
+            .iter()
+            .zip(parts)
+            .try_for_each(|(&argument, part)| self.accumulate(argument, part))
     }
 
     fn through_op(&mut self, node: &Node) -> Result<()> {
@@ -138,8 +151,14 @@ impl Backward<'_> {
         wanted: &[Value],
     ) -> Result<Vec<Value>> {
         let (build, active) = (&mut *self.build, &mut *self.active);
-        let mut inner =
-            Backward { build, active, cotangents: known, sources: &[], mask: self.mask };
+        let mut inner = Backward {
+            build,
+            rules: self.rules,
+            active,
+            cotangents: known,
+            sources: &[],
+            mask: self.mask,
+        };
         seeds
             .iter()
             .try_for_each(|&(slot, cotangent)| inner.accumulate(block.results[slot], cotangent))?;

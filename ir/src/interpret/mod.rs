@@ -11,15 +11,32 @@ mod tensor;
 #[cfg(test)]
 mod tests;
 
-use crate::{Block, Function, Node, Op, TripCount, Value};
-use axloom_core::HostTensor;
+use crate::{Axis, Block, Function, Node, Op, Port, TripCount, Value};
+use axloom_core::plan::{Output, Site};
+use axloom_core::{HostTensor, Scalar};
 use lifetimes::Lifetimes;
 use std::rc::Rc;
 pub use tensor::Tensor;
 pub(crate) use tensor::walk;
 
+/// What leaves a function while it runs.
+#[derive(Debug, PartialEq)]
+pub enum Event {
+    Line(String),
+    Emitted(String, HostTensor),
+}
+
 /// Runs a verified function. Arguments and results have the axis order of their ports.
 pub fn run(function: &Function, arguments: &[HostTensor]) -> Result<Vec<HostTensor>, String> {
+    run_with(function, arguments, &mut |_| Ok(()))
+}
+
+/// As [`run`], for a caller that takes what is printed and emitted.
+pub fn run_with(
+    function: &Function,
+    arguments: &[HostTensor],
+    receive: &mut dyn FnMut(Event) -> Result<(), String>,
+) -> Result<Vec<HostTensor>, String> {
     if arguments.len() != function.params.len() {
         let (name, wanted, given) = (&function.name, function.params.len(), arguments.len());
         return Err(format!("`{name}` takes {wanted} tensors, and was given {given}"));
@@ -28,9 +45,10 @@ pub fn run(function: &Function, arguments: &[HostTensor]) -> Result<Vec<HostTens
     let arguments = (function.params.iter().zip(&body.params).zip(arguments))
         .map(|((port, &value), host)| Tensor::import(host, port, function.ty(value)).map(Rc::new))
         .collect::<Result<_, _>>()?;
-    let mut machine = Machine { function, slots: vec![None; function.values.len()] };
+    let mut machine = Machine { function, slots: vec![None; function.values.len()], receive };
     let results = machine.block(body, &Lifetimes::of(body), arguments)?;
-    results.into_iter().zip(&function.results).map(|(tensor, port)| tensor.export(port)).collect()
+    let results = results.into_iter().zip(&function.results).filter(|(_, port)| !port.is_order());
+    results.map(|(tensor, port)| tensor.export(port)).collect()
 }
 
 type Tensors = Vec<Rc<Tensor>>;
@@ -39,6 +57,7 @@ struct Machine<'a> {
     function: &'a Function,
     /// By value; filled from its definition to its last use.
     slots: Vec<Option<Rc<Tensor>>>,
+    receive: &'a mut dyn FnMut(Event) -> Result<(), String>,
 }
 
 impl Machine<'_> {
@@ -66,7 +85,7 @@ impl Machine<'_> {
                 let mut done = 0;
                 while match trip_count {
                     TripCount::Fixed(count) => done < *count,
-                    TripCount::While => inputs[0].get(0).holds(),
+                    TripCount::While | TripCount::Counted(_) => inputs[0].get(0).holds(),
                 } {
                     inputs = self.block(&node.blocks[0], &lifetimes[0], inputs)?;
                     done += 1;
@@ -79,6 +98,9 @@ impl Machine<'_> {
             }
             Op::Call(_) => self.block(&node.blocks[0], &lifetimes[0], inputs),
             Op::Shard(_) => Ok(inputs),
+            op if let Some(output) = op.as_output() => {
+                self.output(output, &inputs.split_off(1), &node.site).map(|()| inputs)
+            }
             _ => {
                 let inputs: Vec<&Tensor> = inputs.iter().map(Rc::as_ref).collect();
                 let zeros =
@@ -90,6 +112,26 @@ impl Machine<'_> {
                 Ok(outputs.into_iter().map(Rc::new).collect())
             }
         }
+    }
+
+    fn output(
+        &mut self,
+        output: &Output,
+        values: &[Rc<Tensor>],
+        site: &Site,
+    ) -> Result<(), String> {
+        let export = |tensor: &Rc<Tensor>, axes: &[String]| {
+            let axes = axes.iter().map(|axis| (Axis::new(axis), None)).collect();
+            tensor.export(&Port { name: String::new(), axes, donated: false, site: site.clone() })
+        };
+        if let Output::Emit { name, axes } = output {
+            return (self.receive)(Event::Emitted(name.clone(), export(&values[0], axes)?));
+        }
+        let scalars = values
+            .iter()
+            .map(|it| export(it, &[]).map(|it| Scalar::from_bytes(it.dtype, &it.bytes)));
+        let text = output.text(&scalars.collect::<Result<Vec<_>, _>>()?, site);
+        if let Output::Fail(_) = output { Err(text) } else { (self.receive)(Event::Line(text)) }
     }
 
     fn read(&self, values: &[Value]) -> Result<Tensors, String> {

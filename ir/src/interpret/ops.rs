@@ -66,7 +66,9 @@ pub fn evaluate(node: &Node, inputs: &[&Tensor], outputs: &mut [Tensor]) -> Resu
                 }
             });
         }
-        Op::Derivative(_) => return Err("internal error: a derivative was not expanded".to_owned()),
+        Op::Derivative(_) | Op::Rule(_) => {
+            return Err("internal error: a derivative was not expanded".to_owned());
+        }
         Op::Shard(_) | Op::Loop(_) | Op::Branch | Op::Call(_) => {
             unreachable!("the machine runs these itself")
         }

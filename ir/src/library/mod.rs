@@ -26,7 +26,7 @@ use crate::diagnostic::{Result, bail};
 use crate::interpret::Tensor;
 use crate::{Axis, Builder, Node, TensorType, Types, Value};
 use axloom_core::DType;
-use axloom_core::plan::{Routine, Work};
+use axloom_core::plan::{Output, Routine, Work};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Library {
@@ -39,6 +39,7 @@ pub enum Library {
     Cholesky(Cholesky),
     Tridiagonal(Tridiagonal),
     Lookup(Lookup),
+    Output(Box<Output>),
 }
 
 impl std::ops::Deref for Library {
@@ -55,6 +56,7 @@ impl std::ops::Deref for Library {
             Library::Cholesky(member) => member,
             Library::Tridiagonal(member) => member,
             Library::Lookup(member) => member,
+            Library::Output(member) => &**member,
         }
     }
 }

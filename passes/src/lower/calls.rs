@@ -3,7 +3,9 @@
 use super::Lowering;
 use super::point::{Index, Point};
 use crate::placed::{Collective, Kind, Node};
-use axloom_core::plan::{Access, Coord, Domain, LibraryCall, Mode, Pattern, Routine, Step, Work};
+use axloom_core::plan::{
+    Access, Coord, Domain, LibraryCall, Mode, Output, Pattern, Routine, Step, Work,
+};
 use axloom_ir::library::{Member, Ragged};
 use axloom_ir::{Axis, Library, Op, Value};
 
@@ -11,11 +13,29 @@ impl Lowering<'_> {
     pub(super) fn call(&mut self, node: &Node, member: &Library) {
         if let Library::Ragged(ragged) = member {
             return self.ragged(node, ragged);
+        } else if let Library::Output(output) = member {
+            return self.output(node, output);
         }
         let (shape, point) = (self.placed.domain_shape(node), self.domain_point(node));
         let reads = node.inputs.iter().map(|&input| self.view(input, &point)).collect();
         let routine = member.routine(&|axis| shape.position(axis).unwrap_or_default());
         self.push_call(node, routine, reads, member.work(&self.placed.input_types(node)));
+    }
+
+    fn output(&mut self, node: &Node, output: &Output) {
+        self.define_output(node);
+        let whole = |&value: &Value| self.access(value, |_| Coord::Indexed);
+        let order = Access { mode: Mode::Write, ..whole(&node.outputs[0]) };
+        let accesses = node.inputs.iter().map(whole).chain([order]).collect();
+        let (routine, work, site) =
+            (Routine::Output(output.clone()), output.work(&[]), node.site.clone());
+        self.steps.push(Step::Library(LibraryCall {
+            routine,
+            domain: Domain::new(),
+            accesses,
+            work,
+            site,
+        }));
     }
 
     fn ragged(&mut self, node: &Node, ragged: &Ragged) {

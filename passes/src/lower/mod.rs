@@ -80,6 +80,7 @@ pub fn lower(placed: &Placed, fusion: &Fusion) -> Lowered {
     lowering.plan.results = results.map(|(port, &result)| lowering.port(port, result)).collect();
     let targets: Vec<BufferId> = lowering.plan.results.iter().map(|port| port.buffer).collect();
     lowering.plan.steps = lowering.block(&placed.body, &targets);
+    lowering.plan.results.truncate(placed.results.iter().filter(|port| !port.is_order()).count());
     Lowered { plan: lowering.plan, drafts: lowering.drafts }
 }
 
@@ -344,6 +345,10 @@ impl<'p> Lowering<'p> {
         let trip_count = match trip_count {
             TripCount::Fixed(count) => plan::TripCount::Fixed(count),
             TripCount::While => plan::TripCount::While(carried[0]),
+            TripCount::Counted(tally) => {
+                self.plan.tallies.push((carried[0], tally));
+                plan::TripCount::While(carried[0])
+            }
         };
         let body = self.block(body, &carried);
         self.steps.push(Step::Loop { trip_count, body });

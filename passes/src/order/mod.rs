@@ -11,6 +11,7 @@ pub use penalty::MANY_READS;
 use crate::placement::{LayoutId, Solution};
 use crate::solver::{End, Problem, Table};
 use crate::walk::{self, PerValue};
+use axloom_core::plan::Output;
 use axloom_ir::{Axis, Function, Library, Node, Op, Port, Value};
 pub use candidates::through;
 use candidates::{Candidates, aligned};
@@ -80,6 +81,11 @@ pub fn leader(op: &Op, placed_elements: &[Option<u64>]) -> Slot {
     };
     let placed = (first..placed_elements.len()).filter(|&k| placed_elements[k].is_some());
     placed.max_by_key(|&k| placed_elements[k])
+}
+
+fn emitted_order(op: &Op) -> Option<Order> {
+    let Output::Emit { axes, .. } = op.as_output()? else { return None };
+    Some(axes.iter().map(|axis| Axis::new(axis)).collect())
 }
 
 /// Whether input `k` must have the order of the output, as one that is updated in place does.
@@ -162,16 +168,24 @@ impl OrderSearch<'_> {
     fn add_results(&mut self) {
         let results = self.function.results.iter().zip(&self.function.body.results);
         for ((port, &value), &layout) in results.zip(&self.solution.results) {
-            if self.solution.layout[value].is_some() {
-                let (order, cost) = (port_order(port), self.transposing(value, layout));
-                let orders = self.candidates.of(value);
-                let costs = |label: usize| if orders[label] == order { 0.0 } else { cost };
-                self.problem.add_costs(self.variables[value], costs);
-            }
+            self.prefer(value, layout, &port_order(port), 1.0);
+        }
+    }
+
+    /// Notes that a value is wanted so many times in an order.
+    fn prefer(&mut self, value: Value, layout: LayoutId, order: &Order, runs: f64) {
+        if self.solution.layout[value].is_some() {
+            let (orders, cost) =
+                (self.candidates.of(value), runs * self.transposing(value, layout));
+            let costs = |label: usize| if orders[label] == *order { 0.0 } else { cost };
+            self.problem.add_costs(self.variables[value], costs);
         }
     }
 
     fn add_node(&mut self, node: &Node, runs: f64) {
+        if let Some(order) = emitted_order(&node.op) {
+            return self.prefer(node.inputs[1], self.slot_layout(node, Some(1)), &order, runs);
+        }
         for (from, to, is_inner) in candidates::handed_on(node) {
             if let (Some(_), Some(layout)) = (self.solution.layout[from], self.solution.layout[to])
             {
@@ -244,6 +258,9 @@ impl OrderSearch<'_> {
     }
 
     fn wanted(&self, node: &Node, k: usize, defined: &PerValue<Order>) -> Order {
+        if let (Some(order), 1) = (emitted_order(&node.op), k) {
+            return order;
+        }
         let (input, lead) = (node.inputs[k], self.leader(node));
         let is_base = has_order_of_output(&node.op, k);
         if is_base || lead == Some(k) {

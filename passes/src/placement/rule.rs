@@ -209,7 +209,10 @@ impl Rule {
             }
             _ => {}
         }
-        inputs.iter().enumerate().for_each(|(k, input)| rule.inherit(k, input.frame));
+        // What leaves the program has the plain block rule.
+        if op.as_output().is_none() {
+            inputs.iter().enumerate().for_each(|(k, input)| rule.inherit(k, input.frame));
+        }
 
         let terms = terms(op, inputs);
         for (k, operand) in rule.inputs.iter_mut().enumerate() {

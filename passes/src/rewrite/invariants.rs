@@ -16,7 +16,10 @@ fn hoist_in<'f>(editor: &mut Editor<'f>, block: &'f Block) -> Built<Vec<Value>> 
             .iter()
             .map(|it| editor.block(it.params.clone(), |editor| hoist_in(editor, it)));
         let mut blocks: Vec<Block> = blocks.collect::<Built<_>>()?;
-        if matches!(node.op, Op::Loop(TripCount::While | TripCount::Fixed(2..))) {
+        if matches!(
+            node.op,
+            Op::Loop(TripCount::While | TripCount::Counted(_) | TripCount::Fixed(2..))
+        ) {
             let hoisted = invariants(editor, &blocks[0]);
             let nodes = std::mem::take(&mut blocks[0].nodes).into_iter();
             let before: Vec<Node>;

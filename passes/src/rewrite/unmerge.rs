@@ -196,6 +196,7 @@ fn ignores(op: &Op, axis: &Axis) -> bool {
         Op::Map(_) | Op::Broadcast(_) => true,
         Op::Window(reads) => reads.iter().all(|read| read.axis != *axis),
         Op::Split { axis: own, .. } | Op::Scan { axis: own, .. } => own != axis,
+        Op::Library(_) if op.as_output().is_some() => false,
         Op::Library(member) => !member.axes().contains(axis),
         Op::Gather(axes) | Op::Scatter { axes, scatter_op: ScatterOp::Add } => !axes.contains(axis),
         Op::Shard(pins) => pins.iter().all(|pin| pin.0 != *axis),

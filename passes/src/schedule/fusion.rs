@@ -300,7 +300,10 @@ impl<'p> Planner<'p> {
         for (k, &input) in node.inputs.iter().enumerate() {
             if k > 0 && placed.strided.contains_key(&output) {
                 continue;
-            } else if matches!(placed.library_call(node), Some(Library::Ragged(_))) {
+            } else if matches!(
+                placed.library_call(node),
+                Some(Library::Ragged(_) | Library::Output(_))
+            ) {
                 self.store(input);
             } else if placed.library_call(node).is_some()
                 || (matches!(node.kind, Kind::Grouped { .. }) && k != 1)

@@ -5,7 +5,7 @@
 //! first-level cache.
 
 use super::fusion::SPARSE;
-use super::{Freedom, changed_by, each_list, price, use_counts, used_by};
+use super::{Freedom, changed_by, each_stretch, price, use_counts, used_by};
 use crate::Target;
 use crate::lower::{Draft, Lowered};
 use axloom_core::kernel::Role;
@@ -33,7 +33,7 @@ pub fn merge_kernels(Lowered { plan, drafts }: &mut Lowered, target: &Target, fr
     let follows_fields = follows_fields(plan, target);
     let (uses, mut steps) = (use_counts(plan), std::mem::take(&mut plan.steps));
     let mut merger = Merger { plan, target, freedom, drafts, uses, follows_fields };
-    each_list(&mut steps, &mut |list| {
+    each_stretch(&mut steps, &mut |list| {
         for step in std::mem::take(list) {
             merger.append(list, step);
         }

@@ -103,6 +103,24 @@ fn each_list(steps: &mut Vec<Step>, change: &mut impl FnMut(&mut Vec<Step>)) {
     change(steps);
 }
 
+/// As [`each_list`], for the stretches between outputs. A step that moved before one might fail too early.
+fn each_stretch(steps: &mut Vec<Step>, change: &mut impl FnMut(&mut Vec<Step>)) {
+    each_list(steps, &mut |list| {
+        let mut stretch = Vec::new();
+        for step in std::mem::take(list) {
+            if step.has_output() {
+                change(&mut stretch);
+                list.append(&mut stretch);
+                list.push(step);
+            } else {
+                stretch.push(step);
+            }
+        }
+        change(&mut stretch);
+        list.append(&mut stretch);
+    });
+}
+
 /// The buffers that a step, or one inside it, fills or changes.
 fn changed_by(step: &Step) -> Vec<BufferId> {
     let of = |step: &Step| match *step {

@@ -1,7 +1,7 @@
 //! Tiles a chain of steps by slabs, so that what they hand on stays in a thread's cache.
 
 use super::scratch::{Sized, Sizer, is_product, touches};
-use super::{Freedom, changed_by, declined, each_list, price, use_counts, used_by, variant};
+use super::{Freedom, changed_by, declined, each_stretch, price, use_counts, used_by, variant};
 use crate::Target;
 use axloom_core::geometry::may_cut;
 use axloom_core::kernel::{Kernel, Role};
@@ -28,7 +28,7 @@ pub fn tile_chains(plan: &mut Plan, kernels: &mut Vec<Kernel>, target: &Target, 
     let mut tiler =
         Tiler { plan, sizer: Sizer { plan, target, uses }, freedom, decisions: Vec::new() };
     if target.tiled_steps {
-        each_list(&mut steps, &mut |list| *list = tiler.list(std::mem::take(list)));
+        each_stretch(&mut steps, &mut |list| *list = tiler.list(std::mem::take(list)));
     }
     (plan.tilings, plan.steps) = (tiler.decisions, steps);
     for launch in plan.launches_mut() {

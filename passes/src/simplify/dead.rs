@@ -1,7 +1,7 @@
 //! Removes what no result needs, carried values included.
 
 use crate::walk::{self, PerValue};
-use axloom_ir::{Block, Function, Op, TripCount, Value};
+use axloom_ir::{Block, Function, Op, Value};
 
 pub fn remove_dead(function: &mut Function) {
     let live = live_values(function);
@@ -18,7 +18,7 @@ fn live_values(function: &Function) -> PerValue<bool> {
                 let param = node.blocks[0].params[k];
                 needs[param].push(output);
                 needs[output].extend([param, node.inputs[k]]);
-                needs[output].extend((trip_count == TripCount::While).then_some(node.outputs[0]));
+                needs[output].extend(trip_count.has_condition().then_some(node.outputs[0]));
             } else {
                 needs[output].extend(&node.inputs);
             }

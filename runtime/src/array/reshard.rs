@@ -46,6 +46,7 @@ impl Array {
         let dims = self.axes().iter().filter_map(|axis| to.position(axis));
         let source = Access { exchange: Some(0), ..Access::read(0, dims.map(Coord::along)) };
         let mut plan = Plan {
+            tallies: Vec::new(),
             name: "reshard".to_owned(),
             mesh: mesh.clone(),
             params: port(0),

@@ -118,7 +118,9 @@ fn library(call: &LibraryCall, map: &Map, threads: usize) -> Result<Box<dyn Job>
         Routine::TopK { dim, ranks } => sort::top_k::prepare(map, call, [dim, ranks], threads),
         Routine::System(system) => systems::prepare(map, call, system, threads),
         Routine::Lookup(ref table) => lookup::prepare(map, call, table),
-        Routine::Ragged(_) => Err(Error::internal("a device was given an exchange")),
+        Routine::Ragged(_) | Routine::Output(_) => {
+            Err(Error::internal("a device was given a step of the executor"))
+        }
     }
 }
 

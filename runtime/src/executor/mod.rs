@@ -1,5 +1,6 @@
 //! Runs a plan on one device, whatever the device and the transport are.
 
+mod output;
 mod overlap;
 mod ragged;
 mod temporal;
@@ -14,11 +15,13 @@ use crate::device::{Bases, Device, Map, Task};
 use crate::error::catching;
 use crate::kernels::Kernels;
 use crate::memory::Storage;
+use crate::outlet::Outlet;
 use crate::transport::{Channel, Clock, Halt, Transport};
 use crate::{Error, Result};
 use axloom_core::Collective;
 use axloom_core::geometry::Subdomain;
 use axloom_core::plan::{BufferId, ExchangeId, Plan, Step, TripCount};
+use output::Statement;
 use ragged::Trade;
 use std::ops::Range;
 use std::sync::Arc;
@@ -36,6 +39,7 @@ enum Op {
     Wait { exchange: ExchangeId, slice: usize },
     Advance(ExchangeId),
     Trade(Trade),
+    Output(Statement),
     Compute(Box<dyn Task>),
     // One step of the plan, so the clock stands still. Its length differs between devices.
     Sequence(Vec<Op>),
@@ -79,6 +83,9 @@ fn prepare(steps: &[Step], device: &dyn Device, map: &Map) -> Result<Vec<Op>> {
                 otherwise: prepare(otherwise, device, map)?,
             },
             _ if let Some(ragged) = step.as_ragged() => Op::Trade(Trade::new(step, ragged, map)),
+            _ if let Some((output, call)) = step.as_output() => {
+                Op::Output(Statement::new(output, call, map)?)
+            }
             _ => overlap::prepare(step, device, map)?,
         })
     };
@@ -97,7 +104,7 @@ pub(crate) struct CallState {
     transport: Arc<dyn Transport>,
     channels: Vec<Box<dyn Channel>>,
     slots: Vec<Option<Storage>>,
-    /// Storage of a failed batch, which peers may still be reading.
+    /// Storage of a failed step, which peers may still be reading.
     stranded: Vec<Storage>,
     bases: Bases,
     clock: Clock,
@@ -108,6 +115,8 @@ pub(crate) struct CallState {
     /// A copy of the clock, if another thread watches it.
     pub shown_clock: Option<Arc<AtomicU64>>,
     pub recorder: Option<Recorder>,
+    /// That of the call under way, if it has outputs or may be cancelled.
+    pub outlet: Option<Arc<Outlet>>,
 }
 
 impl Executor {
@@ -147,6 +156,7 @@ impl Executor {
             failure: None,
             shown_clock: None,
             recorder: None,
+            outlet: None,
         };
         Ok(Executor { ops, state })
     }
@@ -170,7 +180,8 @@ impl Executor {
 }
 
 impl CallState {
-    pub fn begin(&mut self) {
+    pub fn begin(&mut self, outlet: Option<Arc<Outlet>>) {
+        self.outlet = outlet;
         (self.clock, self.live_bytes, self.peak_bytes) = (0, 0, 0);
         self.collectives.fill(Collective::default());
     }
@@ -222,7 +233,10 @@ impl CallState {
     /// Every device gets as far as the earliest failure, so the same one is always reported.
     fn tick(&mut self) -> Result<(), Halt> {
         self.count_step();
-        if self.clock > self.transport.failed_at() { Err(Halt::Interrupted) } else { Ok(()) }
+        if self.clock > self.transport.failed_at() {
+            return Err(Halt::Interrupted);
+        }
+        Ok(self.outlet.as_ref().map_or(Ok(()), |outlet| outlet.poll())?)
     }
 
     fn run(&mut self, ops: &[Op]) -> Result<(), Halt> {
@@ -289,6 +303,7 @@ impl CallState {
             Op::Wait { exchange, slice } => self.channels[exchange].wait(slice, self.clock)?,
             Op::Advance(exchange) => self.channels[exchange].advance(),
             Op::Trade(ref trade) => self.trade(trade)?,
+            Op::Output(ref statement) => self.output(statement)?,
             Op::Sequence(ref ops) => ops.iter().try_for_each(|op| self.step(op))?,
             // SAFETY: the verifier saw its slots filled, its exchanges fetched, and all that it writes
             // in storage that is neither shared nor lent to a peer.

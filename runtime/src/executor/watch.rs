@@ -30,6 +30,8 @@ pub(crate) fn ticks(steps: &[Step]) -> Option<Clock> {
                 ticks(body)?.saturating_mul(count)
             }
             Step::Branch { then, otherwise, .. } => ticks(then)?.max(ticks(otherwise)?),
+            // Its devices meet in two rounds.
+            _ if step.as_output().is_some() => 2,
             _ => 0,
         };
         Some(sum.saturating_add(inside).saturating_add(1))
@@ -98,7 +100,9 @@ impl Op {
     /// `None` for bookkeeping. A fetch times itself.
     pub(super) fn work(&self) -> Option<Work<usize>> {
         match *self {
-            Op::Compute(_) | Op::Trade(_) | Op::Loop { .. } => Some(Work::Step(address(self))),
+            Op::Compute(_) | Op::Trade(_) | Op::Output(_) | Op::Loop { .. } => {
+                Some(Work::Step(address(self)))
+            }
             Op::TemporalBlocking(_) => Some(Work::TemporalBlocking(address(self))),
             Op::Wait { exchange, .. } => Some(Work::Wait(exchange)),
             Op::Release(exchange) => Some(Work::Release(exchange)),

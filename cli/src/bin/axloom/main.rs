@@ -10,9 +10,12 @@ mod flags;
 mod job;
 
 use axloom_cli::{Backend, Outputs, Result, print, with_status};
+use axloom_ir::interpret::{self, Event};
 use clap::Parser;
 use flags::{Command, JobFlags};
 use job::{Request, failure};
+use std::collections::HashMap;
+use std::io::{Write, stdout};
 use std::path::Path;
 use std::process::ExitCode;
 
@@ -58,11 +61,24 @@ fn run(flags: &JobFlags, folder: &Path) -> Result<()> {
         return axloom_cli::run(&request.load(&job)?, &request.inputs, outputs);
     }
     let function = job::to_interpret(&job)?;
-    let names = || function.results.iter().map(|port| port.name.as_str());
+    let names =
+        || function.results.iter().filter(|port| !port.is_order()).map(|port| port.name.as_str());
     outputs.check(names().zip(function.body.results.iter().map(|&it| function.ty(it).dtype)))?;
     let (doing, arguments) =
         (format!("interpreting `{}`", function.name), request.inputs.host_tensors()?);
-    let results = with_status(&doing, None, || axloom_ir::interpret::run(function, &arguments))?;
+    let mut counts = HashMap::<String, u64>::new();
+    let mut receive = |event| match event {
+        Event::Line(line) => writeln!(stdout(), "{line}")
+            .map_err(|why| format!("cannot write to standard output: {why}")),
+        Event::Emitted(name, tensor) => {
+            let count = counts.entry(name.clone()).or_default();
+            outputs
+                .emitted(&name, std::mem::replace(count, *count + 1), &tensor)
+                .map_err(|why| why.to_string())
+        }
+    };
+    let results =
+        with_status(&doing, None, || interpret::run_with(function, &arguments, &mut receive))?;
     outputs.host_tensors(&Vec::from_iter(names().map(str::to_owned).zip(results)))?;
     outputs.commit()
 }

@@ -63,7 +63,7 @@ impl<'p> Elaborator<'p> {
         let pins = self
             .visible(value)
             .names()
-            .map(|axis| (axis.clone(), self.resource(entry, axis)))
+            .map(|axis| (axis.clone(), self.resource(&entry.attributes.resources, axis)))
             .collect();
         self.pin(value, pins).map(Val::Tensor)
     }

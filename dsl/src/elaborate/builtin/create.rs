@@ -16,6 +16,13 @@ pub enum Sequence {
 }
 
 impl<'p> Elaborator<'p> {
+    pub(super) fn zeros_like(&mut self, args: &mut Args<'p>) -> Result<Val<'p>> {
+        self.expr(args.value()?)?.try_map(&mut |leaf| {
+            let value = self.tensor_of(leaf, None)?;
+            self.build.zeros(&self.build.ty(value)).map(Val::Tensor)
+        })
+    }
+
     pub(super) fn size_of(&mut self, args: &mut Args<'p>) -> Result<Val<'p>> {
         let size = if args.remaining() > 1 {
             let (val, name) = (self.expr(args.value()?)?, args.axis()?);

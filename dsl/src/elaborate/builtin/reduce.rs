@@ -35,21 +35,27 @@ impl<'p> Elaborator<'p> {
         Err(self.wrong_dtype(args, value, help))
     }
 
-    /// A tensor, and the axes to reduce.
-    fn reduced(&mut self, args: &mut Args<'p>) -> Result<(Value, Axes)> {
-        let value = self.tensor(args.value()?)?;
-        let axes = args
-            .axes()
-            .and_then(|names| names.iter().map(|name| self.axis_of(value, name)).collect());
-        let axes = axes.map_err(|error| match args.name() {
-            name @ ("max" | "min") => error.map(|fault| {
+    /// Reads a tensor or a struct and some axes, and reduces those.
+    fn reduced(
+        &mut self,
+        args: &mut Args<'p>,
+        reduce: impl Fn(&mut Self, &Args, Value, Axes) -> Result<Value>,
+    ) -> Result<Val<'p>> {
+        let (val, name) = (self.tensor_or_struct(args.value()?)?, args.name());
+        let advise = |error: Error| match name {
+            "max" | "min" => error.map(|fault| {
                 fault.note(format!(
                     "`{name}` reduces axes, and `{name}imum(a, b)` compares two values"
                 ))
             }),
             _ => error,
-        });
-        Ok((value, axes?))
+        };
+        let names = args.axes().map_err(advise)?;
+        self.on_axes(&val, &names, |this, value, has| {
+            let axes = names.iter().filter(|it| has(it)).map(|name| this.axis_of(value, name));
+            let axes = axes.collect::<Result<_>>().map_err(advise)?;
+            reduce(this, args, value, axes)
+        })
     }
 
     pub(super) fn reduction(
@@ -57,7 +63,34 @@ impl<'p> Elaborator<'p> {
         args: &mut Args<'p>,
         reduce_op: ReduceOp,
     ) -> Result<Val<'p>> {
-        let (value, axes) = self.reduced(args)?;
+        self.reduced(args, |this, args, value, axes| this.reduce(args, reduce_op, value, axes))
+    }
+
+    pub(super) fn sum_all(&mut self, args: &mut Args<'p>) -> Result<Val<'p>> {
+        let fields = self.tensor_or_struct(args.value()?)?.tensors();
+        let dtype = self.build.dtype(fields[0]);
+        if let Some(other) = fields.iter().map(|&it| self.build.dtype(it)).find(|&it| it != dtype) {
+            let fault = fault!(
+                "`sum_all` adds fields of one dtype, but these have `{dtype}` and `{other}`"
+            );
+            return Err(fault.help("convert the struct first, as in `s as f32`").into());
+        }
+        let mut total = None;
+        for field in fields {
+            let axes = self.visible(field).names().cloned().collect();
+            let sum = self.reduce(args, ReduceOp::Sum, field, axes)?;
+            total = Some(total.map_or(Ok(sum), |total| self.build.binary(Add, total, sum))?);
+        }
+        total.map(Val::Tensor).ok_or_else(Error::default)
+    }
+
+    fn reduce(
+        &mut self,
+        args: &Args,
+        reduce_op: ReduceOp,
+        value: Value,
+        axes: Axes,
+    ) -> Result<Value> {
         let help = match (reduce_op, self.build.dtype(value)) {
             (ReduceOp::And | ReduceOp::Or, DType::Bool) => None,
             (ReduceOp::And | ReduceOp::Or, _) => {
@@ -71,12 +104,15 @@ impl<'p> Elaborator<'p> {
         };
         match help {
             Some(help) => Err(self.wrong_dtype(args, value, help)),
-            None => self.build.reduce(reduce_op, value, axes).map(Val::Tensor),
+            None => self.build.reduce(reduce_op, value, axes),
         }
     }
 
     pub(super) fn mean(&mut self, args: &mut Args<'p>) -> Result<Val<'p>> {
-        let (value, axes) = self.reduced(args)?;
+        self.reduced(args, Self::mean_of)
+    }
+
+    fn mean_of(&mut self, args: &Args, value: Value, axes: Axes) -> Result<Value> {
         if !self.build.dtype(value).is_inexact() {
             return Err(self.wrong_dtype(args, value, "convert it first, as in `t as f32`"));
         }
@@ -86,7 +122,7 @@ impl<'p> Elaborator<'p> {
         let terms = self.build.cast(value, if dtype.is_half() { DType::F32 } else { dtype })?;
         let total = self.build.reduce(ReduceOp::Sum, terms, axes)?;
         let mean = self.build.with_int(Div, total, count)?;
-        self.build.cast(mean, dtype).map(Val::Tensor)
+        self.build.cast(mean, dtype)
     }
 
     /// The first position that holds the extreme. That is NaN if any element is.

@@ -13,11 +13,17 @@ use axloom_ir::{Axes, Axis, Op, Reindex, Value, list};
 
 impl<'p> Elaborator<'p> {
     pub(super) fn rename(&mut self, args: &mut Args<'p>) -> Result<Val<'p>> {
-        let value = self.tensor(args.value()?)?;
+        let val = self.tensor_or_struct(args.value()?)?;
         let pairs = args.all(|args| {
             args.arrow().and_then(|(from, to)| Ok((axis_name(from)?, axis_name(to)?)))
         })?;
-        self.renamed(value, &pairs).map(Val::Tensor)
+        let sources = Vec::from_iter(pairs.iter().map(|(from, _)| *from));
+        self.on_axes(&val, &sources, |this, value, has| {
+            this.renamed(
+                value,
+                &Vec::from_iter(pairs.iter().copied().filter(|(from, _)| has(from))),
+            )
+        })
     }
 
     pub(super) fn renamed(&mut self, value: Value, pairs: &[(&Name, &Name)]) -> Result<Value> {
@@ -34,43 +40,52 @@ impl<'p> Elaborator<'p> {
     }
 
     pub(super) fn broadcast(&mut self, args: &mut Args<'p>) -> Result<Val<'p>> {
-        let value = self.tensor(args.value()?)?;
-        let added = self
-            .shape(args.axes()?.into_iter().filter(|name| !self.build.has(value, &name.axis())))?;
-        self.build.broadcast(value, &added).map(Val::Tensor)
+        let (val, names) = (self.tensor_or_struct(args.value()?)?, args.axes()?);
+        self.by_field(&[val], |this, field| {
+            let value = this.tensor_of(&field[0], None)?;
+            let added =
+                this.shape(names.iter().copied().filter(|it| !this.build.has(value, &it.axis())))?;
+            this.build.broadcast(value, &added).map(Val::Tensor)
+        })
     }
 
     pub(super) fn split(&mut self, args: &mut Args<'p>) -> Result<Val<'p>> {
-        let mut value = self.tensor(args.value()?)?;
+        let mut val = self.tensor_or_struct(args.value()?)?;
         for (from, to) in args.all(Args::arrow)? {
             let (from, parts) = (axis_name(from)?, axis_names(to)?);
-            let mut axis = self.axis_of(value, from)?;
-            parts
-                .iter()
-                .filter(|part| part.text != from.text)
-                .try_for_each(|part| self.new_axis(value, part).map(drop))?;
-            let sizes = self.part_sizes(from, self.build.size(value, &axis), &parts)?;
-            if let [only] = parts[..] {
-                value = self.build.rename(value, vec![(axis.clone(), only.axis())])?;
-            }
-            for next in 1..parts.len() {
-                let rest = if next + 1 == parts.len() {
-                    parts[next].axis()
-                } else {
-                    self.build.fresh_axis("rest")
-                };
-                let inner = (
-                    rest.clone(),
-                    sizes[next..].iter().fold(1, |size: u64, &part| size.saturating_mul(part)),
-                );
-                value = self.build.emit(
-                    Op::Split { axis, outer: (parts[next - 1].axis(), sizes[next - 1]), inner },
-                    &[value],
-                )?;
-                axis = rest;
-            }
+            val =
+                self.on_axes(&val, &[from], |this, value, _| this.split_into(value, from, &parts))?;
         }
-        Ok(Val::Tensor(value))
+        Ok(val)
+    }
+
+    fn split_into(&mut self, mut value: Value, from: &Name, parts: &[&Name]) -> Result<Value> {
+        let mut axis = self.axis_of(value, from)?;
+        parts
+            .iter()
+            .filter(|part| part.text != from.text)
+            .try_for_each(|part| self.new_axis(value, part).map(drop))?;
+        let sizes = self.part_sizes(from, self.build.size(value, &axis), parts)?;
+        if let [only] = parts[..] {
+            value = self.build.rename(value, vec![(axis.clone(), only.axis())])?;
+        }
+        for next in 1..parts.len() {
+            let rest = if next + 1 == parts.len() {
+                parts[next].axis()
+            } else {
+                self.build.fresh_axis("rest")
+            };
+            let inner = (
+                rest.clone(),
+                sizes[next..].iter().fold(1, |size: u64, &part| size.saturating_mul(part)),
+            );
+            value = self.build.emit(
+                Op::Split { axis, outer: (parts[next - 1].axis(), sizes[next - 1]), inner },
+                &[value],
+            )?;
+            axis = rest;
+        }
+        Ok(value)
     }
 
     /// Infers the part that keeps the old name, or else the one that has no size.
@@ -104,11 +119,14 @@ impl<'p> Elaborator<'p> {
     }
 
     pub(super) fn merge(&mut self, args: &mut Args<'p>) -> Result<Val<'p>> {
-        let mut value = self.tensor(args.value()?)?;
+        let mut val = self.tensor_or_struct(args.value()?)?;
         for (from, to) in args.all(Args::arrow)? {
-            value = self.merged(value, &axis_names(from)?, axis_name(to)?)?;
+            let (parts, to) = (axis_names(from)?, axis_name(to)?);
+            val = self.on_axes(&val, &parts, |this, value, has| {
+                this.merged(value, &Vec::from_iter(parts.iter().copied().filter(|it| has(it))), to)
+            })?;
         }
-        Ok(Val::Tensor(value))
+        Ok(val)
     }
 
     pub(super) fn merged(&mut self, mut value: Value, parts: &[&Name], to: &Name) -> Result<Value> {

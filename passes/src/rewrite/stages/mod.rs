@@ -40,6 +40,10 @@ pub fn run_where_the_layers_lie(editor: &mut Editor) -> Built<()> {
         })
     });
     let (split, mut nodes) = (Vec::from_iter(split), walk::nodes(function));
+    // All devices meet at an output, so stages could not overlap round one.
+    if nodes.iter().any(|(node, _)| matches!(node.op, Op::Loop(_)) && node.has_output()) {
+        return Ok(());
+    }
     nodes.retain(|(node, _)| matches!(node.op, Op::Loop(_)));
     let is_swept =
         |layers: &&Layers| nodes.iter().any(|(node, _)| Sweep::of(&source, node, layers).is_some());
@@ -279,7 +283,7 @@ impl Stager<'_, '_> {
     ) -> Built<Vec<Value>> {
         let body = &node.blocks[0];
         // Every device must see a `while` loop's condition.
-        let may_stay = |k: usize| k > 0 || op != Op::Loop(TripCount::While);
+        let may_stay = |k: usize| k > 0 || !matches!(op, Op::Loop(count) if count.has_condition());
         let own = |(k, &start): (usize, &Value)| {
             self.stage_of(editor, start)
                 .filter(|_| may_stay(k))

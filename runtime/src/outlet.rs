@@ -1,0 +1,137 @@
+//! Takes what a call prints and emits to its caller, and a wish to stop from there.
+
+use crate::array::Blocks;
+use crate::error::catching;
+use crate::memory::Storage;
+use crate::{Array, ArrayType, Error, ErrorKind, Mesh, Result, lock};
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::io::Write;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
+use std::thread::{self, JoinHandle};
+
+/// A tensor that `emit!` has handed over.
+pub struct Emitted {
+    pub name: String,
+    /// How many values of this name came before it in the call.
+    pub index: u64,
+    pub array: Array,
+}
+
+/// It gets one value at a time, in order. Every rank calls it with the same values.
+pub type Receiver = Arc<dyn Fn(Emitted) -> Result<()> + Send + Sync>;
+
+/// How a call meets its caller while it runs.
+#[derive(Clone, Default)]
+pub struct Hooks {
+    /// Without one, emitted values are dropped.
+    pub receiver: Option<Receiver>,
+    /// Once it is set, the call ends at its next step.
+    pub cancel: Option<Arc<AtomicBool>>,
+    /// Whether lines are dropped, and not written to standard output.
+    pub is_quiet: bool,
+}
+
+thread_local! {
+    /// The mesh whose call waits for this thread's receiver.
+    static SERVED: RefCell<Option<Mesh>> = const { RefCell::new(None) };
+}
+
+/// A call from a receiver would wait for the call that waits for the receiver.
+pub(crate) fn refuse_from_receiver(mesh: &Mesh) -> Result<()> {
+    match SERVED.with_borrow(|served| served.as_ref().is_some_and(|it| it.is_same(mesh))) {
+        true => Err(Error::argument(
+            "a mesh is busy while it emits, so the callback cannot compute on it",
+        )),
+        false => Ok(()),
+    }
+}
+
+/// What the local devices of one call share.
+pub(crate) struct Outlet {
+    mesh: Mesh,
+    hooks: Hooks,
+    has_failed: Arc<AtomicBool>,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    counts: HashMap<String, u64>,
+    /// The blocks so far of the next value, each with its device.
+    blocks: Vec<(usize, Storage)>,
+    delivery: Option<JoinHandle<Result<()>>>,
+    failure: Option<Error>,
+}
+
+impl Outlet {
+    pub fn new(mesh: &Mesh, hooks: &Hooks) -> Outlet {
+        let (has_failed, state) = Default::default();
+        Outlet { mesh: mesh.clone(), hooks: hooks.clone(), has_failed, state }
+    }
+
+    pub fn takes_values(&self) -> bool {
+        self.hooks.receiver.is_some()
+    }
+
+    /// Whether the call may take another step.
+    pub fn poll(&self) -> Result<()> {
+        if self.hooks.cancel.as_ref().is_some_and(|it| it.load(Ordering::Relaxed)) {
+            return Err(Error::new(ErrorKind::Cancelled, "the call was cancelled"));
+        }
+        if self.has_failed.load(Ordering::Relaxed) { self.finish_delivery() } else { Ok(()) }
+    }
+
+    pub fn print(&self, line: &str) -> Result<()> {
+        if self.hooks.is_quiet {
+            return Ok(());
+        }
+        let mut out = std::io::stdout().lock();
+        let written = writeln!(out, "{line}").and_then(|()| out.flush());
+        written.map_err(|why| {
+            Error::new(ErrorKind::File, format!("cannot write to standard output: {why}"))
+        })
+    }
+
+    /// Waits for the receiver, so that only one value is ever on its way.
+    pub fn finish_delivery(&self) -> Result<()> {
+        let mut state = lock(&self.state);
+        if let Some(Ok(Err(error))) = state.delivery.take().map(JoinHandle::join) {
+            state.failure = Some(error);
+        }
+        state.failure.clone().map_or(Ok(()), Err)
+    }
+
+    /// Takes a device's copy of its block. The last of them starts the delivery.
+    pub fn post(&self, name: &str, ty: &Arc<ArrayType>, block: (usize, Storage)) -> Result<()> {
+        let mut state = lock(&self.state);
+        state.blocks.push(block);
+        let is_whole = state.blocks.len() == self.mesh.local_devices().len();
+        let Some(receiver) = self.hooks.receiver.clone().filter(|_| is_whole) else {
+            return Ok(());
+        };
+        state.blocks.sort_by_key(|(device, _)| *device);
+        let blocks = Blocks::from_iter(state.blocks.drain(..).map(|(_, storage)| storage));
+        let count = state.counts.entry(name.to_owned()).or_default();
+        let array = Array::of(&self.mesh, Arc::clone(ty), blocks);
+        let emitted =
+            Emitted { name: name.to_owned(), index: std::mem::replace(count, *count + 1), array };
+        let (mesh, has_failed) = (self.mesh.clone(), Arc::clone(&self.has_failed));
+        let deliver = move || {
+            let outer = SERVED.replace(Some(mesh));
+            let outcome = catching(|| receiver(emitted)).flatten();
+            SERVED.set(outer);
+            outcome.inspect_err(|_| has_failed.store(true, Ordering::Relaxed))
+        };
+        if self.mesh.ranks().count() > 1 {
+            // Ranks write a file together, and only this thread may use MPI.
+            return deliver();
+        }
+        let started = thread::Builder::new().name("axloom-emit".into()).spawn(deliver);
+        let cannot =
+            |why| Error::new(ErrorKind::Resources, format!("cannot start a thread: {why}"));
+        state.delivery = Some(started.map_err(cannot)?);
+        Ok(())
+    }
+}
