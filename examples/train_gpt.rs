@@ -1,6 +1,8 @@
-//! Trains a small GPT on the bytes of a text, with Adam and donated state. Data-parallel,
+//! Trains a small GPT on the bytes of a text, with AdamW and donated state. Data-parallel,
 //! tensor-parallel and fully sharded training differ only in one attribute of the program.
 
+#[path = "common/checkpoint.rs"]
+mod checkpoint;
 mod common {
     pub mod mesh;
     pub mod progress;
@@ -92,11 +94,11 @@ fn read_text(mesh: &Mesh, path: &Path) -> Result<Array<i32>, Box<dyn Error>> {
     Ok(Array::from_ndarray(mesh, "byte", &Vec::from_iter(bytes.into_iter().map(i32::from)))?)
 }
 
-/// The steps taken, and the weights with their moments. No device reads more than its own part.
+/// The steps taken, and the weights with their moments.
 fn resume(mesh: &Mesh, path: &Path) -> axloom::Result<(i32, (Gpt, Gpt, Gpt))> {
     let file = Safetensors::open(path)?;
     let steps = file.load::<Array<i32>>(mesh, "steps", "")?.to_scalar()?;
     println!("resuming after step {steps}");
-    let load = |name| file.load(mesh, name, "d @ (a, b)");
+    let load = |name| checkpoint::load(&file, mesh, name);
     Ok((steps, (load("p")?, load("m")?, load("v")?)))
 }

@@ -64,7 +64,8 @@ impl Safetensors {
     ///
     /// For an array, `axes` names the tensor's dimensions. A struct's fields are the tensors
     /// `NAME.FIELD` (just `FIELD` if `name` is empty), with their dimensions in the declared order;
-    /// `axes` then lists only those to split, in whichever fields have them.
+    /// `axes` then lists only those to split, in whichever fields have them. Where the file has no
+    /// `layers.up` but `layers.0.up`, `layers.1.up` and so on, those are stacked along a first dimension.
     ///
     /// # Errors
     /// If a tensor is missing, has another rank or kind, or holds a value that doesn't fit.

@@ -8,6 +8,7 @@ mod cache;
 #[cfg_attr(not(feature = "cuda"), path = "no_gpu.rs")]
 mod gpu;
 mod options;
+mod recompute;
 
 pub use axloom_codegen::Target;
 pub use cache::{cache_folder, compile_for_host};
@@ -15,7 +16,7 @@ pub use options::{Options, PerAxis};
 
 use axloom_core::{Code, Executable};
 use axloom_dsl::{Bindings, Instance, Program};
-use axloom_passes::Planned;
+use axloom_passes::{Planned, is_over_the_limit};
 use axloom_report::Report;
 
 /// An executable, and what a [`Report`] says beyond its plan.
@@ -49,9 +50,14 @@ pub fn verify(instance: &Instance) -> Result<(), String> {
 }
 
 fn plan(instance: &Instance, options: &Options) -> Result<Planned, String> {
-    let function = &instance.function;
     verify(instance)?;
-    axloom_passes::plan(function, &options.for_planner(&function.mesh)?)
+    let options = options.for_planner(&instance.function.mesh)?;
+    match axloom_passes::plan(&instance.function, &options) {
+        Err(refusal) if is_over_the_limit(&refusal) && instance.origin.is_some() => {
+            recompute::until_it_fits(instance, &options, refusal)
+        }
+        other => other,
+    }
 }
 
 fn warnings(instance: &Instance) -> Vec<String> {

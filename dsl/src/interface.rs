@@ -1,6 +1,6 @@
 //! What a program offers to its callers, and what they give it.
 
-use crate::{Diagnostics, Span};
+use crate::{Diagnostics, Origin, Span};
 use axloom_core::{DType, MeshShape};
 use axloom_ir as ir;
 use std::collections::BTreeMap;
@@ -38,6 +38,8 @@ pub enum ConstKind {
 pub struct Instance {
     pub function: ir::Function,
     pub warnings: Diagnostics,
+    /// Only if it has a gradient.
+    pub origin: Option<Origin>,
 }
 
 /// A `const` item.

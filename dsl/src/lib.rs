@@ -10,6 +10,7 @@ mod interface;
 pub mod limits;
 mod load;
 mod program;
+mod recompute;
 mod source;
 mod statics;
 mod syntax;
@@ -21,5 +22,6 @@ pub use interface::{
     Struct, Tensor,
 };
 pub use program::Program;
+pub use recompute::{Origin, Recomputation};
 pub use source::{SourceFile, Sources, Span};
 pub use token_map::TokenMap;

@@ -16,8 +16,8 @@ const STACK_BYTES: usize = 256 << 20;
 
 /// A program whose axis names and dtypes have been checked.
 pub struct Program {
-    map: SourceMap,
-    module: Module,
+    pub(crate) map: SourceMap,
+    pub(crate) module: Module,
     included: Vec<PathBuf>,
     mesh_axes: Vec<String>,
     consts: Vec<Const>,
@@ -138,10 +138,12 @@ impl Program {
 
     /// Binds the sizes of an entry point, inlines its helpers and expands its derivatives.
     pub fn instantiate(&self, name: &str, bindings: &Bindings) -> Result<Instance, Diagnostics> {
-        let (function, warnings) = self.with_entry(name, |function| {
-            elaborate::instantiate(&self.module, &self.map, function, bindings)
+        let (function, warnings, has_gradient) = self.with_entry(name, |function| {
+            elaborate::instantiate(&self.module, &self.map, function, bindings, Default::default())
         })?;
-        Ok(Instance { function, warnings: Diagnostics::new(warnings, &self.map) })
+        let origin =
+            has_gradient.then(|| Origin { sources: self.sources(), bindings: bindings.clone() });
+        Ok(Instance { function, origin, warnings: Diagnostics::new(warnings, &self.map) })
     }
 
     /// The text of an entry point with its sizes bound, while its calls and derivatives are still ops.
@@ -155,7 +157,7 @@ impl Program {
         })
     }
 
-    fn with_entry<T: Send>(
+    pub(crate) fn with_entry<T: Send>(
         &self,
         name: &str,
         work: impl FnOnce(&FnDef) -> diagnostic::Result<T> + Send,

@@ -56,7 +56,11 @@ impl NpyReader {
         let refuse = |why: String| cannot_read(path.display(), &why);
         if has_extension(path, "safetensors") || has_extension(path, "json") {
             let file = Safetensors::open(path)?;
-            let name = purpose.choose(member, file.names().collect()).map_err(refuse)?;
+            let stacked = |why| {
+                purpose.wanted(member).into_iter().find(|it| !file.layers(it).is_empty()).ok_or(why)
+            };
+            let name =
+                purpose.choose(member, file.names().collect()).or_else(stacked).map_err(refuse)?;
             return file.tensor(&name, dtype, None);
         }
         let ((mut file, length), mut magic) = (open_regular(path).map_err(refuse)?, [0; 2]);
@@ -109,16 +113,23 @@ impl Purpose<'_> {
         Ok(folder.join(name + ".npy"))
     }
 
-    fn choose(self, member: Option<&str>, names: Vec<&str>) -> Result<String, String> {
-        let wanted: Vec<String> = match (member, self.field) {
-            (None, None) if names.len() == 1 => return Ok(names[0].to_owned()),
+    /// The names that it may have, the best first.
+    fn wanted(self, member: Option<&str>) -> Vec<String> {
+        match (member, self.field) {
             (_, None) => member.or(self.parameter).into_iter().map(str::to_owned).collect(),
             (Some(member), Some(field)) => vec![format!("{member}.{field}")],
             (None, Some(field)) => {
                 let qualified = self.parameter.map(|parameter| format!("{parameter}.{field}"));
                 qualified.into_iter().chain([field.to_owned()]).collect()
             }
-        };
+        }
+    }
+
+    fn choose(self, member: Option<&str>, names: Vec<&str>) -> Result<String, String> {
+        if let (None, None, [only]) = (member, self.field, &names[..]) {
+            return Ok((*only).to_owned());
+        }
+        let wanted = self.wanted(member);
         if let Some(found) = wanted.iter().find(|name| names.contains(&name.as_str())) {
             return Ok(found.clone());
         }

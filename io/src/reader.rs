@@ -33,6 +33,8 @@ pub struct NpyReader {
 pub(super) enum Contents {
     Plain(Arc<File>),
     Zipped(Member),
+    /// Where each of some parts starts, and the bytes of one.
+    Stacked(Vec<(Arc<File>, u64)>, u64),
 }
 
 impl NpyReader {
@@ -111,7 +113,7 @@ impl NpyReader {
         ranks.agree(&doing, self.check_type(&ty))?;
         let array = Array::from_all_blocks(mesh, ty.clone(), |blocks| {
             let transfer = match self.contents {
-                Contents::Plain(_) => Transfer::of(&self.header, mesh, &ty),
+                Contents::Plain(_) | Contents::Stacked(..) => Transfer::of(&self.header, mesh, &ty),
                 Contents::Zipped(_) => Transfer::whole(&self.header, self.dtype.bytes()),
             };
             if transfer.is_collective() {
@@ -153,6 +155,16 @@ impl NpyReader {
             Contents::Plain(file) => {
                 read_with(&mut |out, at| file.read_exact_at(out, at).map_err(|why| why.to_string()))
             }
+            Contents::Stacked(parts, each) => read_with(&mut |mut out, mut at| {
+                while !out.is_empty() {
+                    let ((file, start), within) = (&parts[(at / each) as usize], at % each);
+                    let piece;
+                    (piece, out) = out.split_at_mut(out.len().min((each - within) as usize));
+                    file.read_exact_at(piece, start + within).map_err(|why| why.to_string())?;
+                    at += piece.len() as u64;
+                }
+                Ok(())
+            }),
             Contents::Zipped(member) => {
                 let mut stream = member.stream();
                 read_with(&mut |out, at| stream.read_at(out, at)).and_then(|()| stream.finish())

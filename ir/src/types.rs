@@ -18,6 +18,11 @@ impl Axis {
         &self.0
     }
 
+    /// Whether a gradient has made it, to store a loop's steps along.
+    pub fn is_of_copies(&self) -> bool {
+        self.0.starts_with("step'v") || self.0.starts_with("slot'v")
+    }
+
     /// The name as the user wrote it, without a suffix.
     pub fn written(&self) -> &str {
         self.0.split('\'').next().unwrap_or_default()

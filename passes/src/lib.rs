@@ -28,6 +28,7 @@ mod tests;
 mod walk;
 mod window;
 
+pub use memory::is_over_the_limit;
 pub use options::Options;
 pub use target::{Link, Target};
 

@@ -4,6 +4,13 @@ use crate::placement::MemoryPolicy;
 use crate::{Planned, Target};
 use axloom_core::{Forecast, MeshShape, forecast_quickly};
 
+const OVER_THE_LIMIT: &str = "does not fit the memory limit";
+
+/// Whether the planner's error is that no plan is small enough.
+pub fn is_over_the_limit(error: &str) -> bool {
+    error.contains(OVER_THE_LIMIT)
+}
+
 /// The fastest of the plans that `attempt` gives that fits `limit`.
 pub fn within_limit<T>(
     limit: u64,
@@ -32,7 +39,7 @@ pub fn within_limit<T>(
 
 fn refusal(limit: u64, measured: &Forecast, Planned { plan, .. }: &Planned) -> String {
     let mut message = format!(
-        "`{}` does not fit the memory limit of {limit} bytes on a device: the smallest plan found \
+        "`{}` {OVER_THE_LIMIT} of {limit} bytes on a device: the smallest plan found \
          needs {} bytes. The largest values at its peak:",
         plan.name, measured.peak_bytes
     );

@@ -13,6 +13,7 @@ mod loaded;
 #[cfg(feature = "mpi")]
 mod mpi;
 mod narrow;
+mod output;
 mod safetensors;
 
 use axloom::{Error, ErrorKind, Mesh};

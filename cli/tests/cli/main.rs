@@ -11,6 +11,7 @@ mod gpu;
 mod limits;
 #[cfg(feature = "mpi")]
 mod mpi;
+mod output;
 mod stages;
 mod watch;
 

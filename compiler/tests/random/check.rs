@@ -8,11 +8,12 @@ use axloom_core::plan::{Plan, Step};
 use axloom_core::{Code, Executable, HostTensor, forecast};
 use axloom_dsl::{Bindings, Instance, Program};
 use axloom_ir::Function;
-use axloom_ir::interpret;
+use axloom_ir::interpret::{self, Event};
 use axloom_passes::Planned;
-use axloom_runtime::{Array, ErrorKind, Loaded, Mesh, Stats};
+use axloom_runtime::{Array, Emitted, ErrorKind, Hooks, Loaded, Mesh, Receiver, Stats};
 use fastrand::Rng;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
 
 /// Why a case did not pass.
 #[derive(Clone, Debug)]
@@ -99,7 +100,11 @@ fn compare(source: &str, case: &Case) -> Result<Reached, Stop> {
     axloom_compiler::verify(&instance).map_err(fault(UNCOMPILED))?;
     let function = &instance.function;
     let arguments = tensors::arguments(case, function);
-    let expected = interpret::run(function, &arguments);
+    let mut events = Vec::new();
+    let expected = interpret::run_with(function, &arguments, &mut |event| {
+        events.push(event);
+        Ok(())
+    });
     let tolerances = match &expected {
         Ok(results) => rounding::tolerances(function, &arguments, results),
         Err(_) => Some(Vec::new()),
@@ -122,8 +127,10 @@ fn compare(source: &str, case: &Case) -> Result<Reached, Stop> {
     reached.extend(executable.plan.rules.iter().map(|rule| rule.name.clone()));
     reached.extend(executable.plan.exchanges.iter().map(|exchange| exchange.pattern.to_string()));
 
-    match (expected, call_twice(case, &executable, &arguments)?) {
+    let (outcome, emitted) = call_twice(case, &executable, &arguments)?;
+    match (expected, outcome) {
         (Ok(expected), Ok((found, stats))) => {
+            check_emitted(&events, &emitted)?;
             for (position, tolerance) in tolerances.into_iter().enumerate() {
                 if let Some(why) =
                     rounding::mismatch(&expected[position], &found[position], tolerance)
@@ -153,7 +160,11 @@ fn compare(source: &str, case: &Case) -> Result<Reached, Stop> {
 type Outcome = Result<(Vec<HostTensor>, Stats), String>;
 
 /// The second call keeps its own references to the donated arguments, so it may change none.
-fn call_twice(case: &Case, executable: &Executable, hosts: &[HostTensor]) -> Result<Outcome, Stop> {
+fn call_twice(
+    case: &Case,
+    executable: &Executable,
+    hosts: &[HostTensor],
+) -> Result<(Outcome, Vec<Event>), Stop> {
     let refused = fault::<axloom_runtime::Error>("the runtime refuses it");
     let mesh = match case.options.gpu {
         #[cfg(feature = "cuda")]
@@ -162,6 +173,11 @@ fn call_twice(case: &Case, executable: &Executable, hosts: &[HostTensor]) -> Res
     };
     let mesh = mesh.map_err(&refused)?;
     let loaded = Loaded::new(&mesh, executable).map_err(&refused)?;
+    let (sender, emitted) = std::sync::mpsc::channel();
+    let receiver: Receiver = Arc::new(move |Emitted { name, array, .. }| {
+        sender.send(Event::Emitted(name, array.to_host()?)).expect("the test is waiting");
+        Ok(())
+    });
     let call = |keeps_donated: bool| -> Result<Outcome, Stop> {
         let (mut arguments, mut kept) = (Vec::new(), Vec::new());
         for (index, (host, port)) in hosts.iter().zip(&executable.plan.params).enumerate() {
@@ -172,7 +188,8 @@ fn call_twice(case: &Case, executable: &Executable, hosts: &[HostTensor]) -> Res
             }
             arguments.push(array);
         }
-        let outcome = loaded.call(arguments);
+        let receiver = (!keeps_donated).then(|| receiver.clone());
+        let outcome = loaded.call_with(arguments, &Hooks { receiver, ..Hooks::default() });
         for (array, host, name) in kept {
             require(holds(&array, host), "an argument has changed", || name.clone())?;
         }
@@ -191,7 +208,20 @@ fn call_twice(case: &Case, executable: &Executable, hosts: &[HostTensor]) -> Res
     let (first, second) = (call(false)?, call(true)?);
     let values = |outcome: &Outcome| outcome.clone().map(|(results, _)| results);
     require(values(&first) == values(&second), "a second call differs", String::new)?;
-    Ok(first)
+    Ok((first, emitted.try_iter().collect()))
+}
+
+/// No tolerance is known for these, so floats are only held to be in the right places.
+fn check_emitted(expected: &[Event], found: &[Event]) -> Result<(), Stop> {
+    let counts = || format!("{} values, not {}", found.len(), expected.len());
+    require(expected.len() == found.len(), "a wrong output", counts)?;
+    for pair in expected.iter().zip(found) {
+        let (Event::Emitted(name, expected), Event::Emitted(own, found)) = pair else { continue };
+        let why = rounding::mismatch(expected, found, 0.01)
+            .or((name != own).then(|| format!("is {own}")));
+        why.map_or(Ok(()), |why| Err(fault("a wrong output")(format!("{name} {why}"))))?;
+    }
+    Ok(())
 }
 
 /// Whether every device's block has the bits that `host` has there.
@@ -222,6 +252,7 @@ fn check_costs(
 }
 
 /// Holds each result `d_NAME` to central differences of the first result, along a random direction.
+/// The one after a `slope` is taken along the parameter `along`, and must give that slope too.
 fn check_gradients(
     case: &Case,
     function: &Function,
@@ -230,13 +261,18 @@ fn check_gradients(
 ) -> Result<(), Stop> {
     const STEP: f64 = 1e-6;
     let mut rng = Rng::with_seed(case.seed);
-    for (item, gradient) in case.results.iter().zip(results).skip(1) {
+    for (position, (item, gradient)) in case.results.iter().zip(results).enumerate().skip(1) {
         let Some(source) = item.gradient_for() else { continue };
         let Some(index) = function.params.iter().position(|port| port.name == source) else {
             continue;
         };
         let gradient = tensors::floats(gradient);
-        let direction: Vec<f64> = gradient.iter().map(|_| 2.0 * rng.f64() - 1.0).collect();
+        let along = function.params.iter().position(|port| port.name == "along");
+        let along = along.filter(|_| case.results[position - 1].name == "slope");
+        let direction: Vec<f64> = match along {
+            Some(along) => tensors::floats(&arguments[along]),
+            None => gradient.iter().map(|_| 2.0 * rng.f64() - 1.0).collect(),
+        };
         let loss = |step| {
             let mut moved = arguments.to_vec();
             moved[index] = tensors::displaced(&arguments[index], &direction, step);
@@ -252,6 +288,13 @@ fn check_gradients(
             ((above - 2.0 * at + below).abs() / STEP, 1.0 + measured.abs() + at.abs());
         if kink > 1e-3 * scale {
             return Err(Stop::IllConditioned);
+        }
+        if along.is_some() {
+            let slope = tensors::floats(&results[position - 1])[0];
+            let terms: f64 = gradient.iter().zip(&direction).map(|(a, b)| (a * b).abs()).sum();
+            require((slope - derived).abs() <= 1e-9 * (scale + terms), "a wrong tangent", || {
+                format!("for `{source}`, `jvp` gives {slope} and `grad` gives {derived}")
+            })?;
         }
         require((derived - measured).abs() <= kink + 1e-7 * scale, "a wrong gradient", || {
             format!(

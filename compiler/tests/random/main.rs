@@ -46,12 +46,12 @@ const THEMES: [Theme; 28] = {
 const MOST_SHRUNK: usize = 3;
 
 #[rustfmt::skip]
-const MUST_REACH: [&str; 28] = [
+const MUST_REACH: [&str; 29] = [
     "allocate", "reuse", "free", "share", "own", "clear", "fetch", "release", "copy", "kernel",
     "transform", "contract", "for", "while", "branch",
     "Forward", "Inverse", "RealForward", "RealInverse",
     "all_to_all", "all_gather", "reduce_scatter", "all_reduce", "halo", "halo_reduce", "permute",
-    "run-time error", "refusal",
+    "run-time error", "refusal", "emit!",
 ];
 
 /// GPUs have none of these.
@@ -60,7 +60,7 @@ const MUST_REACH_ON_CPUS: [&str; 4] = ["skewed tiles", "sort", "selection", "sys
 /// Programs that hold their gradients to finite differences use each of these words.
 const MUST_DIFFERENTIATE: &str = "tan asin acos atan atan2 sinh cosh asinh acosh atanh exp2 log2 log10 \
     cbrt hypot erfc erfinv lgamma cumprod cummax cummin top_k scatter_max scatter_min drop dct idct \
-    dst idst solve cholesky tridiagonal silu softplus rms_norm";
+    dst idst solve cholesky tridiagonal silu softplus rms_norm while slots checkpoint jvp";
 /// And some program uses each of these.
 const MUST_USE: &str = "f16 bf16 i8 u8 i16 u16 bitcast trunc count_ones leading_zeros sort argsort \
     searchsorted isnan isinf isfinite bernoulli categorical";

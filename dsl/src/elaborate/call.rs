@@ -216,10 +216,11 @@ impl<'p> Elaborator<'p> {
         });
         let params = params.collect::<Result<Vec<_>>>()?;
         // A checkpoint's body stays a block of its own, as a loop's does.
-        let checkpoint = function.attributes.checkpoint && self.sized();
+        let checkpoint = self.checkpoints.enter(function) && self.sized();
         self.open_calls += usize::from(!checkpoint);
         let result = self.check_control_depth().and_then(|()| run(self, &params));
         self.open_calls -= usize::from(!checkpoint);
+        self.checkpoints.leave();
         let result = result?;
         let body = self.build.close(result.tensors());
         self.cite(call.span);

@@ -1,12 +1,13 @@
 //! Expands an entry point, with its sizes bound, to a function of the global IR.
 
 use super::Elaborator;
+use super::checkpoints::Checkpoints;
 use super::frame::Frame;
 use super::items::Declared;
-use crate::Bindings;
 use crate::diagnostic::{Diagnostic, Result, bail, fault};
 use crate::source::SourceMap;
 use crate::syntax::ast::{FnDef, Module, Name, NamedType, Resources, Type};
+use crate::{Bindings, Recomputation};
 use axloom_core::MeshShape;
 use axloom_core::limits::AXIS_SIZE;
 use axloom_ir::{self as ir, Axis, Port, TensorType, Value, list};
@@ -26,8 +27,10 @@ fn elaborate<'p>(
     map: &'p SourceMap,
     function: &'p FnDef,
     bindings: &'p Bindings,
+    checkpoints: Checkpoints,
 ) -> Result<(ir::Function, Elaborator<'p>)> {
     let mut this = Elaborator::new(module, map, bindings, complete_mesh(module, bindings)?, false);
+    this.checkpoints = checkpoints;
     check_names(module, bindings)?;
     module.consts.items.iter().try_for_each(|def| this.constant(def).map(drop))?;
     this.entry = Some(function);
@@ -47,21 +50,32 @@ pub fn elaborated(
     function: &FnDef,
     bindings: &Bindings,
 ) -> Result<ir::Function> {
-    elaborate(module, map, function, bindings).map(|(function, _)| function)
+    elaborate(module, map, function, bindings, Checkpoints::default()).map(|(function, _)| function)
 }
 
-/// Gives the expanded function and its warnings.
+/// Gives the expanded function, its warnings, and whether it has a derivative.
 pub fn instantiate(
     module: &Module,
     map: &SourceMap,
     function: &FnDef,
     bindings: &Bindings,
-) -> Result<(ir::Function, Vec<Diagnostic>)> {
-    let (elaborated, mut this) = elaborate(module, map, function, bindings)?;
+    recomputation: Recomputation,
+) -> Result<(ir::Function, Vec<Diagnostic>, bool)> {
+    let mut checkpoints = Checkpoints::of_loops(recomputation.loops);
+    if recomputation.helpers {
+        let (_, survey) = elaborate(module, map, function, bindings, Checkpoints::default())?;
+        checkpoints.add_repeated(&survey.checkpoints);
+    }
+    let (elaborated, mut this) = elaborate(module, map, function, bindings, checkpoints)?;
+    let has_derivative = !this.derivatives.is_empty();
     let expanded = ir::expand(elaborated, this.build.stand_ins, &mut this)?;
     this.warn_of_zeros(&expanded);
     this.warn_of_wrapping(&expanded);
-    Ok((ir::widen_halves(ir::tidy(ir::order_outputs(expanded.function)?))?, this.warnings))
+    Ok((
+        ir::widen_halves(ir::tidy(ir::order_outputs(expanded.function)?))?,
+        this.warnings,
+        has_derivative,
+    ))
 }
 
 /// The caller's mesh, and after it the program's other mesh axes, with size 1.

@@ -40,7 +40,8 @@ impl<'p> Elaborator<'p> {
                 step(this, own[0])?;
                 Ok(vec![this.build.with_int(Add, own[0], 1)?])
             })?;
-            self.build.attributes_mut(outputs[0]).checkpoint = checkpoint;
+            self.build.attributes_mut(outputs[0]).checkpoint =
+                self.checkpoints.for_loop(checkpoint);
             return Ok(());
         }
         let holds = self.build.binary(if each.inclusive { Le } else { Lt }, first, last)?;
@@ -198,6 +199,8 @@ impl<'p> Elaborator<'p> {
             }
         };
         let outputs = self.build.control(Op::Loop(trip_count), &inputs, vec![block])?;
+        self.build.attributes_mut(outputs[0]).checkpoint =
+            self.checkpoints.for_loop(Checkpoint::None);
         self.hand_over(&names, &variables.with_tensors(&outputs[own.len()..])?);
         Ok(outputs)
     }

@@ -9,6 +9,7 @@ mod branch;
 mod builtin;
 mod call;
 mod check;
+mod checkpoints;
 mod closure;
 mod elementwise;
 mod entry;
@@ -59,6 +60,7 @@ struct Elaborator<'p> {
     build: Builder,
     /// How many of the open blocks are the bodies of calls.
     open_calls: usize,
+    checkpoints: checkpoints::Checkpoints,
     /// For each source of a derivative, the outputs that stem from it and the warning if all are zero.
     derivatives: Vec<(Vec<Value>, Diagnostic)>,
     /// That of the function whose body is being run.
@@ -108,6 +110,7 @@ impl<'p> Elaborator<'p> {
             entry: None,
             build: Builder::new(sizeless),
             open_calls: 0,
+            checkpoints: Default::default(),
             derivatives: Vec::new(),
             frame: Frame::default(),
             consts: BTreeMap::new(),

@@ -97,10 +97,6 @@ fn mistakes_in_sizes_and_gradients_are_found_on_expansion() {
         ("t * sum(ones::<f32>(a)[a = 1..], a)", "named like a mesh axis"),
         ("irfft(fft(t, row), row)", "needs 3 modes"),
         ("t * argmax(t[row = 0..0], row) as f32", "of size 0"),
-        (
-            "let mut u = t; for i in 0..n { u *= t; } grad(sum(u, row, col), t)",
-            "bounds are not static",
-        ),
         ("let h = sin(t); grad(sum(grad(sum(h * h, row, col), t), row, col), h)", "lies between"),
         (
             "let mut u = t; for i in 0..2 { u += grad(sum(u * u, row, col), t); } u",

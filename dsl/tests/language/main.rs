@@ -2,6 +2,7 @@
 
 mod errors;
 mod fuzz;
+mod generic;
 mod gradients;
 mod limits;
 mod sources;

@@ -1,6 +1,7 @@
 //! safetensors files, which hold many tensors by name.
 
 mod index;
+mod stack;
 #[cfg(test)]
 mod tests;
 
@@ -104,15 +105,19 @@ impl Safetensors {
         Some((shard, shard.index.entries.get(name)?))
     }
 
-    /// One tensor, whose elements convert to `dtype`. `shape` may regroup them.
+    /// One tensor or a stack of layers, whose elements convert to `dtype`. `shape` may regroup them.
     pub fn tensor(&self, name: &str, dtype: DType, shape: Option<&[u64]>) -> Result<NpyReader> {
         let source = format!("{name:?} in {}", self.path.display());
         let refuse = |cause: String| cannot_read(&source, &cause);
-        let (shard, entry) = self.find(name).ok_or_else(|| refuse(self.lacks(name)))?;
-        let header = shard.index.header(entry).and_then(|it| Safetensors::regrouped(it, shape));
-        let header = header.map_err(refuse)?;
-        let mut reader =
-            NpyReader::new(source, Contents::Plain(shard.file.clone()), header, dtype)?;
+        let found = match self.find(name) {
+            Some((shard, entry)) => {
+                shard.index.header(entry).map(|it| (Contents::Plain(shard.file.clone()), it))
+            }
+            None => self.stacked(name),
+        };
+        let (contents, header) = found.map_err(refuse)?;
+        let header = Safetensors::regrouped(header, shape).map_err(refuse)?;
+        let mut reader = NpyReader::new(source, contents, header, dtype)?;
         reader.files.extend(self.shards.iter().map(|shard| shard.path.clone()));
         Ok(reader)
     }

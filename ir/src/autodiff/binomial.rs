@@ -32,7 +32,11 @@ struct Steps {
 impl Backward<'_> {
     /// Makes the loop count its steps, and gives the nodes to put before it. `active` are positions among what it carries.
     pub fn through_while(&mut self, node: &mut Node, active: &[usize]) -> Result<Vec<Node>> {
-        let steps = Steps::of(self.build, node, SLOTS_OF_A_WHILE, None);
+        let room = match self.build.attributes(node.outputs[0]).checkpoint {
+            Checkpoint::Slots(room) => room.min(SLOTS_OF_A_WHILE),
+            _ => SLOTS_OF_A_WHILE,
+        };
+        let steps = Steps::of(self.build, node, room, None);
         self.build.enter(Block::default());
         node.inputs.push(self.build.int(I64, 0)?);
         let before = self.build.close(Vec::new()).nodes;
@@ -260,9 +264,8 @@ mod tests {
                 };
                 least[steps][slots] = (1..steps).map(split).min().unwrap();
             }
-            for slots in 1..6 {
-                assert_eq!(super::advances(steps as u64, slots as u64), least[steps][slots]);
-            }
+            let counted = [1, 2, 3, 4, 5].map(|slots| super::advances(steps as u64, slots));
+            assert_eq!(counted, least[steps][1..]);
         }
     }
 }

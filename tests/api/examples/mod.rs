@@ -5,6 +5,7 @@ mod nas;
 mod nbody;
 mod tokenizer;
 mod training;
+mod turbulence;
 
 use axloom::{Mesh, Options};
 

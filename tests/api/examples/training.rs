@@ -1,5 +1,8 @@
 //! One model under three placements.
 
+#[path = "../../../examples/common/checkpoint.rs"]
+mod checkpoint;
+
 use super::{assert_near, mesh, sized};
 use axloom::{Array, Mesh, Safetensors};
 use std::ops::Range;
@@ -44,11 +47,35 @@ fn the_three_placements_and_a_resumed_run_give_the_same_falling_loss() {
     let path = folder.path().join("state.safetensors");
     let (mut resumed, (p, m, v)) = train(&mesh, 2, untrained(&mesh), 0..10);
     Safetensors::save(&path, &[("p", &p), ("m", &m), ("v", &v)]).unwrap();
-    let load = |name| Safetensors::open(&path).unwrap().load(&mesh, name, "d @ a").unwrap();
+    let load = |name| checkpoint::load(&Safetensors::open(&path).unwrap(), &mesh, name).unwrap();
     resumed.extend(train(&mesh, 1, (load("p"), load("m"), load("v")), 10..30).0);
 
     for curve in [tensor, sharded, resumed] {
         curve.iter().zip(&data).for_each(|(&got, &expected)| assert_near(got, expected, 1e-4));
+    }
+}
+
+#[test]
+fn a_checkpoint_with_flat_names_still_loads() {
+    let (mesh, path) = (mesh(2, 1), tempfile::NamedTempFile::new().unwrap());
+    let (Gpt { embed, place, layers }, ..) = untrained(&mesh);
+    Safetensors::save(
+        &path,
+        &[
+            ("p.embed", &embed),
+            ("p.place", &place),
+            ("p.qkv", &layers.qkv),
+            ("p.out", &layers.out),
+            ("p.up", &layers.up),
+            ("p.down", &layers.down),
+        ],
+    )
+    .unwrap();
+    let loaded = checkpoint::load(&Safetensors::open(&path).unwrap(), &mesh, "p").unwrap().layers;
+    for (got, saved) in
+        [(loaded.qkv, layers.qkv), (loaded.up, layers.up), (loaded.down, layers.down)]
+    {
+        assert_eq!(got.to_ndarray().unwrap(), saved.to_ndarray().unwrap());
     }
 }
 

@@ -1,7 +1,7 @@
 //! Loops, branches and helpers.
 
 use super::axes::{self, Axes};
-use super::{Generator, Var};
+use super::{Generator, Theme, Var};
 use crate::case::{Fill, list};
 use axloom_core::DType;
 
@@ -81,13 +81,17 @@ impl Generator {
         self.may_nest()?;
         let start = self.rng.i64(-1..=2);
         let range = match self.rng.u8(..4) {
-            0 if !self.differentiable => format!("{start}..{}", self.hidden_scalar(4)),
+            0 => format!("{start}..{}", self.hidden_scalar(4)),
             1 => format!("{start}..={}", start + self.rng.i64(0..=2)),
             _ => format!("{start}..{}", start + self.one_of(&[0, 1, 2, 2, 3, 3, 4])),
         };
         let (carried, counter) = (self.carried(), self.counter());
-        if self.differentiable && self.chance(0.4) {
-            self.lines.push("#[checkpoint]".into());
+        if self.differentiable && self.chance(0.5) {
+            let is_static = !range.contains('v');
+            self.lines.push(match self.rng.u8(..4) {
+                slots @ 1..=2 if is_static => format!("#[checkpoint(slots = {slots})]"),
+                _ => "#[checkpoint]".into(),
+            });
         }
         self.lines.push(format!("for {counter} in {range} {{"));
         self.update(&carried, Some(counter));
@@ -140,7 +144,7 @@ impl Generator {
     }
 
     pub(super) fn while_loop(&mut self) -> Option<Var> {
-        self.may_nest().filter(|()| !self.differentiable)?;
+        self.may_nest()?;
         let trip_count = self.hidden_scalar(4);
         let carried = self.carried();
         let left = self.mutable(&trip_count);
@@ -148,6 +152,16 @@ impl Generator {
         self.update(&carried, Some(left.clone()));
         self.lines.push(format!("{left} -= 1;"));
         Some(self.finish(carried))
+    }
+
+    /// Emits a variable, perhaps in a loop, a branch or a gradient, and hands it on.
+    pub(super) fn output(&mut self) -> Option<Var> {
+        // Where 16-bit floats round, an emitted value may be too far off to compare.
+        (self.mapped.is_none() && self.theme != Theme::Narrow).then_some(())?;
+        let var = self.any_operand();
+        let (name, order) = (self.rng.u8(..2), list(self.shuffled(&var.axes)));
+        self.lines.push(format!("emit!(e{name}: {}[{order}] = {var});", var.dtype));
+        self.moved(var.name.clone(), &var, var.axes.clone())
     }
 
     /// A small scalar that doesn't break the chain of operands.
@@ -256,7 +270,9 @@ impl Generator {
         let name = self.name("f");
         let ty = |var: &Var| format!("{}[{}]", var.dtype, list(&var.axes));
         let params = list(params.iter().map(|param| format!("{param}: {}", ty(param))));
-        let head = format!("fn {name}({params}) -> {} {{", ty(&result));
+        let checkpoint =
+            if self.differentiable && self.chance(0.25) { "#[checkpoint] " } else { "" };
+        let head = format!("{checkpoint}fn {name}({params}) -> {} {{", ty(&result));
         let lines = [vec![head], body, vec![result.name.clone(), "}".into()]].concat();
         self.case.definitions.push((name.clone(), lines));
         self.moved(format!("{name}({})", list(arguments)), &result, &result.axes | mapped)

@@ -66,7 +66,7 @@ impl Generator {
         Some(self.bind(value, output.dtype, output.axes, false))
     }
 
-    /// Makes the results a loss, and its gradients `d_NAME` for a few parameters.
+    /// Makes the results a loss, its gradients `d_NAME` for a few parameters, and its `slope` along `along` for the first.
     pub(super) fn loss_and_gradients(&mut self, outputs: &[Var]) {
         let mut sources = self.params.clone();
         let terms: Vec<String> = outputs.iter().map(|output| self.loss(output)).collect();
@@ -80,6 +80,13 @@ impl Generator {
         };
         for (source, param) in sources.into_iter().filter_map(with_item).take(3).collect::<Vec<_>>()
         {
+            if self.case.results.len() == 1 {
+                self.case.params.push(Item { name: "along".into(), ..param.clone() });
+                self.lines.push(format!("let slope = jvp({loss}, {source}, along);"));
+                let slope = self.define(Var { name: "slope".into(), ..loss.clone() });
+                let item = self.item(&slope);
+                self.case.results.push(item);
+            }
             let name = format!("d_{source}");
             self.lines.push(format!("let {name} = grad({loss}, {source});"));
             let gradient = self.define(Var { name, ..source });

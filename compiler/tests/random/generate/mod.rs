@@ -160,6 +160,7 @@ const PRODUCTIONS: &[(u32, Production)] = &[
     (2, Generator::table),
     (1, Generator::layer),
     (1, Generator::bitcast),
+    (4, Generator::output),
 ];
 
 struct Generator {
