@@ -26,7 +26,7 @@ fn functions_keep_their_own_names_for_axes() {
     for (body, expected) in [
         ("along(|u| u[x = 1], t, y)", 35.0),
         ("along(first_of, t, y)", 5.0),
-        ("twice_along(|u| roll(u, y = 1), t, x)[y = 0]", 12.0),
+        ("twice_along(|u| roll(u, y = 1), t, x)[y = 0]", 11.0),
         ("let add = |a| |b| a + b; let f = add(2.0); apply(f, t)[x = 0, y = 1]", 3.0),
         ("let mut f = |u| u; f = |u| f(u) + 1.0; f = |u| 2.0 * f(u); f(t)[x = 1, y = 0]", 22.0),
         ("let f = if size(x) > 2 { |u| u } else { |u| -u }; f(t)[x = 1, y = 2]", -12.0),

@@ -54,7 +54,8 @@ impl Generator {
     pub(super) fn top_k(&mut self) -> Option<Var> {
         let var = self.exact_operand();
         let axis = self.axis_of(&var, axes::any)?;
-        let count = self.rng.u64(axis.size.min(1)..=axis.size);
+        let most = if self.chance(0.7) { axis.size.div_ceil(8) } else { axis.size };
+        let count = self.rng.u64(axis.size.min(1)..=most);
         let rank = self.axis_of_size(count, &var.axes);
         let (part, dtype) = self.one_of(&[(0, var.dtype), (0, var.dtype), (1, DType::I32)]);
         let value = format!("top_k({var}, {axis} -> {rank}).{part}");
