@@ -6,6 +6,8 @@ cd "$(dirname "${BASH_SOURCE[0]}")"
 BUILD_PACKAGES=(g++ libclang-22-dev libmlir-22-dev libpolly-22-dev libzstd-dev llvm-22-dev zlib1g-dev)
 BUILD_PACKAGES+=(libopenmpi-dev openmpi-bin)
 PYTHON_PACKAGES=(jax==0.10.2 mypy==2.5.0 numpy==2.4.6 ruff==0.17.8 safetensors==0.8.0)
+# For the tests of the Python package.
+PYTHON_PACKAGES+=(h5py matplotlib mpi4py netCDF4 pytest xarray zarr)
 # For NVIDIA's assembler, which needs no GPU.
 PYTHON_PACKAGES+=(nvidia-cuda-nvcc-cu12==12.9.86)
 TARGET=${CARGO_TARGET_DIR:-target}
@@ -21,6 +23,7 @@ usage: ./x COMMAND
   gpu-bundle  leave at target/gpu-bundle a folder whose check.py tests a real GPU
   test        run the lints, the tests and the acceptance cases
   trial       install the last commit as a user would, from packages and from git, and use it
+  wheel       leave the Python package in target/wheels
 TEXT
 }
 
@@ -86,8 +89,27 @@ run_benchmarks() {
     return $status
 }
 
+# The Python package, as links to its source and to what the tests have built.
+link_package() {
+    local package
+    package=$("$PYTHON" -c 'import site; print(site.getsitepackages()[0])')/axloom
+    rm -rf "$package"
+    mkdir "$package"
+    ln -rs python/axloom/*.py "$TARGET"/debug/axloom-runner{,-mpi} "$package"
+    ln -rs "$TARGET/debug/libaxloom_python.so" "$package/_native.abi3.so"
+}
+
 # Every cargo command takes the whole workspace, so dependencies keep their features and build once.
+# The GPT-2 example has no tests, and is only linted.
 run_tests() {
+    local tested=(--locked --workspace --exclude gpt2) back_ends=(--features axloom-python/cuda,axloom-python/mpi)
+    back_ends+=(--features axloom/cuda,axloom/mpi,axloom-cli/cuda,axloom-cli/mpi)
+    # From cold, the optimised crates build much faster in one piece than in many that could be reused.
+    export CARGO_INCREMENTAL=0
+    local crate
+    for crate in core dsl emulator io ir passes runtime; do
+        tested+=(--config "profile.test.package.axloom-$crate.codegen-units=1")
+    done
     rm -rf "$TARGET/ptx"
     mkdir "$TARGET/ptx"
     AXLOOM_EMULATOR_PTX=$(realpath "$TARGET/ptx")
@@ -98,8 +120,11 @@ run_tests() {
     step "$PYTHON" -m mypy
     step cargo clippy --locked --workspace --all-targets -- -D warnings
     step cargo clippy --locked --workspace --all-targets --all-features -- -D warnings
-    step cargo test --locked --workspace --features axloom/cuda,axloom/mpi,axloom-cli/cuda,axloom-cli/mpi
-    step cargo test --locked --workspace --all-features --test api --test manual
+    step cargo build "${tested[@]}" "${back_ends[@]}" --profile test --lib --bins --tests --examples
+    step cargo test "${tested[@]}" "${back_ends[@]}"
+    link_package
+    step "$PYTHON" -m pytest -q
+    step cargo test "${tested[@]}" --all-features --test api --test manual
     local example
     for example in pfft3d local_gather donation all_gather; do
         step "$TARGET/debug/examples/$example"
@@ -130,6 +155,24 @@ run_gpu_checks() {
     AXLOOM_EMULATED_GPUS=4 step tests/gpu/emulate "$emulator" tests/loopback "$PYTHON" "$bundle/check.py"
 }
 
+# It uses the command line, and so needs no build of its own.
+run_demo() {
+    local axloom=$TARGET/release/axloom job=(examples/programs/pfft3d.axl --mesh nx=2,ny=4)
+    local transform=("${job[@]}" --fn pfft3d --in field="$TARGET/demo/field.npy")
+    step "$axloom" run "${job[@]}" --fn check --size x=256,y=256,z=256 --in key=42 --out "$TARGET/demo"
+    step "$axloom" explain "${transform[@]}"
+    step "$axloom" bench "${transform[@]}"
+    rm -r "$TARGET/demo"
+}
+
+# The repair puts the libraries that not every Linux has into the wheel.
+build_wheel() {
+    install_python pip
+    rm -rf "$TARGET/wheels"
+    step "$PYTHON" -m pip wheel --disable-pip-version-check --no-deps --wheel-dir "$TARGET/wheels" . \
+        --config-settings build-args="--compatibility pypi --auditwheel repair"
+}
+
 case "$# ${1-}" in
 *" bench") run_benchmarks "${@:2}" ;;
 "1 build")
@@ -137,8 +180,8 @@ case "$# ${1-}" in
     step cargo build --locked --release --package axloom-cli --all-features
     ;;
 "1 demo")
-    prepare_build
-    step cargo run --locked --release --example pfft3d
+    ./x build
+    run_demo
     ;;
 "1 gpu-bundle")
     ./x build
@@ -152,8 +195,12 @@ case "$# ${1-}" in
     run_tests
     ;;
 "1 trial")
-    prepare_build
+    ./x wheel
     step tests/install
+    ;;
+"1 wheel")
+    prepare_build
+    build_wheel
     ;;
 "1 help" | "1 --help" | "1 -h") usage ;;
 *)

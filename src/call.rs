@@ -57,23 +57,8 @@ pub(crate) fn call(
     options: &Options,
     arguments: Vec<axloom_runtime::Array>,
 ) -> Result<Results> {
-    // A trace and hooks change no code.
-    let is_watched = options.trace.is_some() || options.hooks != Hooks::default();
-    let plain =
-        is_watched.then(|| Options { trace: None, hooks: Hooks::default(), ..options.clone() });
+    let loaded = prepare(function, mesh, options, argument_sizes(function, &arguments)?)?;
     let (trace, hooks) = (options.trace.as_deref(), options.hooks.on(mesh));
-    let options = plain.as_ref().unwrap_or(options);
-    let key = (function.address(), argument_sizes(function, &arguments)?);
-    let loaded = match mesh.calls().find(&key, options) {
-        Some(loaded) => loaded,
-        None => {
-            let sizes = given_sizes(function, mesh.shape(), options, &key.1)?;
-            let loaded = Arc::new(function.load(mesh, options, sizes)?);
-            let (options, owner) = (options.clone(), function.owner());
-            mesh.calls().keep(key, Kept { options, owner, loaded: loaded.clone() });
-            loaded
-        }
-    };
     let outcome = match trace {
         None => loaded.call_with(arguments, &hooks),
         Some(path) => call_traced(&loaded, arguments, &hooks, path),
@@ -81,6 +66,25 @@ pub(crate) fn call(
     let (outcome, mesh) = (outcome.map_err(Error::of)?, mesh.clone());
     *lock(&mesh.calls().last) = Some((loaded, outcome.stats));
     Ok(Results { mesh, arrays: outcome.results.into_iter() })
+}
+
+/// The code for arguments whose axes have these sizes, in the order of the signature.
+pub(crate) fn prepare(
+    function: &impl Callable,
+    mesh: &Mesh,
+    options: &Options,
+    argument_sizes: Vec<u64>,
+) -> Result<Arc<Loaded>> {
+    let key = (function.address(), argument_sizes);
+    if let Some(loaded) = mesh.calls().find(&key, options) {
+        return Ok(loaded);
+    }
+    let sizes = given_sizes(function, mesh.shape(), options, &key.1)?;
+    let loaded = Arc::new(function.load(mesh, options, sizes)?);
+    // The mesh would keep a callback alive, with all that it holds.
+    let options = Options { hooks: Hooks::default(), ..options.clone() };
+    mesh.calls().keep(key, Kept { options, owner: function.owner(), loaded: loaded.clone() });
+    Ok(loaded)
 }
 
 pub(crate) fn explain(
@@ -208,7 +212,10 @@ pub(crate) struct Calls {
 impl Calls {
     fn find(&self, key: &Key, options: &Options) -> Option<Arc<Loaded>> {
         let all = lock(&self.loaded);
-        all.get(key)?.iter().find(|kept| kept.options == *options).map(|kept| kept.loaded.clone())
+        all.get(key)?
+            .iter()
+            .find(|kept| kept.options.compile_alike(options))
+            .map(|kept| kept.loaded.clone())
     }
 
     /// It also lets go of the code of programs that have been dropped.

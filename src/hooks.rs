@@ -26,6 +26,7 @@ type Callback = Mutex<dyn FnMut(Emitted) -> Result<(), Failure> + Send>;
 pub(crate) struct Hooks {
     pub on_emit: Option<Arc<Callback>>,
     pub cancel: Option<Arc<AtomicBool>>,
+    pub host: Option<&'static dyn runtime::Host>,
 }
 
 impl Hooks {
@@ -48,7 +49,7 @@ impl Hooks {
                 })
             })
         });
-        runtime::Hooks { receiver, cancel: self.cancel.clone(), is_quiet: false }
+        runtime::Hooks { receiver, cancel: self.cancel.clone(), is_quiet: false, host: self.host }
     }
 }
 
@@ -56,7 +57,7 @@ impl PartialEq for Hooks {
     fn eq(&self, other: &Hooks) -> bool {
         let addresses = |hooks: &Hooks| {
             let callback = hooks.on_emit.as_ref().map(|it| Arc::as_ptr(it).addr());
-            (callback, hooks.cancel.as_ref().map(Arc::as_ptr))
+            (callback, hooks.cancel.as_ref().map(Arc::as_ptr), hooks.host.is_some())
         };
         addresses(self) == addresses(other)
     }

@@ -39,6 +39,9 @@
 
 mod any_array;
 mod array;
+#[cfg(feature = "compiler")]
+#[doc(hidden)]
+pub mod binding;
 mod block;
 #[doc(hidden)]
 mod call;

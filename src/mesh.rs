@@ -83,7 +83,7 @@ impl Mesh {
         Mesh::on_ranks(&Ranks::of_communicator(communicator).map_err(Error::of)?, axes)
     }
 
-    fn on_ranks<S: Into<String>>(
+    pub(crate) fn on_ranks<S: Into<String>>(
         ranks: &Ranks,
         axes: impl IntoIterator<Item = (S, usize)>,
     ) -> Result<Mesh> {

@@ -103,6 +103,13 @@ impl Options {
         self
     }
 
+    /// Whether both ask for the same code, which a trace and hooks don't change.
+    pub(crate) fn compile_alike(&self, other: &Options) -> bool {
+        let Options { sizes, consts, memory_limit, bandwidth, latency, trace: _, hooks: _ } = self;
+        (sizes, consts, memory_limit, bandwidth, latency)
+            == (&other.sizes, &other.consts, &other.memory_limit, &other.bandwidth, &other.latency)
+    }
+
     pub(crate) fn describes_links(&self) -> bool {
         !(self.bandwidth.is_empty() && self.latency.is_empty())
     }

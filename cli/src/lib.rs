@@ -1,112 +1,90 @@
-//! What `axloom` shares with the binaries that it builds: their flags, inputs and outputs.
-//!
-//! Nothing here may name the compiler, or the runner would link LLVM.
+//! The commands of `axloom`, for its own binary and for the one that the Python package installs.
 //!
 //! This library is internal to axloom. Its interface may change in any release.
 
 #![forbid(unsafe_code)]
 
+mod bench;
+mod build;
+mod doctor;
+mod explain;
 mod flags;
-mod inputs;
-mod outputs;
-pub mod payload;
-mod ranks;
-pub mod runner;
-mod signals;
-mod status;
-mod timing;
+mod job;
 
-pub use flags::{Assignment, Backend, CallFlags, assignment, count};
-pub use inputs::{Inputs, Parameter};
-pub use outputs::{Outputs, json, refuse_to_replace};
-pub use ranks::{join, main, ranks, world};
-pub use status::with_status;
-pub use timing::Timing;
+use axloom_ir::interpret::{self, Event};
+use axloom_runner::{Backend, Outputs, Result, print, with_status};
+use clap::Parser;
+use flags::{Command, JobFlags};
+use job::{Request, failure};
+use std::collections::HashMap;
+use std::ffi::OsString;
+use std::io::{Write, stdout};
+use std::path::Path;
 
-use axloom_core::MeshShape;
-use axloom_core::plan::{Output, Step};
-use axloom_runtime::{Loaded, Mesh};
-use std::fmt;
-use std::io::{self, Write};
-use std::io::{IsTerminal, stdout};
-
-/// Why a command stopped: the text for standard error.
-#[derive(Debug)]
-pub struct Failure(pub String);
-
-pub type Result<T> = std::result::Result<T, Failure>;
-
-impl fmt::Display for Failure {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
-    }
+/// Runs a command line, and gives the process's status. The runners are in a folder, or else beside this binary.
+pub fn main(words: impl IntoIterator<Item = OsString>, runners: Option<&Path>) -> u8 {
+    let command = Command::try_parse_from(words);
+    axloom_runner::main(command, axloom_runner::world, |command| execute(command, runners))
 }
 
-impl From<String> for Failure {
-    fn from(message: String) -> Failure {
-        Failure(format!("error: {message}"))
+fn execute(command: Command, runners: Option<&Path>) -> Result<()> {
+    if let Command::Explain { job, .. } | Command::Dump { job, .. } | Command::Build { job, .. } =
+        &command
+        && (job.call.stats.is_some() || job.call.trace.is_some())
+    {
+        axloom_runner::tell(
+            "note: this command runs nothing, so it writes no `--stats` or `--trace`",
+        );
     }
-}
-
-impl From<axloom_runtime::Error> for Failure {
-    fn from(error: axloom_runtime::Error) -> Failure {
-        error.message.into()
-    }
-}
-
-/// Writes a line to standard error.
-pub fn tell(line: &str) {
-    if ranks().rank() == 0 {
-        // If that is closed, there is nowhere left to complain.
-        let _ = writeln!(io::stderr(), "{line}");
-    }
-}
-
-/// Writes to standard output. A reader that has seen enough, such as `head`, is no error.
-pub fn print(text: &str) -> Result<()> {
-    if ranks().rank() > 0 {
-        return Ok(());
-    }
-    match writeln!(io::stdout(), "{}", text.trim_end()) {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
-            Err(format!("cannot write to standard output: {error}").into())
+    match command {
+        Command::Run { job, out } => run(&job, &out),
+        Command::Bench { job, repeat, json } => bench::bench(&job, repeat, json),
+        Command::Explain { job, json, svg, devices, .. } => {
+            explain::explain(&job, json, svg.as_deref(), devices)
         }
-        _ => Ok(()),
+        Command::Dump { job, stage, cpu } => {
+            let (request, cpu) = (Request::to_compile(&job, None)?, cpu.target()?);
+            let job = request.job_on(request.mesh.clone());
+            print(&request.while_compiling(|| job.dump(stage, &cpu)).map_err(failure)?)
+        }
+        Command::Build { job, output, cpu } => build::build(&job, &output, &cpu.target()?, runners),
+        Command::Check { file } => {
+            axloom::Program::load(file)
+                .map_err(failure)?
+                .warnings()
+                .for_each(|it| axloom_runner::tell(&it));
+            Ok(())
+        }
+        Command::Doctor => doctor::doctor(runners),
     }
 }
 
-/// Starts the devices: of this process, or of the ranks that it has joined.
-pub fn mesh(shape: &MeshShape, gpu: bool) -> Result<Mesh> {
-    match gpu {
-        false => Ok(Mesh::on_ranks(&ranks(), shape.clone())?),
-        #[cfg(feature = "cuda")]
-        true => Ok(Mesh::on_gpus(&ranks(), shape.clone())?),
-        #[cfg(not(feature = "cuda"))]
-        true => Err(flags::lacking("cuda")),
+fn run(flags: &JobFlags, folder: &Path) -> Result<()> {
+    let request = Request::to_call(flags)?;
+    let job = request.job()?;
+    let mut outputs = Outputs::new(folder, &flags.call)?;
+    if flags.call.backend != Backend::Reference {
+        return axloom_runner::run(&request.load(&job)?, &request.inputs, outputs);
     }
-}
-
-/// Makes one call, from files to files.
-pub fn run(loaded: &Loaded, inputs: &Inputs, mut outputs: Outputs) -> Result<()> {
-    let plan = loaded.plan();
-    outputs.check(
-        plan.results.iter().map(|port| (port.name.as_str(), plan.buffers[port.buffer].dtype)),
-    )?;
-    let arguments = with_status("reading the inputs", None, || inputs.arrays(loaded))?;
-    // GPUs run far behind the steps that have been queued.
-    let progress = (!loaded.mesh().is_on_gpus()).then(|| loaded.progress());
-    let doing = format!("running `{}`", loaded.plan().name);
-    let mut steps = plan.steps.iter().flat_map(Step::all).filter_map(Step::as_output);
-    // The program's own lines would run into the status line.
-    let prints = steps.any(|(output, _)| matches!(output, Output::Print(_)));
-    let call = || outputs.call(loaded, arguments);
-    let outcome = if prints && stdout().is_terminal() {
-        call()
-    } else {
-        with_status(&doing, progress, call)
-    }?;
-    let names = plan.results.iter().map(|port| port.name.clone());
-    outputs.arrays(&Vec::from_iter(names.zip(outcome.results)))?;
-    outputs.stats(loaded.plan(), &outcome.stats)?;
+    let function = job::to_interpret(&job)?;
+    let names =
+        || function.results.iter().filter(|port| !port.is_order()).map(|port| port.name.as_str());
+    outputs.check(names().zip(function.body.results.iter().map(|&it| function.ty(it).dtype)))?;
+    let (doing, arguments) =
+        (format!("interpreting `{}`", function.name), request.inputs.host_tensors()?);
+    let mut counts = HashMap::<String, u64>::new();
+    let mut receive = |event| match event {
+        Event::Line(line) => writeln!(stdout(), "{line}")
+            .map_err(|why| format!("cannot write to standard output: {why}")),
+        Event::Emitted(name, tensor) => {
+            let count = counts.entry(name.clone()).or_default();
+            outputs
+                .emitted(&name, std::mem::replace(count, *count + 1), &tensor)
+                .map_err(|why| why.to_string())
+        }
+    };
+    let results =
+        with_status(&doing, None, || interpret::run_with(function, &arguments, &mut receive))?;
+    outputs.host_tensors(&Vec::from_iter(names().map(str::to_owned).zip(results)))?;
     outputs.commit()
 }

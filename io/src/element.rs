@@ -95,10 +95,19 @@ impl Stored {
         self.level() <= Stored::native(dtype).level()
     }
 
+    pub fn check_converts_to(self, dtype: DType) -> Result<(), String> {
+        let remedy = "that could lose information, so convert it with `astype`";
+        let refusal = || format!("it holds {self}, where {dtype} is wanted; {remedy}");
+        self.converts_to(dtype).then_some(()).ok_or_else(refusal)
+    }
+
     /// Fills `to` with the elements in `from`, or names one that doesn't fit `dtype`.
     pub fn convert(self, from: &[u8], dtype: DType, to: &mut [u8]) -> Result<(), String> {
         if dtype == DType::Bool {
             to.iter_mut().zip(from).for_each(|(to, from)| *to = u8::from(*from != 0));
+            return Ok(());
+        }
+        if self.convert_in_vectors(from, dtype, to) {
             return Ok(());
         }
         let (real, parts) = (dtype.real(), if self.kind == 'c' { 2 } else { 1 });
@@ -124,6 +133,32 @@ impl Stored {
         Ok(())
     }
 
+    /// The conversions that NumPy's defaults call for. It is false for any other, and if a value may not fit.
+    fn convert_in_vectors(self, from: &[u8], dtype: DType, to: &mut [u8]) -> bool {
+        let narrowed = |bytes| {
+            let wide = f64::from_ne_bytes(bytes);
+            (wide as f32, (wide as f32).is_finite() | !wide.is_finite())
+        };
+        let real = |(value, fits): (f32, bool)| (value.to_ne_bytes(), fits);
+        let complex = |(value, fits): (f32, bool)| (u64::from(value.to_bits()).to_le_bytes(), fits);
+        match (self.kind, self.bytes, dtype) {
+            _ if self.big_endian || NATIVE_IS_BIG => false,
+            ('f', 8, DType::F32) | ('c', 16, DType::Cf32) => {
+                each(from, to, |it| real(narrowed(it)))
+            }
+            ('f', 8, DType::Cf32) => each(from, to, |it| complex(narrowed(it))),
+            ('f', 4, DType::Cf32) => each(from, to, |it| complex((f32::from_ne_bytes(it), true))),
+            ('f', 4, DType::F64) | ('c', 8, DType::Cf64) => {
+                each(from, to, |it| (f64::from(f32::from_ne_bytes(it)).to_ne_bytes(), true))
+            }
+            ('i', 8, DType::I32) => each(from, to, |bytes| {
+                let wide = i64::from_ne_bytes(bytes);
+                ((wide as i32).to_ne_bytes(), i64::from(wide as i32) == wide)
+            }),
+            _ => false,
+        }
+    }
+
     /// The bits of one real number in another type, or its text if it doesn't fit.
     fn convert_part(self, bits: u64, bytes: usize, to: DType) -> Result<u64, String> {
         let spare = 64 - 8 * bytes;
@@ -145,6 +180,19 @@ impl Stored {
             Ok(bits)
         }
     }
+}
+
+/// Converts every number, with no branch, and says whether all fit.
+fn each<const FROM: usize, const TO: usize>(
+    from: &[u8],
+    to: &mut [u8],
+    convert: impl Fn([u8; FROM]) -> ([u8; TO], bool),
+) -> bool {
+    from.as_chunks().0.iter().zip(to.as_chunks_mut().0).fold(true, |all_fit, (from, to)| {
+        let (converted, fits) = convert(*from);
+        *to = converted;
+        all_fit & fits
+    })
 }
 
 /// The bits of an integer in a type that holds it exactly, or else its text.

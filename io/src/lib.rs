@@ -24,6 +24,7 @@ mod windows;
 mod writer;
 
 pub use draft::{commit, prepare_folder, save_trace};
+pub use element::Stored;
 pub use open::{Purpose, has_extension};
 pub use reader::NpyReader;
 pub use safetensors::{Safetensors, check_safetensors, save_host_safetensors, save_safetensors};

@@ -44,12 +44,7 @@ impl NpyReader {
         header: Header,
         dtype: DType,
     ) -> Result<Self> {
-        if !header.element.converts_to(dtype) {
-            let (held, remedy) =
-                (header.element, "that could lose information, so convert it with `astype`");
-            let cause = format!("it holds {held}, where {dtype} is wanted; {remedy}");
-            return Err(cannot_read(source, &cause));
-        }
+        header.element.check_converts_to(dtype).map_err(|why| cannot_read(&source, &why))?;
         Ok(NpyReader { source, files: Vec::new(), contents, header, dtype })
     }
 

@@ -34,8 +34,9 @@ pub use executor::Progress;
 pub use loaded::{Loaded, Outcome, Stats};
 pub use memory::check_fits;
 pub use mesh::{Mesh, THREAD_DEVICES};
-pub use outlet::{Emitted, Hooks, Receiver};
+pub use outlet::{Emitted, Hooks, Host, Receiver};
 pub use ranks::{Ranks, is_launched};
+pub use threads::in_chunks;
 pub use trace::{Trace, TracePart};
 
 use std::sync::{Mutex, MutexGuard, PoisonError};

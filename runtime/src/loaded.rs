@@ -149,7 +149,7 @@ impl Loaded {
         let conformed = self.conform(&mut arguments);
         let mut drivers = self.mesh.take_turn();
         self.set_out(conformed, &arguments)?;
-        let has_outlet = self.has_outputs || hooks.cancel.is_some();
+        let has_outlet = self.has_outputs || hooks.cancel.is_some() || hooks.host.is_some();
         let outlet = has_outlet.then(|| Arc::new(Outlet::new(&self.mesh, hooks)));
         self.executors.iter().for_each(|executor| lock(executor).state.begin(outlet.clone()));
         for (port, argument) in self.plan.params.iter().zip(&mut arguments) {

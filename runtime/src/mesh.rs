@@ -17,7 +17,7 @@ use std::sync::{Arc, LazyLock, Mutex, MutexGuard};
 /// The most threads that a mesh may have, and so the most devices that are threads.
 pub const THREAD_DEVICES: usize = 1024;
 
-static CORES: LazyLock<usize> =
+pub(crate) static CORES: LazyLock<usize> =
     LazyLock::new(|| std::thread::available_parallelism().map_or(1, NonZero::get));
 
 /// Devices and their memory. Clones share them, and calls from several threads take turns.
@@ -203,7 +203,7 @@ impl Mesh {
     }
 
     /// Whether the blocks of an array on one serve as they are on the other.
-    pub(crate) fn is_like(&self, other: &Mesh) -> bool {
+    pub fn is_like(&self, other: &Mesh) -> bool {
         self.is_same(other) || (self.shape(), &self.0.local) == (other.shape(), &other.0.local)
     }
 }

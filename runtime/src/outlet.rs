@@ -22,6 +22,18 @@ pub struct Emitted {
 /// It gets one value at a time, in order. Every rank calls it with the same values.
 pub type Receiver = Arc<dyn Fn(Emitted) -> Result<()> + Send + Sync>;
 
+/// An interpreter that makes calls, and has streams and signals of its own.
+pub trait Host: Sync {
+    /// Takes a line of `println!`, on the calling thread.
+    fn print(&self, line: &str);
+
+    /// Takes a warning of the compiler's, on the calling thread.
+    fn warn(&self, text: &str);
+
+    /// Each device asks before each step, and the first device does so on the calling thread.
+    fn wants_to_stop(&self) -> bool;
+}
+
 /// How a call meets its caller while it runs.
 #[derive(Clone, Default)]
 pub struct Hooks {
@@ -31,6 +43,7 @@ pub struct Hooks {
     pub cancel: Option<Arc<AtomicBool>>,
     /// Whether lines are dropped, and not written to standard output.
     pub is_quiet: bool,
+    pub host: Option<&'static dyn Host>,
 }
 
 thread_local! {
@@ -77,7 +90,9 @@ impl Outlet {
 
     /// Whether the call may take another step.
     pub fn poll(&self) -> Result<()> {
-        if self.hooks.cancel.as_ref().is_some_and(|it| it.load(Ordering::Relaxed)) {
+        if self.hooks.cancel.as_ref().is_some_and(|it| it.load(Ordering::Relaxed))
+            || self.hooks.host.is_some_and(Host::wants_to_stop)
+        {
             return Err(Error::new(ErrorKind::Cancelled, "the call was cancelled"));
         }
         if self.has_failed.load(Ordering::Relaxed) { self.finish_delivery() } else { Ok(()) }
@@ -85,6 +100,10 @@ impl Outlet {
 
     pub fn print(&self, line: &str) -> Result<()> {
         if self.hooks.is_quiet {
+            return Ok(());
+        }
+        if let Some(host) = self.hooks.host {
+            host.print(line);
             return Ok(());
         }
         let mut out = std::io::stdout().lock();

@@ -121,15 +121,18 @@ impl Job {
         executable.and_then(|executable| Loaded::new(mesh, &executable)).map_err(Error::of)
     }
 
-    /// Writes the warnings that depend on sizes to standard error. The others were known before.
-    pub(crate) fn tell_new_warnings(&self) -> Result<()> {
+    /// Writes the warnings that depend on sizes to the host, or else to standard error. The others were known before.
+    pub(crate) fn tell_new_warnings(&self, host: Option<&dyn runtime::Host>) -> Result<()> {
         let known = self.program().warnings();
         let new = self
             .instance()?
             .warnings
             .iter()
             .filter(|it| known.iter().all(|old| old.span != it.span));
-        new.for_each(|warning| drop(writeln!(io::stderr(), "{warning}")));
+        new.for_each(|warning| match host {
+            Some(host) => host.warn(&warning.to_string()),
+            None => drop(writeln!(io::stderr(), "{warning}")),
+        });
         Ok(())
     }
 }

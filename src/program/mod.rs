@@ -237,7 +237,7 @@ impl Callable for EntryPoint {
 
     fn load(&self, mesh: &Mesh, options: &Options, sizes: Sizes) -> Result<Loaded> {
         Job::sized(self, Devices::of(mesh), options, sizes).load(mesh.runtime(), |job| {
-            job.tell_new_warnings()?;
+            job.tell_new_warnings(options.hooks.host)?;
             Ok(job.compile(None)?.executable)
         })
     }

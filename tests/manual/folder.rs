@@ -34,7 +34,7 @@ impl Folder {
         for tool in BARRED {
             symlink("/bin/false", inside("target/barred").join(tool)).unwrap();
         }
-        // `./x test` puts NumPy there.
+        // `./x test` puts NumPy and our own package there.
         let python = binaries.with_file_name("python/bin");
         let mut search_path = vec![inside("target/barred"), binaries.to_owned(), python];
         search_path.extend(env::split_paths(&env::var_os("PATH").unwrap()));
@@ -54,8 +54,9 @@ impl Folder {
         command
     }
 
-    pub fn has_jax(&self) -> bool {
-        let look = "import importlib.util, sys; sys.exit(not importlib.util.find_spec('jax'))";
-        self.command(&["python3", "-c", look]).output().unwrap().status.success()
+    pub fn has_module(&self, name: &str) -> bool {
+        let look =
+            "import importlib.util, sys; sys.exit(not importlib.util.find_spec(sys.argv[1]))";
+        self.command(&["python3", "-c", look, name]).output().unwrap().status.success()
     }
 }

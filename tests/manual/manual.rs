@@ -85,8 +85,11 @@ fn run(snippet: &Snippet, folder: &Folder, printed: &mut Option<String>) -> Opti
             let script = format!("trap 'echo \"it stopped at: $BASH_COMMAND\" >&2' ERR; {text}");
             folder.command(&["bash", "-euo", "pipefail", "-c", &script])
         }
-        "python" if text.contains("import jax") && !folder.has_jax() => {
+        "python" if text.contains("import jax") && !folder.has_module("jax") => {
             return Some(Verdict::Skipped("JAX is not installed"));
+        }
+        "python" if text.contains("import axloom") && !folder.has_module("axloom") => {
+            return Some(Verdict::Skipped("the Python package is not installed"));
         }
         "python" => folder.command(&["python3", "-c", text]),
         "rust" if snippet.is_rust_program() => {

@@ -3,5 +3,5 @@
 use std::process::ExitCode;
 
 fn main() -> ExitCode {
-    axloom_cli::runner::main(axloom_cli::world)
+    axloom_runner::built::main(axloom_runner::world)
 }

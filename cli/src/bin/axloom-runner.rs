@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 fn main() -> ExitCode {
-    axloom_cli::runner::main(|| {
+    axloom_runner::built::main(|| {
         let why = "this binary is built for one process; to run on ranks, build it again with \
                    `--backend mpi`, or for GPUs with `--backend cuda-mpi`";
         Err(why.to_owned().into())

@@ -1,22 +1,22 @@
 //! The JIT's cache.
 
-use crate::{Folder, PROGRAM, RAMP, assert_fails, finish};
+use crate::{Folder, PROGRAM, RAMP, finish};
 use std::fs;
-
-/// Compiling needs the linker, so this succeeds only from the cache.
-fn without_linker(folder: &Folder, words: &str) -> std::process::Command {
-    let mut command = folder.axloom(words);
-    command.env("CC", "no-such-linker");
-    command
-}
+use std::os::unix::fs::MetadataExt;
 
 #[test]
 fn only_the_very_same_compilation_is_reused() {
     let folder = Folder::new();
-    folder.succeeds(RAMP);
-    finish(&mut without_linker(&folder, RAMP), 0);
-    for change in ["--const STEP=2", "--mesh a=2", "--bandwidth 1e3", "--memory-limit 1e6"] {
-        assert_fails(&mut without_linker(&folder, &format!("{RAMP} {change}")), 1, "linker");
+    // A compilation would put a new file in the entry's place.
+    let inode_after_a_run = || {
+        folder.succeeds(RAMP);
+        fs::metadata(&folder.files_in("cache")[0]).unwrap().ino()
+    };
+    assert_eq!(inode_after_a_run(), inode_after_a_run());
+    let changes = ["--const STEP=2", "--mesh a=2", "--bandwidth 1e3", "--memory-limit 1e6"];
+    for (change, entries) in changes.into_iter().zip(2..) {
+        folder.succeeds(&format!("{RAMP} {change}"));
+        assert_eq!(folder.files_in("cache").len(), entries, "{change}");
     }
     fs::write(folder.path("p.axl"), PROGRAM.replace("start +", "start -")).unwrap();
     folder.succeeds(RAMP);

@@ -24,9 +24,9 @@ fn back_ends_are_tried_and_only_the_cpu_must_work() {
     assert_eq!(finding(&report, "mpi").starts_with("ok"), cfg!(feature = "mpi"), "{report}");
 
     let mut broken = folder.axloom("doctor");
-    let (report, _) =
-        finish(broken.env("CC", "no-such-cc").env("AXLOOM_CACHE_DIR", "p.axl/cache"), 1);
-    assert!(finding(&report, "cpu").contains("install a C compiler"), "{report}");
+    let (report, _) = finish(broken.env("PATH", "").env("AXLOOM_CACHE_DIR", "p.axl/cache"), 0);
+    assert!(finding(&report, "cpu").starts_with("ok"), "{report}");
+    assert!(finding(&report, "mpi").starts_with("NO"), "{report}");
     assert!(finding(&report, "cache").starts_with("NO"), "{report}");
 }
 

@@ -134,26 +134,6 @@ fn a_hundred_million_products_are_summed_in_short_runs_and_lose_only_a_last_bit(
     }
 }
 
-/// It runs itself again, as the environment is shared with the other tests.
-#[test]
-fn a_missing_or_failing_linker_is_named() {
-    let problems = [
-        ("no-such-linker", "cannot run the linker `no-such-linker`"),
-        ("false", "the linker `false` failed"),
-    ];
-    let current = std::env::var("CC").unwrap_or_default();
-    if let Some((_, expected)) = problems.iter().find(|(linker, _)| *linker == current) {
-        let error = compile(&[pointwise(Add, &[F32, F32], None)], &Target::host()).unwrap_err();
-        return assert!(error.starts_with(expected), "{error}");
-    }
-    for (linker, _) in problems {
-        let mut again = std::process::Command::new(std::env::current_exe().unwrap());
-        let output = again.arg("a_missing_or_failing_linker").env("CC", linker).output().unwrap();
-        let said = String::from_utf8_lossy(&output.stdout);
-        assert!(said.contains("ok. 1 passed"), "{said}");
-    }
-}
-
 #[test]
 fn a_kernel_prints_as_its_loops_operands_body_and_effects() {
     let lines = [

@@ -55,7 +55,10 @@ const MUST_REACH: [&str; 29] = [
 ];
 
 /// GPUs have none of these.
-const MUST_REACH_ON_CPUS: [&str; 4] = ["skewed tiles", "sort", "selection", "systems"];
+const MUST_REACH_ON_CPUS: [&str; 1] = ["skewed tiles"];
+/// Few programs reach these routines, so they are looked for among those that have the word.
+const MUST_CALL: [(&str, &str); 3] =
+    [("sort", "sort"), ("top_k", "selection"), ("solve", "systems")];
 
 /// Programs that hold their gradients to finite differences use each of these words.
 const MUST_DIFFERENTIATE: &str = "tan asin acos atan atan2 sinh cosh asinh acosh atanh exp2 log2 log10 \
@@ -102,6 +105,22 @@ fn every_dtype_and_function_is_drawn() {
             }
         }
         assert!(missed.is_empty(), "no program of {mode:?} used {missed:?}");
+    }
+}
+
+#[test]
+fn every_routine_is_reached() {
+    for (word, routine) in MUST_CALL {
+        let draw =
+            |seed| generate::case(Mode::Values, Theme::Library, fastrand::Rng::with_seed(seed));
+        let cases =
+            (0..2000).map(draw).filter(|case| case::words(&case.source()).any(|it| it == word));
+        let reaches = |case: Case| match check::check(&case) {
+            Ok(reached) => reached.contains(routine),
+            Err(Stop::Fault { kind, detail }) => panic!("{kind}: {detail}\n{}", case.source()),
+            Err(Stop::IllConditioned) => false,
+        };
+        assert!(cases.take(60).any(reaches), "no program reached `{routine}`");
     }
 }
 

@@ -18,17 +18,20 @@ const SCALAR_POINTS: f64 = 32.0;
 pub fn move_loops_into_kernels(Lowered { plan, drafts }: &mut Lowered, target: &Target) {
     let mut steps = std::mem::take(&mut plan.steps);
     each_list(&mut steps, &mut |list| {
-        for step in list {
-            if let Step::Loop { trip_count, body } = step
-                && let Some(moved) = moved(plan, target, drafts, *trip_count, body)
+        for mut step in std::mem::take(list) {
+            if let Step::Loop { trip_count, body } = &step
+                && let Some(loops) = moved(plan, target, drafts, *trip_count, body)
             {
-                (*trip_count, *body) = moved;
-            } else if let Step::Loop { trip_count: TripCount::While(condition), body } = step
+                list.extend(loops);
+                continue;
+            }
+            if let Step::Loop { trip_count: TripCount::While(condition), body } = &mut step
                 && let Some(draft) = mapped_while(plan, target, drafts, *condition, body)
             {
                 body[0] = Step::Kernel(draft.finish(plan, drafts.len()).1);
                 drafts.push(draft);
             }
+            list.push(step);
         }
     });
     plan.steps = steps;
@@ -69,14 +72,14 @@ fn mapped_while(
         .repeated_while_active(&carried, most_iterations(plan, target, &[launch]))
 }
 
-/// The same loop, with several iterations in each run of its body.
+/// The same loop, with several iterations in each run of its body. A second loop takes any that are left over.
 fn moved(
     plan: &Plan,
     target: &Target,
     drafts: &mut Vec<Draft>,
     trip_count: TripCount,
     body: &[Step],
-) -> Option<(TripCount, Vec<Step>)> {
+) -> Option<Vec<Step>> {
     let (mut launches, mut carried) = (Vec::<&Launch>::new(), Vec::<(BufferId, BufferId)>::new());
     for step in body {
         match step {
@@ -90,15 +93,19 @@ fn moved(
         }
     }
     let most = most_iterations(plan, target, &launches);
-    let (outer, iterations, condition) = match trip_count {
+    let (parts, condition) = match trip_count {
         TripCount::Fixed(..2) => return None,
         TripCount::Fixed(count) => {
             let mut tried =
                 (LEAST_ITERATIONS / 4..=most.min(count)).rev().take(DIVISORS_TRIED as usize);
-            let inner = tried.find(|&inner| count.is_multiple_of(inner)).unwrap_or(count);
-            (TripCount::Fixed(count / inner), inner, None)
+            let inner = tried.find(|&inner| count.is_multiple_of(inner)).unwrap_or(most.min(count));
+            let rest = Some((TripCount::Fixed(1), count % inner)).filter(|rest| rest.1 > 0);
+            (
+                Vec::from_iter([(TripCount::Fixed(count / inner), inner)].into_iter().chain(rest)),
+                None,
+            )
         }
-        TripCount::While(condition) => (trip_count, most, Some(condition)),
+        TripCount::While(condition) => (vec![(trip_count, most)], Some(condition)),
     };
 
     // Each domain gets one kernel, which also works out the scalars that it needs.
@@ -111,7 +118,7 @@ fn moved(
     let changed = |buffer| {
         launches.iter().any(|it| writes(it, buffer)) || carried.iter().any(|it| it.0 == buffer)
     };
-    let looped = domains.into_iter().map(|domain| {
+    let looped = |domain: &Domain, iterations| {
         let own = launches.iter().filter(|it| it.domain == *domain || it.domain.is_empty());
         let loops = domain.iter().map(|sharding| (sharding.clone(), Role::Parallel)).collect();
         let joined =
@@ -119,15 +126,21 @@ fn moved(
         let is_output =
             |buffer| launches.iter().any(|it| it.domain == *domain && writes(it, buffer));
         joined.repeated(&carried, iterations, condition, is_output, changed)
+    };
+    let parts = parts.into_iter().map(|(trip_count, iterations)| {
+        let looped = domains.iter().map(|domain| looped(domain, iterations));
+        Some((trip_count, looped.collect::<Option<Vec<_>>>().filter(|looped| !looped.is_empty())?))
     });
-    let looped = looped.collect::<Option<Vec<_>>>().filter(|looped| !looped.is_empty())?;
-    let kernels = looped.into_iter().map(|draft| {
-        let launch = draft.finish(plan, drafts.len()).1;
-        drafts.push(draft);
-        Step::Kernel(launch)
+    let loops = parts.collect::<Option<Vec<_>>>()?.into_iter().map(|(trip_count, looped)| {
+        let kernels = looped.into_iter().map(|draft| {
+            let launch = draft.finish(plan, drafts.len()).1;
+            drafts.push(draft);
+            Step::Kernel(launch)
+        });
+        let shares = carried.iter().map(|&(to, from)| Step::Share { from, to });
+        Step::Loop { trip_count, body: kernels.chain(shares).collect() }
     });
-    let shares = carried.iter().map(|&(to, from)| Step::Share { from, to });
-    Some((outer, kernels.chain(shares).collect()))
+    Some(loops.collect())
 }
 
 fn is_pointwise(launch: &Launch) -> bool {

@@ -144,6 +144,18 @@ fn a_loop_whose_points_are_independent_runs_inside_a_kernel() {
 }
 
 #[test]
+fn a_loop_of_prime_length_also_runs_in_short_launches() {
+    let source = "pub fn f(t: f32[x @ a]) -> f32[x @ a] { let mut t = t; for i in 0..100003 { t = sin(t); } t }";
+    let planned = scheduled(source, [2, 1], &[("x", 1 << 20)]);
+    let inside =
+        planned.kernels.iter().filter_map(|kernel| Some(kernel.recurrence.as_ref()?.iterations));
+    let around = Vec::from_iter(planned.plan.steps.iter().filter_map(Step::as_loop).map(|it| it.0));
+    let [most, rest] = Vec::from_iter(inside)[..] else { panic!("{}", planned.plan) };
+    assert_eq!(around, [TripCount::Fixed(100003 / most), TripCount::Fixed(1)]);
+    assert!(most < 1000 && rest == 100003 % most);
+}
+
+#[test]
 fn a_sort_and_its_positions_are_one_call_that_moves_no_whole_line() {
     let source = "pub fn f(t: f32[n @ a, x]) -> (f32[n @ a, x], i32[n @ a, x]) { (sort(t, x), argsort(t, x)) }";
     let planned = scheduled(source, [2, 1], &[("n", 64), ("x", 100)]);

@@ -6,7 +6,7 @@ mod types;
 pub use types::{ArrayType, Block};
 
 use crate::memory::{Storage, check_fits};
-use crate::{Error, Mesh, Result};
+use crate::{Error, Mesh, Result, in_chunks};
 use axloom_core::{AxisSharding, DType, HostTensor, Layout};
 use smallvec::SmallVec;
 use std::borrow::Cow;
@@ -67,6 +67,25 @@ impl Array {
         fill: impl FnMut(&mut [(Block, &mut [u8])]) -> Result<(), E>,
     ) -> Result<Array, E> {
         Array::filled(mesh, ty, usize::MAX, fill)
+    }
+
+    /// As [`Array::from_blocks`], but `fill` gets only the first of the local blocks that are replicas.
+    pub fn from_distinct_blocks<E: From<Error>>(
+        mesh: &Mesh,
+        ty: ArrayType,
+        mut fill: impl FnMut(&Block, &mut [u8]) -> Result<(), E>,
+    ) -> Result<Array, E> {
+        let mut seen = SmallVec::<[_; 2]>::new();
+        // On the host, replicas take the storage of the first.
+        let array =
+            Array::from_blocks(mesh.gpus().map_or(mesh, |it| it.host()), ty, |block, bytes| {
+                if seen.contains(&block.ranges) {
+                    return Ok(());
+                }
+                seen.push(block.ranges.clone());
+                fill(block, bytes)
+            })?;
+        Ok(array.moved_to(mesh)?)
     }
 
     fn filled<E: From<Error>>(
@@ -185,23 +204,30 @@ impl Array {
             return copy?.read_into(whole);
         }
         if let Some((_, bytes)) = self.blocks().next().filter(|_| is_whole) {
-            whole.copy_from_slice(bytes);
-            return Ok(());
+            return in_chunks(whole, |start, chunk| {
+                chunk.copy_from_slice(&bytes[start..][..chunk.len()]);
+                Ok(())
+            });
         }
         if self.mesh.local_devices().len() < self.mesh.shape().devices() {
             let axes = self.axes().iter().cloned().zip(shape);
             return self.reshard(ArrayType::replicated(self.dtype(), axes))?.read_into(whole);
         }
         let width = self.dtype().bytes();
-        for (block, mut bytes) in self.blocks().filter(|(block, _)| block.is_first_copy) {
-            for run in block.runs() {
-                let run = &mut whole[run.start as usize * width..run.end as usize * width];
-                let (head, rest) = bytes.split_at(run.len());
-                run.copy_from_slice(head);
-                bytes = rest;
+        in_chunks(whole, |start, chunk| {
+            for (block, mut bytes) in self.blocks().filter(|(block, _)| block.is_first_copy) {
+                for run in block.runs() {
+                    let (from, to) = (run.start as usize * width, run.end as usize * width);
+                    let (first, last) = (from.max(start), to.min(start + chunk.len()));
+                    if first < last {
+                        chunk[first - start..last - start]
+                            .copy_from_slice(&bytes[first - from..last - from]);
+                    }
+                    bytes = &bytes[to - from..];
+                }
             }
-        }
-        Ok(())
+            Ok(())
+        })
     }
 
     pub fn to_host(&self) -> Result<HostTensor> {

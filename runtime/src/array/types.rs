@@ -103,11 +103,18 @@ impl Block {
 
     /// The block's elements in order, as the longest ranges of the whole row-major array.
     pub fn runs(&self) -> impl Iterator<Item = Range<u64>> + '_ {
+        self.runs_within(0..self.elements())
+    }
+
+    /// As [`Block::runs`], for a stretch of the block's own elements.
+    pub fn runs_within(&self, own: Range<u64>) -> impl Iterator<Item = Range<u64>> + '_ {
         let len = |axis: usize| self.ranges[axis].end - self.ranges[axis].start;
         let rank = self.shape.len();
         let outer = (0..rank).rfind(|&axis| len(axis) != self.shape[axis]).unwrap_or(0);
-        let run: u64 = (outer..rank).map(len).product();
-        (0..self.elements().checked_div(run).unwrap_or(0)).map(move |mut index| {
+        let run: u64 = (outer..rank).map(len).product::<u64>().max(1);
+        (own.start / run..own.end.div_ceil(run)).map(move |mut index| {
+            let (skipped, kept) =
+                (own.start.saturating_sub(index * run), run.min(own.end - index * run));
             let (mut start, mut stride) = (0, 1);
             for axis in (0..rank).rev() {
                 start += self.ranges[axis].start * stride;
@@ -117,7 +124,7 @@ impl Block {
                 }
                 stride *= self.shape[axis];
             }
-            start..start + run
+            start + skipped..start + kept
         })
     }
 }

@@ -9,7 +9,7 @@ use crate::{Error, Ranks, Result, lock};
 use mpi::ffi;
 use mpi::topology::Communicator;
 use std::ffi::{c_int, c_void};
-use std::ptr::null_mut;
+use std::ptr::{null_mut, without_provenance_mut};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -35,11 +35,34 @@ impl Ranks {
                 if output(|started| ffi::MPI_Initialized(started)) == 0 {
                     let level = ffi::RSMPI_THREAD_SERIALIZED;
                     output(|given| ffi::MPI_Init_thread(null_mut(), null_mut(), level, given));
-                    on_exit(leave, null_mut());
+                    on_exit(leave, without_provenance_mut(std::process::id() as usize));
                 }
                 Ranks::of(Comm::copy_of(ffi::RSMPI_COMM_WORLD))
             });
             Ok(world.clone())
+        }
+    }
+
+    /// As [`Ranks::of_communicator`], for a handle as Fortran has it, which is how other bindings give theirs.
+    ///
+    /// # Safety
+    /// If this process has started the MPI library that we link, the handle must be a live intra-communicator of it.
+    pub unsafe fn of_fortran_handle(handle: i32) -> Result<Ranks> {
+        // SAFETY: the first two calls are allowed at any time, and then it is as the caller says.
+        unsafe {
+            if output(|it| ffi::MPI_Initialized(it)) == 0
+                || output(|it| ffi::MPI_Finalized(it)) != 0
+            {
+                return Err(Error::argument(
+                    "the MPI library that axloom was built with is not running; the communicator \
+                     must be of that library",
+                ));
+            }
+            let raw = output(|raw: *mut ffi::MPI_Comm| {
+                raw.write(ffi::RSMPI_Comm_f2c(handle));
+                0
+            });
+            Ok(Ranks::of(Comm::copy_of(raw)))
         }
     }
 
@@ -58,7 +81,11 @@ impl Ranks {
 
 /// Finalising waits for all ranks. So this first tells those that wait for it in a rendezvous, and
 /// after a failure it gives up soon, which makes the launcher end the job.
-extern "C" fn leave(status: c_int, _: *mut c_void) {
+extern "C" fn leave(status: c_int, starter: *mut c_void) {
+    // A forked child inherits the handler, and is no rank.
+    if starter.addr() != std::process::id() as usize {
+        return;
+    }
     if status != 0 {
         let watchdog = move || {
             std::thread::sleep(GRACE);

@@ -1,8 +1,10 @@
 //! Threads that wait for each other, and that share work.
 
+mod chunks;
 mod pool;
 mod signal;
 
+pub use chunks::in_chunks;
 pub(crate) use pool::ThreadPool;
 pub(crate) use signal::{Signal, WaitPolicy};
 

@@ -3,7 +3,6 @@
 mod gpt2;
 mod nas;
 mod nbody;
-mod tokenizer;
 mod training;
 mod turbulence;
 
