@@ -137,7 +137,8 @@ run_tests() {
 run_cases() {
     local cases=("$PYTHON" tests/cases/run.py "$TARGET/debug/axloom" --jobs "$(nproc)")
     AXLOOM_CACHE_DIR='' step "${cases[@]}"
-    step "${cases[@]}" --backend reference --values-only
+    # The interpreter places nothing, so more meshes would mostly repeat its work.
+    step "${cases[@]}" --backend reference --values-only --one-mesh
     AXLOOM_CACHE_DIR='' step "$PYTHON" tests/formats.py "$TARGET/debug/axloom"
     # Slices this small cut the cases' exchanges as those of large arrays are cut.
     local sample=core_conjugate,core_plan_matmul,core_uneven,err_bounded,fft_plan_rfft,grad_plan_fsdp,halo_plan

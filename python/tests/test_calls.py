@@ -119,7 +119,8 @@ def test_errors_have_the_compilers_text_and_leave_the_mesh_usable(mesh, program,
 def test_warnings_are_pythons_and_point_at_the_caller(mesh):
     with pytest.warns(axloom.CompileWarning, match="1 / 6") as caught:
         axloom.Program("pub fn f(u: f32[]) -> f32[] { u * (1 / 6) }")
-    late = axloom.Program("pub fn f(#[donate] t: f32[x]) -> f32[x] { t + pow(freq(x), 2) as f32 }")
+    text = "pub fn f(#[donate] t: f32[x]) -> f32[x] { t + pow(freq(x), 2) as f32 }"
+    late = axloom.Program(f"mesh a, b; {text}")
     with pytest.warns(axloom.CompileWarning, match="wrap") as more:
         late.f(mesh, np.zeros(100_000))
     assert [it.filename for it in [*caught, *more]] == [__file__] * 2

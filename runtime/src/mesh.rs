@@ -4,21 +4,17 @@ use crate::cpu::Cpu;
 use crate::device::Device;
 use crate::kernels::Kernels;
 use crate::memory::{Pool, Storage};
-use crate::threads::{ThreadPool, WaitPolicy};
+use crate::threads::{CORES, ThreadPool, WaitPolicy};
 use crate::transport::{Threads, Transport};
 use crate::{Error, Ranks, Result, lock};
 use axloom_core::gpu::GpuCode;
 use axloom_core::{Code, MeshShape};
 use std::fmt;
-use std::num::NonZero;
 use std::ops::Range;
-use std::sync::{Arc, LazyLock, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 /// The most threads that a mesh may have, and so the most devices that are threads.
 pub const THREAD_DEVICES: usize = 1024;
-
-pub(crate) static CORES: LazyLock<usize> =
-    LazyLock::new(|| std::thread::available_parallelism().map_or(1, NonZero::get));
 
 /// Devices and their memory. Clones share them, and calls from several threads take turns.
 #[derive(Clone)]

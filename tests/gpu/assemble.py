@@ -18,12 +18,14 @@ CUBE = "--mesh a=2,b=2 --size x=64,y=64,z=64"
 # For the programs whose sizes come at run time. The others have theirs in `#[aot]`.
 FLAGS = {
     "gpt2": "--mesh m=2 --size vocab=50257,d=768,f=3072,head=12,e=64,part=3,s=1024",
+    "llama": "--mesh m=2 --size vocab=49152,d=576,f=1536,kv=3,g=3,e=64,layer=30,s=128",
     "nas_ft": f"{CUBE},step=6",
     "nas_mg": "--mesh a=2,b=2 --size x=32,y=32,z=32",
     "particle_mesh": f"{CUBE},c=3,p=262144",
     "reconstruct": CUBE,
     "train_gpt": "--mesh a=2,b=2 --size layer=2,d=64,head=4,e=16,f=256,t=32,part=3,vocab=256,"
     "batch=16,byte=4096",
+    "turbulence": f"{CUBE},kx=64,ky=64,kz=33",
 }
 ENTRY = re.compile(r"^\.visible \.entry .*?^}$", re.MULTILINE | re.DOTALL)
 # What tells apart two copies of an entry point: comments, its name and its labels.
@@ -40,15 +42,16 @@ def output_of(*command: object) -> str:
 
 def entry_points(scratch: Path) -> Iterator[tuple[Path, str, list[str]]]:
     """The program, the name and the flags of each."""
+    for stem, flags in FLAGS.items():
+        program = EXAMPLES / "programs" / f"{stem}.axl"
+        own = program.read_text()
+        others = [program.with_name(name) for name in re.findall(r'include "(.*)"', own)]
+        for name in re.findall(r"pub fn (\w+)", own + "".join(map(Path.read_text, others))):
+            yield program, name, flags.split()
     for example in sorted(EXAMPLES.glob("*.rs")):
-        text = example.read_text().split("axloom::program! {\n")[1].split("\n}\n")[0]
-        if included := re.search(r'include "examples/(.*)"', text):
-            program = EXAMPLES / included[1]
-            own = program.read_text()
-            others = [program.with_name(name) for name in re.findall(r'include "(.*)"', own)]
-            for name in re.findall(r"pub fn (\w+)", own + "".join(map(Path.read_text, others))):
-                yield program, name, FLAGS[example.stem].split()
+        if example.stem in FLAGS:
             continue
+        text = example.read_text().split("axloom::program! {\n")[1].split("\n}\n")[0]
         program = scratch / f"{example.stem}.axl"
         program.write_text(text)
         found = re.findall(r"#\[aot\(mesh\((.*)\), sizes\((.*)\)\)\]\s+pub fn (\w+)", text)

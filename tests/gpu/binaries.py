@@ -6,8 +6,7 @@ from functools import cache
 from itertools import pairwise
 from pathlib import Path
 
-import numpy as np
-from run import Failure, Job, check_refusal, check_value, execute
+from run import Failure, Job, check_results, execute
 
 HERE = Path(__file__).resolve().parent
 MANIFEST = "manifest.json"
@@ -48,12 +47,7 @@ class Binaries:
             outcome = execute(command, 0 if run.error is None else 1)
             if self.under:
                 print(f"{job}:\n{outcome.stdout}", flush=True)
-            if run.error is not None:
-                check_refusal(run.error, outcome.stderr, scratch / "out")
-                return None
-            for name, array in run.outputs.items():
-                got = np.load(scratch / "out" / f"{name}.npy")
-                check_value(name, got, job.array(array), run.tolerance)
+            check_results(job, outcome.stderr, scratch / "out")
         except (Failure, OSError) as failure:
             return str(failure)
         return None

@@ -1,7 +1,7 @@
 //! Fills a large buffer from several cores, without a mesh's threads, which may be busy with a call.
 
+use super::CORES;
 use crate::lock;
-use crate::mesh::CORES;
 use std::sync::Mutex;
 use std::thread;
 
