@@ -142,7 +142,7 @@ run_cases() {
     AXLOOM_CACHE_DIR='' step "$PYTHON" tests/formats.py "$TARGET/debug/axloom"
     # Slices this small cut the cases' exchanges as those of large arrays are cut.
     local sample=core_conjugate,core_plan_matmul,core_uneven,err_bounded,fft_plan_rfft,grad_plan_fsdp,halo_plan
-    sample+=,op_half_sums,route_embedding,route_errors,route_roll
+    sample+=,op_half_sums,out_emit,route_embedding,route_errors,route_roll
     AXLOOM_CACHE_DIR='' AXLOOM_SLICE_BYTES=256 step tests/loopback "${cases[@]}" --mpi --only "$sample"
 }
 

@@ -58,6 +58,22 @@ def reconstruct(examples: Path, scratch: Path) -> Iterator[bool]:
     yield "recovered" in run(examples / "reconstruct", f"--picture={scratch / 'fields.png'}")
 
 
+def turbulence(examples: Path, scratch: Path) -> Iterator[bool]:
+    def records(*flags: str) -> np.ndarray:
+        text = run(
+            examples / "turbulence", "--every=5", f"--picture={scratch / 'face.png'}", *flags
+        )
+        return np.array(re.findall(r"t = *(\S+): energy (\S+), dissipation (\S+)", text), float)
+
+    whole = records()
+    times, energy, dissipation = whole.T
+    lost = np.trapezoid(dissipation, times)
+    yield within("energy lost, against the enstrophy's", energy[0] - energy[-1], lost, 1e-2)
+    snapshot = f"--snapshot={scratch / 'flow.safetensors'}"
+    parts = records("--steps=200", snapshot), records("--mesh=3x1", snapshot)
+    yield within("resumed, against unbroken", np.concatenate(parts), whole, 1e-3)
+
+
 def training(examples: Path, scratch: Path) -> Iterator[bool]:
     def losses(*flags: str) -> np.ndarray:
         return np.array(re.findall(r"loss (\S+)", run(examples / "train_gpt", *flags)), float)
@@ -74,7 +90,7 @@ def training(examples: Path, scratch: Path) -> Iterator[bool]:
 
 
 def main() -> int:
-    checks = {check.__name__: check for check in (nas, nbody, reconstruct, training)}
+    checks = {check.__name__: check for check in (nas, nbody, reconstruct, turbulence, training)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("examples", type=Path, help="the folder of the built examples")
     parser.add_argument("--only", choices=checks, action="append")

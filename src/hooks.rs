@@ -33,7 +33,7 @@ impl Hooks {
     pub fn on(&self, mesh: &Mesh) -> runtime::Hooks {
         let receiver = self.on_emit.clone().map(|callback| -> runtime::Receiver {
             let mesh = mesh.clone();
-            Arc::new(move |runtime::Emitted { name, index, array }| {
+            Arc::new(move |runtime::Emitted { name, index, array, .. }| {
                 let what = format!("value {index} of `{name}` was not delivered");
                 let emitted = Emitted { name, index, array: AnyArray::new(&mesh, array) };
                 callback.lock().unwrap_or_else(PoisonError::into_inner)(emitted).map_err(|why| {
@@ -49,7 +49,12 @@ impl Hooks {
                 })
             })
         });
-        runtime::Hooks { receiver, cancel: self.cancel.clone(), is_quiet: false, host: self.host }
+        runtime::Hooks {
+            receiver,
+            cancel: self.cancel.clone(),
+            host: self.host,
+            ..Default::default()
+        }
     }
 }
 

@@ -16,7 +16,6 @@ use axloom_runner::{Backend, Outputs, Result, print, with_status};
 use clap::Parser;
 use flags::{Command, JobFlags};
 use job::{Request, failure};
-use std::collections::HashMap;
 use std::ffi::OsString;
 use std::io::{Write, stdout};
 use std::path::Path;
@@ -72,15 +71,11 @@ fn run(flags: &JobFlags, folder: &Path) -> Result<()> {
     outputs.check(names().zip(function.body.results.iter().map(|&it| function.ty(it).dtype)))?;
     let (doing, arguments) =
         (format!("interpreting `{}`", function.name), request.inputs.host_tensors()?);
-    let mut counts = HashMap::<String, u64>::new();
     let mut receive = |event| match event {
         Event::Line(line) => writeln!(stdout(), "{line}")
             .map_err(|why| format!("cannot write to standard output: {why}")),
-        Event::Emitted(name, tensor) => {
-            let count = counts.entry(name.clone()).or_default();
-            outputs
-                .emitted(&name, std::mem::replace(count, *count + 1), &tensor)
-                .map_err(|why| why.to_string())
+        Event::Emitted { name, tensor, is_last } => {
+            outputs.emitted(&name, &tensor, is_last).map_err(|why| why.to_string())
         }
     };
     let results =

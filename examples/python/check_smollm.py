@@ -24,7 +24,7 @@ TOKENS, TURNS, TARGET = 64, 3, 1.5
 def theirs(model: Any, prompt: list[int]) -> Iterator[int]:
     tokens, memory = prompt, None
     for _ in range(TOKENS):
-        out = model(torch.tensor([tokens]), past_key_values=memory, use_cache=True)
+        out = model(torch.tensor([tokens]), cache=memory, use_cache=True)
         tokens, memory = [int(out.logits[0, -1].argmax())], out.past_key_values
         yield tokens[0]
 

@@ -1,9 +1,9 @@
 """A program's entry points, as Python functions."""
 
 import os
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from . import _native, _sources
 from ._array import Array
@@ -12,6 +12,9 @@ from ._mesh import Mesh
 from ._options import Links, Options, named, whole
 from ._report import Report
 from ._signature import Port, Signature
+
+if TYPE_CHECKING:
+    from ._program import Program
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,11 +37,9 @@ class Function:
     as a named tuple. The first call with some sizes and options compiles it.
     """
 
-    def __init__(
-        self, native: _native.EntryPoint, integer_consts: Collection[str], options: Options
-    ) -> None:
-        self._native, self._integer_consts, self._options = native, integer_consts, options
-        self._checked = options.checked(integer_consts)
+    def __init__(self, program: "Program", native: _native.EntryPoint, options: Options) -> None:
+        self._program, self._native, self._options = program, native, options
+        self._checked = options.checked(program._integer_consts)
         self._signature = Signature(native)
         self.__name__ = native.name
         self.__doc__ = "\n".join([str(self._signature), "", *map(str.strip, native.docs)]).strip()
@@ -91,7 +92,7 @@ class Function:
             "on_emit": on_emit,
         }
         new = replace(old, **{name: it for name, it in given.items() if it is not None})
-        return Function(self._native, self._integer_consts, new)
+        return Function(self._program, self._native, new)
 
     def explain(self, mesh: Mesh, /, *arguments: Any, **by_name: Any) -> Report:
         """The plan of a call, which doesn't run. Arguments only give sizes, so any may be left out."""
@@ -118,13 +119,20 @@ class Function:
                 if sizes.setdefault(axis, size) != size:
                     why = f"its axis `{axis}` has size {size}, and {sizes[axis]} elsewhere"
                     raise ArgumentError(f"parameter `{port}`: {why}")
-        return replace(self._options, sizes=sizes).checked(self._integer_consts)
+        return replace(self._options, sizes=sizes).checked(self._program._integer_consts)
 
     def _lacks_mesh(self, given: object) -> ArgumentError:
         return ArgumentError(f"`{self.__name__}` takes a Mesh first, not a {type(given).__name__}")
 
+    def __reduce__(self) -> Any:
+        return _unpickled, (self._program, self.__name__, self._options)
+
     def __repr__(self) -> str:
         return f"<axloom.Function {self._signature}>"
+
+
+def _unpickled(program: "Program", name: str, options: Options) -> Function:
+    return Function(program, program[name]._native, options)
 
 
 def _source(value: Any, port: Port) -> Any:

@@ -4,13 +4,15 @@ import math
 import os
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
+from inspect import iscoroutinefunction
 from numbers import Integral, Real
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from . import _native
-from ._errors import ArgumentError
+from ._errors import ArgumentError, FileError
 
 Links = float | Mapping[str, float]
 
@@ -26,10 +28,15 @@ class Options:
     on_emit: Callable[[Any], object] | None = None
 
     def checked(self, integer_consts: Collection[str]) -> _native.Options:
-        if not (self.on_emit is None or callable(self.on_emit)):
-            raise ArgumentError(f"on_emit is a function, not {self.on_emit!r}")
+        if not (self.on_emit is None or callable(self.on_emit)) or iscoroutinefunction(
+            self.on_emit
+        ):
+            raise ArgumentError(f"on_emit is a plain function, not {self.on_emit!r}")
         if not isinstance(self.trace, str | os.PathLike | None):
             raise ArgumentError(f"trace is the path of a file, not {self.trace!r}")
+        # A call that failed for this would already have taken its donated arguments.
+        if self.trace is not None and not os.access(Path(self.trace).parent, os.W_OK):
+            raise FileError(f"cannot write {self.trace}: its folder is missing or read-only")
         return _native.Options(
             [(axis, whole(it, f"the size of `{axis}`")) for axis, it in self.sizes.items()],
             [(name, _const(name, it, name in integer_consts)) for name, it in self.consts.items()],

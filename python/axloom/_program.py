@@ -2,6 +2,7 @@
 
 import os
 import warnings
+from typing import Any
 
 from . import _native
 from ._errors import ArgumentError, CompileWarning
@@ -19,11 +20,12 @@ class Program:
         if not isinstance(text, str):
             kind = type(text).__name__
             raise ArgumentError(f"a Program takes text, not a {kind}; `axloom.load` reads a file")
-        self._take(_native.Program.parse(os.fspath(file_name), text))
+        self._take(_native.Program.parse(os.fspath(file_name), text), (Program, (text, file_name)))
 
-    def _take(self, native: _native.Program) -> None:
-        self._mesh_axes, consts = tuple(native.mesh_axes), native.integer_consts
-        self._functions = {it.name: Function(it, consts, Options()) for it in native.entry_points()}
+    def _take(self, native: _native.Program, origin: Any) -> None:
+        self._mesh_axes, self._integer_consts = tuple(native.mesh_axes), native.integer_consts
+        self._origin = origin
+        self._functions = {it.name: Function(self, it, Options()) for it in native.entry_points()}
         # A look-up then costs no more than that of any attribute.
         self.__dict__ = {**self._functions, **self.__dict__}
         for text in native.warnings():
@@ -50,6 +52,9 @@ class Program:
     def _lacks(self, name: str) -> str:
         return f"the program has no `pub fn {name}`; it has [{', '.join(self._functions)}]"
 
+    def __reduce__(self) -> Any:
+        return self._origin
+
     def __repr__(self) -> str:
         return f"<axloom.Program with {', '.join(self._functions) or 'no entry point'}>"
 
@@ -57,5 +62,5 @@ class Program:
 def load(path: str | os.PathLike[str]) -> Program:
     """Reads and checks a `.axl` file, with those that it includes."""
     program = Program.__new__(Program)
-    program._take(_native.Program.load(path))
+    program._take(_native.Program.load(path), (load, (os.path.abspath(path),)))
     return program

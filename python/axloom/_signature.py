@@ -2,6 +2,7 @@
 
 from collections import namedtuple
 from collections.abc import Iterator, Mapping
+from functools import cache
 from typing import Any, NamedTuple
 
 from . import _native
@@ -17,6 +18,19 @@ class Port(NamedTuple):
         return f"{self.name}: {self.dtype}[{', '.join(self.axes)}]"
 
 
+@cache
+def _tuple_type(names: tuple[str, ...]) -> Any:
+    def reduce(results: Any) -> Any:
+        return _results, (names, tuple(results))
+
+    fields = namedtuple("Results", names, rename=True)  # type: ignore[misc]
+    return type("Results", (fields,), {"__slots__": (), "__reduce__": reduce})
+
+
+def _results(names: tuple[str, ...], values: tuple[Any, ...]) -> Any:
+    return _tuple_type(names)(*values)
+
+
 class Signature:
     def __init__(self, entry_point: _native.EntryPoint) -> None:
         self.name = entry_point.name
@@ -30,7 +44,7 @@ class Signature:
             list(items) == [port.name for ports in items.values() for port in ports]
             for items in (self.parameters, self.results)
         )
-        self.tuple_type: Any = namedtuple("Results", self.results, rename=True)  # type: ignore[misc]
+        self.tuple_type = _tuple_type(tuple(self.results))
 
     def bind(self, given: tuple[Any, ...], named: Mapping[str, Any]) -> dict[str, Any]:
         """The value of each tensor that the arguments give, by its name."""

@@ -18,12 +18,15 @@ Ranges = list[tuple[int, int]]
 NUMBERS = (bool, int, float, complex)
 # A larger block is read in pieces, so that it is never held twice.
 PIECE_ELEMENTS = 1 << 23
+# A small call would feel the cost of asking a dtype for its name and its descriptor.
+_USUAL = {np.dtype(name): np.dtype(name).str for name in _dtypes.OUR_NAMES if name != "bfloat16"}
 
 
 def source_of(value: Any, axes: Sequence[str]) -> Any:
     """Its dimensions are in the order of `axes`, by position unless they have names."""
     if type(value) is np.ndarray and value.flags.c_contiguous:
-        return _dense(value)
+        usual = _USUAL.get(value.dtype)
+        return (usual, value, value.shape) if usual and value.ndim else _dense(value)
     if isinstance(value, NUMBERS):
         return value
     order = order_of(value, axes)
@@ -122,10 +125,13 @@ def _is_on_disk(value: Any) -> bool:
 def _in_memory(value: Any) -> np.ndarray:
     if isinstance(value, str | Mapping) or value is None:
         raise ArgumentError(f"it was given a {type(value).__name__}, not an array or a number")
+    if _is_masked(value):
+        raise ArgumentError("it has masked elements; give them values, as with `filled`")
     if isinstance(value, np.ndarray):
-        if hasattr(value, "mask") and np.ma.is_masked(value):
-            raise ArgumentError("it has masked elements; give them values, as with `filled`")
         return np.asarray(value)
+    # PyTorch keeps a pending change of sign apart from the elements, and DLPack would drop it.
+    if hasattr(value, "resolve_neg"):
+        value = value.resolve_conj().resolve_neg()
     try:
         # An array that is spread over devices, or on a GPU, may still convert itself.
         if hasattr(value, "__dlpack__"):
@@ -138,10 +144,14 @@ def _in_memory(value: Any) -> np.ndarray:
         raise ArgumentError(f"its {type(value).__name__} is no array on the host: {why}") from why
 
 
+def _is_masked(value: Any) -> bool:
+    if isinstance(value, list | tuple):
+        return any(_is_masked(part) for part in value if not isinstance(part, NUMBERS))
+    return isinstance(value, np.ndarray) and hasattr(value, "mask") and bool(np.ma.is_masked(value))
+
+
 def _dense(array: np.ndarray) -> Dense:
     dtype = array.dtype
-    if dtype.kind in "biufc" and dtype.isbuiltin < 2 and array.ndim:
-        return dtype.str, array, array.shape
     if dtype.name not in _dtypes.OUR_NAMES:
         raise ArgumentError(f"it holds {dtype}, which is none of axloom's dtypes")
     return dtype.str, _dtypes.exposed(array), array.shape

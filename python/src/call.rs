@@ -4,6 +4,7 @@ use crate::array::Array;
 use crate::error::{Result, agree, refusal};
 use crate::host::{self, Interpreter};
 use crate::mesh::Mesh;
+use crate::process;
 use crate::source::{Source, converted};
 use axloom::{Constant, Emitted, EntryPoint, binding};
 use axloom_dsl::{Item, Tensor};
@@ -13,6 +14,7 @@ use pyo3::types::PyList;
 use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Instant;
 
 #[derive(FromPyObject)]
 enum GivenConstant {
@@ -152,7 +154,7 @@ pub fn call(
         Ok(arguments) => (arguments, Ok(())),
         Err(raised) => (Vec::new(), Err(raised)),
     };
-    let watched = on_emit.map(|on_emit| watched(&options.0, on_emit));
+    let watched = on_emit.map(|on_emit| watched(mesh, &options.0, on_emit));
     let options = watched.as_ref().map_or(&options.0, |(options, _)| options);
 
     let outcome = mesh.in_turn(objects.py(), |mesh| {
@@ -192,20 +194,22 @@ pub fn call(
 
 /// The options with a callback for `emit!`, and the place where that leaves its exception.
 fn watched(
+    mesh: &Mesh,
     options: &axloom::Options,
     on_emit: Py<PyAny>,
 ) -> (axloom::Options, Arc<Mutex<Option<PyErr>>>) {
     let raised = Arc::new(Mutex::new(None));
-    let kept = Arc::clone(&raised);
+    let (kept, since) = (Arc::clone(&raised), Arc::clone(&mesh.emitting_since));
     let deliver = move |Emitted { name, index, array, .. }| {
-        crate::process::may_go_on().map_err(|_| "the interpreter is exiting")?;
-        host::callback(|py| on_emit.call1(py, (name, index, Array::new(array))).map(drop)).map_err(
-            |error| {
-                let text = error.to_string();
-                *kept.lock() = Some(error);
-                text.into()
-            },
-        )
+        *since.lock() = Some(Instant::now());
+        let outcome = process::may_go_on().and_then(|()| {
+            host::callback(|py| on_emit.call1(py, (name, index, Array::new(array))).map(drop))
+        });
+        *since.lock() = None;
+        outcome.map_err(|error| {
+            *kept.lock() = Some(error);
+            "`on_emit` raised an exception".into()
+        })
     };
     (options.clone().on_emit(deliver), raised)
 }

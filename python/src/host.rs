@@ -44,9 +44,25 @@ pub fn detached<T: Send>(py: Python<'_>, work: impl FnOnce() -> Result<T> + Send
 /// Runs Python code for which a call is waiting.
 pub fn callback<T>(work: impl FnOnce(Python<'_>) -> T) -> T {
     let (_counted, outer) = (Counted::callback(), IS_IN_CALLBACK.replace(true));
-    let outcome = Python::attach(work);
+    let outcome = Python::attach(|py| {
+        let stay = StayIfEnded;
+        let outcome = work(py);
+        std::mem::forget(stay);
+        outcome
+    });
     IS_IN_CALLBACK.set(outer);
     outcome
+}
+
+/// An exiting Python ends a daemon thread by unwinding it, which the frames of a call can't bear.
+struct StayIfEnded;
+
+impl Drop for StayIfEnded {
+    fn drop(&mut self) {
+        while !std::thread::panicking() {
+            std::thread::park();
+        }
+    }
 }
 
 pub fn is_in_callback() -> bool {

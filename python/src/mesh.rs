@@ -10,6 +10,11 @@ use axloom::binding;
 use axloom_runtime::Ranks;
 use parking_lot::Mutex;
 use pyo3::prelude::*;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+/// A callback that keeps a thread from its mesh for this long is taken to be waiting for that thread.
+const LONGEST_CALLBACK: Duration = Duration::from_secs(10);
 
 type Axes = Vec<(String, usize)>;
 
@@ -18,11 +23,17 @@ pub struct Mesh {
     mesh: Threaded<axloom::Mesh>,
     /// The runtime has a lock of its own, but a wait for that can't be interrupted.
     turn: Mutex<()>,
+    /// When the `on_emit` of the running call began, if that has not returned.
+    pub emitting_since: Arc<Mutex<Option<Instant>>>,
 }
 
 impl Mesh {
     fn made(py: Python<'_>, make: impl FnOnce() -> Result<axloom::Mesh> + Send) -> Result<Mesh> {
-        Ok(Mesh { mesh: Threaded::new(detached(py, make)?), turn: Mutex::new(()) })
+        Ok(Mesh {
+            mesh: Threaded::new(detached(py, make)?),
+            turn: Mutex::new(()),
+            emitting_since: Arc::default(),
+        })
     }
 
     pub fn get(&self) -> Result<&axloom::Mesh> {
@@ -37,13 +48,24 @@ impl Mesh {
     ) -> Result<T> {
         let mesh = self.get()?;
         detached(py, || {
-            let mut turn = self.turn.try_lock();
+            let (mut turn, mut waiting_since) = (self.turn.try_lock(), None);
             while turn.is_none() {
                 // The call that holds the mesh may be waiting for this very thread.
                 if host::is_in_callback() {
                     return Err(refusal(
                         "the mesh is busy with a call, so a callback or a signal's handler cannot compute on it",
                     ));
+                }
+                let waiting_since = *waiting_since.get_or_insert_with(Instant::now);
+                if self
+                    .emitting_since
+                    .lock()
+                    .is_some_and(|it| it.max(waiting_since).elapsed() > LONGEST_CALLBACK)
+                {
+                    return Err(refusal(format!(
+                        "the mesh is busy with a call whose `on_emit` has not returned for {LONGEST_CALLBACK:?}, \
+                         and may be waiting for this thread"
+                    )));
                 }
                 host::look()?;
                 turn = self.turn.try_lock_for(host::BETWEEN_LOOKS);
@@ -80,9 +102,10 @@ impl Mesh {
     #[cfg(feature = "mpi")]
     #[staticmethod]
     fn on_communicator(py: Python<'_>, handle: i32, axes: Axes) -> Result<Mesh> {
-        // SAFETY: the package passes only the handles of mpi4py's live intra-communicators.
         Mesh::made(py, || {
-            Ok(binding::mesh_on(&unsafe { Ranks::of_fortran_handle(handle) }?, axes)?)
+            // SAFETY: the package passes only the handles of mpi4py's live intra-communicators.
+            let ranks = unsafe { Ranks::of_fortran_handle(handle) }?;
+            Ok(binding::mesh_on(&ranks, axes)?)
         })
     }
 

@@ -4,7 +4,10 @@ use crate::error::{Result, refusal};
 use pyo3::exceptions::PySystemExit;
 use pyo3::prelude::*;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::SeqCst};
-use std::time::Duration;
+use std::time::{Duration, Instant};
+
+/// How long the exit waits for callbacks, which may never return.
+const GRACE: Duration = Duration::from_secs(1);
 
 /// How many forks lie between this process and the one that imported the package.
 static GENERATION: AtomicU64 = AtomicU64::new(0);
@@ -79,7 +82,11 @@ pub fn after_fork(main_thread: u64) {
 #[pyfunction]
 pub fn before_exit(py: Python<'_>) -> PyResult<()> {
     IS_EXITING.store(true, SeqCst);
-    while !IS_TORN.load(SeqCst) && WORKING.load(SeqCst) > CALLBACKS.load(SeqCst) {
+    let mut last_busy = Instant::now();
+    while !IS_TORN.load(SeqCst) && WORKING.load(SeqCst) > 0 && last_busy.elapsed() < GRACE {
+        if WORKING.load(SeqCst) > CALLBACKS.load(SeqCst) {
+            last_busy = Instant::now();
+        }
         py.detach(|| std::thread::sleep(Duration::from_millis(5)));
         py.check_signals()?;
     }

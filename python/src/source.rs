@@ -3,6 +3,7 @@
 use crate::error::{Result, refusal};
 use crate::host;
 use crate::memory::Buffer;
+use crate::process;
 use axloom::{AnyArray, binding};
 use axloom_core::{DType, Number};
 use axloom_io::Stored;
@@ -105,6 +106,7 @@ fn read_block(
 ) -> Result<()> {
     let ranges = Vec::from_iter(block.ranges.iter().map(|range| (range.start, range.end)));
     for piece in reader.call_method1("pieces", (ranges,))?.try_iter()? {
+        process::may_go_on()?;
         let (stored, buffer) = dense(&piece?.cast_into().map_err(PyErr::from)?, dtype, subject)?;
         let length = buffer.bytes().len() / stored.bytes * dtype.bytes();
         let to = to.split_off_mut(..length).expect("the reader checks the shape of each piece");
@@ -174,7 +176,7 @@ fn number(object: &Bound<'_, PyAny>, dtype: DType) -> Option<[u8; 16]> {
             complex.imag().abs()
         )
     } else {
-        object.extract::<i128>().ok()?.to_string()
+        object.extract::<i128>().map_or_else(|_| object.to_string(), |whole| whole.to_string())
     };
     Some(Number::parse(&text)?.to(dtype)?.to_padded_bytes())
 }

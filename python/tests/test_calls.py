@@ -113,6 +113,8 @@ def test_errors_have_the_compilers_text_and_leave_the_mesh_usable(mesh, program,
         mesh.array(np.broadcast_to(1.0, (2**22, 2**22)), "x, y")
     with pytest.raises(axloom.FileError):
         mesh.array(1.0).save("/proc/absent/t.npy")
+    with pytest.raises(axloom.FileError):
+        program.bump.options(trace=tmp_path / "absent/trace.json")
     assert float(program.pick(mesh, TABLE[0], 6)) == 6
 
 
@@ -160,6 +162,14 @@ def test_options_add_up(mesh, program, tmp_path):
         ramp.options(sizes={"x": 1e6}, memory_limit="1KiB")(mesh)
     ramp.options(trace=tmp_path / "trace.json")(mesh)
     assert json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
+
+
+def test_programs_functions_and_gathered_results_can_be_pickled(mesh, program):
+    ramp = pickle.loads(pickle.dumps(program.ramp.options(sizes={"x": 2})))
+    assert np.array_equal(ramp(mesh), [3, 5])
+    text = axloom.Program("mesh a, b; pub fn f() -> (p: i32[], q: i32[]) { (1, 2) }")
+    results = pickle.loads(pickle.dumps(text)).f(mesh)
+    assert pickle.loads(pickle.dumps(results._make(map(int, results)))).q == 2
 
 
 def test_a_plan_is_text_a_picture_and_what_a_call_then_measures(mesh, program):

@@ -67,6 +67,12 @@ def test_any_form_of_an_argument_gives_the_same_result(mesh, program, given):
     assert np.array_equal(program.scaled(mesh, given, np.float16(2)).t, 2 * TABLE)
 
 
+def test_a_pending_change_of_sign_is_applied(mesh):
+    lazy = OnlyDlpack(TABLE)
+    lazy.resolve_conj, lazy.resolve_neg = lambda: lazy, lambda: OnlyDlpack(-TABLE)
+    assert np.array_equal(mesh.array(lazy, "x, y"), -TABLE)
+
+
 def test_a_result_goes_out_by_dlpack(mesh):
     taken = jnp.from_dlpack(mesh.array(TABLE, "x @ a, y", "bf16"))
     assert taken.dtype == jnp.bfloat16 and np.array_equal(taken, TABLE)
@@ -100,6 +106,7 @@ def test_large_arrays_are_converted_as_numpy_does(mesh, held, wanted, monkeypatc
         (np.zeros(1, "V2"), "bf16", "none of axloom's dtypes"),
         (np.zeros(1, ml_dtypes.float8_e5m2), "f32", "none of axloom's dtypes"),
         (np.ma.array([1.0], mask=True), "f32", "masked"),
+        ([np.ma.masked], "f32", "masked"),
         (xarray.DataArray([1.0], dims="lon"), "f32", r"\[lon\], where \[x\]"),
     ],
 )

@@ -1,5 +1,6 @@
 """Signals, threads, forks and exits, each in an interpreter of its own."""
 
+import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -7,6 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from conftest import CHECKOUT, PROGRAM
+
+import axloom
 
 
 @pytest.mark.parametrize("endless", ["spin", "churn"])
@@ -51,6 +54,39 @@ def test_the_exit_does_not_wait_for_a_daemons_callback(script):
         threading.Thread(target=stuck, args=(mesh, [1, 2]), daemon=True).start()
         begun.wait()
     """)
+
+
+@pytest.mark.parametrize("pause", [0.001, 1.05])
+def test_the_exit_survives_a_daemon_that_is_in_and_out_of_callbacks(script, pause):
+    script(f"""
+        class Slow:
+            def __del__(self, sleep=time.sleep):
+                sleep(0.3)
+
+        mesh, begun, sys.slow = axloom.Mesh(a=2, b=1), threading.Event(), Slow()
+        sys.stdout = None
+        film = program.film.options(on_emit=lambda frame: (begun.set(), time.sleep({pause})))
+        threading.Thread(target=film, args=(mesh, [1, 2], 10**9), daemon=True).start()
+        begun.wait()
+    """)
+
+
+def test_a_callback_that_waits_for_another_threads_call_gets_an_error(script):
+    script("""
+        from concurrent.futures import ThreadPoolExecutor
+
+        mesh, pool = axloom.Mesh(a=1, b=1), ThreadPoolExecutor()
+        wait = lambda frame: pool.submit(program.pick, mesh, [1], 0).result()
+        with pytest.raises(axloom.ArgumentError, match="waiting for this thread"):
+            program.film.options(on_emit=wait)(mesh, [1], 1)
+    """)
+
+
+def test_compiled_code_keeps_no_file_open(program):
+    mesh, before = axloom.Mesh(a=1, b=1), len(os.listdir("/proc/self/fd"))
+    ramps = [program.ramp.options(sizes={"x": 2}, consts={"GAIN": gain}) for gain in range(9)]
+    assert [np.asarray(ramp(mesh))[1] for ramp in ramps * 2] == [*range(3, 12)] * 2
+    assert len(os.listdir("/proc/self/fd")) <= before
 
 
 def test_threads_take_turns_on_a_mesh(mesh, program):

@@ -8,6 +8,7 @@
 
 pub mod built;
 mod flags;
+mod frames;
 mod inputs;
 mod outputs;
 pub mod payload;

@@ -1,20 +1,21 @@
 //! The files of `--out`, `--stats` and `--trace`, which appear together or not at all.
 
-use crate::{CallFlags, Result, ranks, signals, with_status};
+use crate::frames::Frames;
+use crate::{CallFlags, Result, ranks, with_status};
 use axloom_core::plan::Plan;
 use axloom_core::{DType, HostTensor};
 use axloom_io::{Staging, cannot_write, is_same_file};
 use axloom_report::Usage;
 use axloom_runtime::{Array, Emitted, Hooks, Loaded, Outcome, Receiver, Stats};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 pub struct Outputs<'a> {
     out: &'a Path,
     /// Whether `out` is a safetensors file, and not a folder.
     is_one_file: bool,
     /// Where emitted values go, unless the command keeps none.
-    folder: Option<PathBuf>,
+    frames: Option<Arc<Mutex<Frames>>>,
     stats: Option<&'a Path>,
     trace: Option<&'a Path>,
     staging: Staging,
@@ -27,8 +28,8 @@ impl<'a> Outputs<'a> {
         let is_one_file = axloom_io::has_extension(out, "safetensors") && !names_folder;
         let folder = if is_one_file { &Path::new(".").join(out).with_file_name("") } else { out };
         axloom_io::prepare_folder(&ranks(), folder)?;
-        let folder = Some(folder.to_owned());
-        Outputs::for_reports(flags).map(|outputs| Outputs { out, is_one_file, folder, ..outputs })
+        let frames = Some(Arc::new(Mutex::new(Frames::new(folder))));
+        Outputs::for_reports(flags).map(|outputs| Outputs { out, is_one_file, frames, ..outputs })
     }
 
     /// For a command that keeps no results.
@@ -42,7 +43,7 @@ impl<'a> Outputs<'a> {
         Ok(Outputs {
             out: Path::new(""),
             is_one_file: false,
-            folder: None,
+            frames: None,
             stats,
             trace,
             staging: Staging::default(),
@@ -51,23 +52,27 @@ impl<'a> Outputs<'a> {
 
     /// Makes a call, and stages its trace if one is wanted.
     pub fn call(&mut self, loaded: &Loaded, arguments: Vec<Array>) -> Result<Outcome> {
-        let receiver = self.folder.clone().map(|folder| -> Receiver {
-            Arc::new(move |Emitted { name, index, array }| {
+        let receiver = self.frames.clone().map(|frames| -> Receiver {
+            Arc::new(move |Emitted { name, array, is_last, .. }| {
                 let save = |staging: &mut _, path: &_| axloom_io::save_array(staging, path, &array);
-                save_emitted(&folder, &name, index, save)
+                lock(&frames).add(array.mesh().ranks(), (&name, is_last), save)
             })
         });
-        let hooks = Hooks { is_quiet: receiver.is_none(), receiver, ..Hooks::default() };
+        let hooks =
+            Hooks { is_quiet: receiver.is_none(), receiver, only_writes: true, ..Hooks::default() };
         let Some(path) = self.trace else { return Ok(loaded.call_with(arguments, &hooks)?) };
         let (outcome, trace) = loaded.call_traced(arguments, &hooks)?;
         axloom_io::save_trace(&mut self.staging, path, trace)?;
         Ok(outcome)
     }
 
-    /// Writes a value that the interpreter has emitted, after so many of that name.
-    pub fn emitted(&self, name: &str, index: u64, tensor: &HostTensor) -> Result<()> {
+    /// Writes a value that the interpreter has emitted.
+    pub fn emitted(&self, name: &str, tensor: &HostTensor, is_last: bool) -> Result<()> {
         let save = |staging: &mut _, path: &_| axloom_io::save_host(staging, path, tensor);
-        Ok(self.folder.as_ref().map_or(Ok(()), |folder| save_emitted(folder, name, index, save))?)
+        Ok(self
+            .frames
+            .iter()
+            .try_for_each(|frames| lock(frames).add(&ranks(), (name, is_last), save))?)
     }
 
     /// Refuses, before a call, results that its file couldn't hold.
@@ -112,6 +117,7 @@ impl<'a> Outputs<'a> {
     }
 
     pub fn commit(self) -> Result<()> {
+        self.frames.iter().for_each(|frames| lock(frames).tell_of_older());
         Ok(axloom_io::commit(&ranks(), self.staging)?)
     }
 
@@ -141,16 +147,6 @@ pub fn json(value: &impl serde::Serialize) -> String {
     serde_json::to_string_pretty(value).expect("reports have only strings for keys")
 }
 
-/// Unlike a result, it gets its name as soon as it is complete.
-fn save_emitted(
-    folder: &Path,
-    name: &str,
-    index: u64,
-    save: impl FnOnce(&mut Staging, &Path) -> axloom_runtime::Result<()>,
-) -> axloom_runtime::Result<()> {
-    signals::unbroken(|| {
-        let mut staging = Staging::default();
-        save(&mut staging, &folder.join(format!("{name}.{index:06}.npy")))?;
-        axloom_io::commit(&ranks(), staging)
-    })
+fn lock(frames: &Mutex<Frames>) -> MutexGuard<'_, Frames> {
+    frames.lock().unwrap_or_else(PoisonError::into_inner)
 }

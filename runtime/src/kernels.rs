@@ -7,6 +7,7 @@ use std::ffi::{CStr, CString, c_void};
 use std::fs::File;
 use std::io::Write;
 use std::os::fd::{AsRawFd, FromRawFd};
+use std::os::unix::fs::MetadataExt;
 use std::ptr::NonNull;
 use std::sync::Arc;
 
@@ -84,8 +85,6 @@ fn has(_feature: &str) -> bool {
 /// A shared object that exists only in memory.
 struct Library {
     handle: *mut c_void,
-    /// The loader knows a library by its path, so no other may get this descriptor meanwhile.
-    _file: File,
 }
 
 // SAFETY: the loader's functions may be called from any thread.
@@ -103,10 +102,14 @@ impl Library {
         // SAFETY: the descriptor is new, and nothing else owns it.
         let mut file = unsafe { File::from_raw_fd(descriptor) };
         file.write_all(bytes).map_err(|why| why.to_string())?;
-        let path = c_string(format!("/proc/self/fd/{}", file.as_raw_fd()));
+        // The loader knows a library by its path, and the descriptor will be used again. So the path also
+        // spells the file's inode, in steps that lead nowhere.
+        let inode = file.metadata().map_err(|why| why.to_string())?.ino();
+        let detour = format!("{inode:b}").replace('0', "//").replace('1', "/.");
+        let path = c_string(format!("/proc/self/fd{detour}/{}", file.as_raw_fd()));
         // SAFETY: the code is the compiler's, which runs nothing as it is loaded.
         let handle = found(unsafe { libc::dlopen(path.as_ptr(), libc::RTLD_NOW) })?;
-        Ok(Library { handle, _file: file })
+        Ok(Library { handle })
     }
 
     fn kernel(&self, index: usize) -> Result<KernelFn, String> {

@@ -150,7 +150,8 @@ impl Loaded {
         let mut drivers = self.mesh.take_turn();
         self.set_out(conformed, &arguments)?;
         let has_outlet = self.has_outputs || hooks.cancel.is_some() || hooks.host.is_some();
-        let outlet = has_outlet.then(|| Arc::new(Outlet::new(&self.mesh, hooks)));
+        let outlet =
+            has_outlet.then(|| Outlet::new(&self.mesh, hooks).map(Arc::new)).transpose()?;
         self.executors.iter().for_each(|executor| lock(executor).state.begin(outlet.clone()));
         for (port, argument) in self.plan.params.iter().zip(&mut arguments) {
             // The reference that stays in `arguments` keeps the plan from reusing the storage.

@@ -137,6 +137,23 @@ impl Mesh {
         })))
     }
 
+    /// The same devices, for a thread that writes their arrays while a call goes on. Nothing may be
+    /// called on it. All ranks make it together.
+    pub(crate) fn for_writing(&self) -> Result<Mesh> {
+        let MeshState { shape, ranks, local, pool, devices, transport, drivers: _, gpus } =
+            &*self.0;
+        Ok(Mesh(Arc::new(MeshState {
+            shape: shape.clone(),
+            ranks: ranks.peers().map(|peers| peers.duplicate()).unwrap_or_default(),
+            local: local.clone(),
+            pool: pool.clone(),
+            devices: devices.clone(),
+            transport: Arc::clone(transport),
+            drivers: Mutex::new(ThreadPool::new(1, WaitPolicy::Yield)?),
+            gpus: gpus.clone(),
+        })))
+    }
+
     pub fn shape(&self) -> &MeshShape {
         &self.0.shape
     }

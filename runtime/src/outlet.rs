@@ -17,6 +17,8 @@ pub struct Emitted {
     /// How many values of this name came before it in the call.
     pub index: u64,
     pub array: Array,
+    /// Whether its statement has no more values.
+    pub is_last: bool,
 }
 
 /// It gets one value at a time, in order. Every rank calls it with the same values.
@@ -39,6 +41,9 @@ pub trait Host: Sync {
 pub struct Hooks {
     /// Without one, emitted values are dropped.
     pub receiver: Option<Receiver>,
+    /// Whether the receiver meets other ranks only through its array's mesh, and computes nothing. It can
+    /// then have a thread of its own under MPI too.
+    pub only_writes: bool,
     /// Once it is set, the call ends at its next step.
     pub cancel: Option<Arc<AtomicBool>>,
     /// Whether lines are dropped, and not written to standard output.
@@ -63,6 +68,7 @@ pub(crate) fn refuse_from_receiver(mesh: &Mesh) -> Result<()> {
 
 /// What the local devices of one call share.
 pub(crate) struct Outlet {
+    /// That of the emitted arrays.
     mesh: Mesh,
     hooks: Hooks,
     has_failed: Arc<AtomicBool>,
@@ -79,9 +85,11 @@ struct State {
 }
 
 impl Outlet {
-    pub fn new(mesh: &Mesh, hooks: &Hooks) -> Outlet {
+    pub fn new(mesh: &Mesh, hooks: &Hooks) -> Result<Outlet> {
         let (has_failed, state) = Default::default();
-        Outlet { mesh: mesh.clone(), hooks: hooks.clone(), has_failed, state }
+        let is_apart = hooks.only_writes && mesh.ranks().count() > 1;
+        let mesh = if is_apart { mesh.for_writing()? } else { mesh.clone() };
+        Ok(Outlet { mesh, hooks: hooks.clone(), has_failed, state })
     }
 
     pub fn takes_values(&self) -> bool {
@@ -122,8 +130,21 @@ impl Outlet {
         state.failure.clone().map_or(Ok(()), Err)
     }
 
+    /// Tells the receivers of the other ranks that this one has no value for them.
+    pub fn withdraw(&self, why: Error) -> Error {
+        if self.hooks.only_writes {
+            _ = self.mesh.ranks().agree::<()>("emitting", Err(why.clone()));
+        }
+        why
+    }
+
     /// Takes a device's copy of its block. The last of them starts the delivery.
-    pub fn post(&self, name: &str, ty: &Arc<ArrayType>, block: (usize, Storage)) -> Result<()> {
+    pub fn post(
+        &self,
+        (name, is_last): (&str, bool),
+        ty: &Arc<ArrayType>,
+        block: (usize, Storage),
+    ) -> Result<()> {
         let mut state = lock(&self.state);
         state.blocks.push(block);
         let is_whole = state.blocks.len() == self.mesh.local_devices().len();
@@ -134,8 +155,12 @@ impl Outlet {
         let blocks = Blocks::from_iter(state.blocks.drain(..).map(|(_, storage)| storage));
         let count = state.counts.entry(name.to_owned()).or_default();
         let array = Array::of(&self.mesh, Arc::clone(ty), blocks);
-        let emitted =
-            Emitted { name: name.to_owned(), index: std::mem::replace(count, *count + 1), array };
+        let emitted = Emitted {
+            name: name.to_owned(),
+            index: std::mem::replace(count, *count + 1),
+            array,
+            is_last,
+        };
         let (mesh, has_failed) = (self.mesh.clone(), Arc::clone(&self.has_failed));
         let deliver = move || {
             let outer = SERVED.replace(Some(mesh));
@@ -143,14 +168,14 @@ impl Outlet {
             SERVED.set(outer);
             outcome.inspect_err(|_| has_failed.store(true, Ordering::Relaxed))
         };
-        if self.mesh.ranks().count() > 1 {
-            // Ranks write a file together, and only this thread may use MPI.
+        if self.mesh.ranks().count() > 1 && !self.hooks.only_writes {
+            // The receiver's collectives must keep their order among the call's own.
             return deliver();
         }
         let started = thread::Builder::new().name("axloom-emit".into()).spawn(deliver);
         let cannot =
             |why| Error::new(ErrorKind::Resources, format!("cannot start a thread: {why}"));
-        state.delivery = Some(started.map_err(cannot)?);
+        state.delivery = Some(started.map_err(|why| self.withdraw(cannot(why)))?);
         Ok(())
     }
 }

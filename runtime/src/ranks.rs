@@ -33,6 +33,9 @@ pub(crate) trait Peers: Send + Sync {
     /// The number of ranks that run on the same cores as this one, which is among them.
     fn rivals(&self) -> usize;
 
+    /// The same ranks, with messages that never match these ones'.
+    fn duplicate(&self) -> Ranks;
+
     /// For a new mesh, whose device here has so many threads.
     fn transport(&self, ranks: &Ranks, pool: Pool, threads: usize) -> Result<Arc<dyn Transport>>;
 }

@@ -76,6 +76,23 @@ fn a_frame_that_cannot_be_written_ends_the_run_and_keeps_the_earlier_ones() {
 }
 
 #[test]
+fn the_files_of_a_statement_appear_together_and_older_ones_are_pointed_out() {
+    let folder = Folder::new();
+    let source = "pub fn f(n: i32[]) -> i32[] { for i in 0..n { emit!(p = i, q = i); } n }";
+    fs::write(folder.path("f.axl"), source).unwrap();
+    for backend in ["cpu", "reference"] {
+        let run =
+            |n| folder.axloom(&format!("run f.axl --in n={n} --backend {backend} --out {backend}"));
+        fs::create_dir_all(folder.path(&format!("{backend}/q.000002.npy/in_the_way"))).unwrap();
+        assert_fails(&mut run(3), 1, "q.000002.npy");
+        fs::remove_dir_all(folder.path(&format!("{backend}/q.000002.npy"))).unwrap();
+        assert_eq!(folder.files_in(backend).len(), 4);
+        assert_eq!(finish(&mut run(2), 0).1, "");
+        assert!(finish(&mut run(1), 0).1.contains("p.000001.npy and any frames after it"));
+    }
+}
+
+#[test]
 fn a_benchmark_prints_only_its_times() {
     let printed = Folder::with_film().succeeds("bench film.axl --in frames=2 --repeat 1 --json");
     assert!(printed.starts_with('{') && !printed.contains("frame"), "{printed}");

@@ -174,8 +174,10 @@ fn call_twice(
     let mesh = mesh.map_err(&refused)?;
     let loaded = Loaded::new(&mesh, executable).map_err(&refused)?;
     let (sender, emitted) = std::sync::mpsc::channel();
-    let receiver: Receiver = Arc::new(move |Emitted { name, array, .. }| {
-        sender.send(Event::Emitted(name, array.to_host()?)).expect("the test is waiting");
+    let receiver: Receiver = Arc::new(move |Emitted { name, array, is_last, .. }| {
+        sender
+            .send(Event::Emitted { name, tensor: array.to_host()?, is_last })
+            .expect("the test is waiting");
         Ok(())
     });
     let call = |keeps_donated: bool| -> Result<Outcome, Stop> {
@@ -216,7 +218,13 @@ fn check_emitted(expected: &[Event], found: &[Event]) -> Result<(), Stop> {
     let counts = || format!("{} values, not {}", found.len(), expected.len());
     require(expected.len() == found.len(), "a wrong output", counts)?;
     for pair in expected.iter().zip(found) {
-        let (Event::Emitted(name, expected), Event::Emitted(own, found)) = pair else { continue };
+        let (
+            Event::Emitted { name, tensor: expected, .. },
+            Event::Emitted { name: own, tensor: found, .. },
+        ) = pair
+        else {
+            continue;
+        };
         let why = rounding::mismatch(expected, found, 0.01)
             .or((name != own).then(|| format!("is {own}")));
         why.map_or(Ok(()), |why| Err(fault("a wrong output")(format!("{name} {why}"))))?;

@@ -15,6 +15,8 @@ pub enum Output {
     Emit {
         name: String,
         axes: Vec<String>,
+        /// Whether its statement has no more values.
+        is_last: bool,
     },
 }
 

@@ -28,6 +28,9 @@ impl<'p> Elaborator<'p> {
                         self.emitted(name, ty.as_ref(), value).map_err(|it| it.at(value.span))?,
                     );
                 }
+                if let Some((Output::Emit { is_last, .. }, _)) = tensors.last_mut() {
+                    *is_last = true;
+                }
                 tensors
                     .into_iter()
                     .try_for_each(|(output, value)| self.build.output(output, &[value]))
@@ -135,7 +138,7 @@ impl<'p> Elaborator<'p> {
                     Some(ty) => ty.names().map(Name::to_string).collect(),
                     None => self.visible(value).names().map(ToString::to_string).collect(),
                 };
-                (Output::Emit { name, axes }, value)
+                (Output::Emit { name, axes, is_last: false }, value)
             });
         Ok(outputs.collect())
     }

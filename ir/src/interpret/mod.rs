@@ -23,7 +23,7 @@ pub(crate) use tensor::walk;
 #[derive(Debug, PartialEq)]
 pub enum Event {
     Line(String),
-    Emitted(String, HostTensor),
+    Emitted { name: String, tensor: HostTensor, is_last: bool },
 }
 
 /// Runs a verified function. Arguments and results have the axis order of their ports.
@@ -124,8 +124,9 @@ impl Machine<'_> {
             let axes = axes.iter().map(|axis| (Axis::new(axis), None)).collect();
             tensor.export(&Port { name: String::new(), axes, donated: false, site: site.clone() })
         };
-        if let Output::Emit { name, axes } = output {
-            return (self.receive)(Event::Emitted(name.clone(), export(&values[0], axes)?));
+        if let Output::Emit { name, axes, is_last } = output {
+            let (name, tensor) = (name.clone(), export(&values[0], axes)?);
+            return (self.receive)(Event::Emitted { name, tensor, is_last: *is_last });
         }
         let scalars = values
             .iter()

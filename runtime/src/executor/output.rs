@@ -46,12 +46,13 @@ impl CallState {
         let (device, _) = statement.devices;
         match (&statement.output, &statement.ty) {
             (Output::Fail(_), _) => Err(Error::new(ErrorKind::Check, self.text(statement)?).into()),
-            (Output::Emit { name, .. }, Some(ty)) => {
+            (Output::Emit { name, is_last, .. }, Some(ty)) => {
                 self.meet(statement.devices)?;
                 if outlet.takes_values() {
                     outlet.finish_delivery()?;
                     let block = self.slot(statement.values[0].0).clone();
-                    outlet.post(name, ty, (device, self.device.duplicate(&block)?))?;
+                    let copy = self.device.duplicate(&block).map_err(|why| outlet.withdraw(why))?;
+                    outlet.post((name, *is_last), ty, (device, copy))?;
                 }
                 Ok(())
             }

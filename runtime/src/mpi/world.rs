@@ -144,6 +144,10 @@ impl Peers for Comm {
         self.trade(Native::AllGather, &[own]).into_iter().filter(|&other| other == own).count()
     }
 
+    fn duplicate(&self) -> Ranks {
+        Ranks::of(Comm::duplicate(self))
+    }
+
     fn transport(&self, ranks: &Ranks, pool: Pool, threads: usize) -> Result<Arc<dyn Transport>> {
         Ok(Arc::new(Mpi::new(ranks, self.duplicate(), pool, threads)?))
     }
