@@ -3,6 +3,7 @@
 use crate::array::Blocks;
 use crate::error::catching;
 use crate::memory::Storage;
+use crate::threads::IS_BACKGROUND;
 use crate::{Array, ArrayType, Error, ErrorKind, Mesh, Result, lock};
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -172,7 +173,10 @@ impl Outlet {
             // The receiver's collectives must keep their order among the call's own.
             return deliver();
         }
-        let started = thread::Builder::new().name("axloom-emit".into()).spawn(deliver);
+        let started = thread::Builder::new().name("axloom-emit".into()).spawn(|| {
+            IS_BACKGROUND.set(true);
+            deliver()
+        });
         let cannot =
             |why| Error::new(ErrorKind::Resources, format!("cannot start a thread: {why}"));
         state.delivery = Some(started.map_err(|why| self.withdraw(cannot(why)))?);

@@ -2,6 +2,7 @@
 //! aborts the job.
 
 use crate::lock;
+use crate::threads::IS_BACKGROUND;
 use mpi::ffi;
 use std::ffi::c_int;
 use std::mem::MaybeUninit;
@@ -12,6 +13,7 @@ use std::time::{Duration, Instant};
 pub(super) const MOST_BYTES: usize = 1 << 30;
 /// A rank that has waited this long for the others starts to sleep between looks.
 const AWAKE: Duration = Duration::from_millis(5);
+const SHORTEST_SLEEP: Duration = Duration::from_micros(200);
 const LONGEST_SLEEP: Duration = Duration::from_millis(2);
 
 /// Lets one thread at a time call MPI.
@@ -59,6 +61,9 @@ impl Request {
         let since = Instant::now();
         while !self.is_complete() {
             match since.elapsed() {
+                waited if waited < AWAKE && IS_BACKGROUND.get() => {
+                    std::thread::sleep(SHORTEST_SLEEP)
+                }
                 waited if waited < AWAKE => std::thread::yield_now(),
                 waited => std::thread::sleep(LONGEST_SLEEP.min(waited / 64)),
             }
