@@ -118,7 +118,7 @@ run_tests() {
     step "$PYTHON" -m ruff check
     step "$PYTHON" -m ruff format --check
     step "$PYTHON" -m mypy
-    step cargo clippy --locked --workspace --all-targets -- -D warnings
+    step cargo clippy --locked --workspace --exclude gpt2 --all-targets -- -D warnings
     step cargo clippy --locked --workspace --all-targets --all-features -- -D warnings
     step cargo build "${tested[@]}" "${back_ends[@]}" --profile test --lib --bins --tests --examples
     step cargo test "${tested[@]}" "${back_ends[@]}"

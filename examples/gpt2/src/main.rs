@@ -3,7 +3,7 @@
 
 use axloom::{Array, Mesh, Safetensors, Tensors};
 use clap::Parser;
-use hf_hub::api::sync::ApiBuilder;
+use hf_hub::HFClientSync;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use tokenizers::{DecodeOptions, EncodeOptions};
@@ -88,7 +88,9 @@ fn model_file(model: &str, name: &str) -> Result<PathBuf, Failure> {
     if Path::new(model).is_dir() {
         return Ok(Path::new(model).join(name));
     }
-    let fetched = ApiBuilder::from_env().build()?.model(model.to_owned()).get(name);
+    let (owner, repository) = hf_hub::split_id(model);
+    let fetched =
+        HFClientSync::new()?.model(owner, repository).download_file().filename(name).send();
     Ok(fetched
         .map_err(|why| format!("{model} is no folder, and its {name} can't be fetched: {why}"))?)
 }
