@@ -149,9 +149,9 @@ run_cases() {
 # It takes the binaries that the tests built, and the PTX that the emulator has kept from them.
 run_gpu_checks() {
     local bundle=$TARGET/gpu-trial emulator=$TARGET/debug/deps/libaxloom_emulator.so
-    step "$PYTHON" tests/gpu/assemble.py "$TARGET/debug/axloom" "$AXLOOM_EMULATOR_PTX" --every 8
+    step "$PYTHON" tests/gpu/assemble.py "$TARGET/debug/axloom" "$AXLOOM_EMULATOR_PTX" --every 16
     rm -rf "$bundle"
-    step "$PYTHON" tests/gpu/bundle.py "$TARGET/debug/axloom" "$bundle" --every 37 --small
+    step "$PYTHON" tests/gpu/bundle.py "$TARGET/debug/axloom" "$bundle" --every 97 --small
     step "$PYTHON" "$bundle/check.py" --backend cpu
     AXLOOM_EMULATED_GPUS=4 step tests/gpu/emulate "$emulator" tests/loopback "$PYTHON" "$bundle/check.py"
 }

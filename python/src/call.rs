@@ -203,7 +203,10 @@ fn watched(
     let deliver = move |Emitted { name, index, array, .. }| {
         *since.lock() = Some(Instant::now());
         let outcome = process::may_go_on().and_then(|()| {
-            host::callback(|py| on_emit.call1(py, (name, index, Array::new(array))).map(drop))
+            host::callback(|py| {
+                let arguments = (name, index, Array::new(array)).into_pyobject(py)?;
+                host::guarded(|| on_emit.bind(py).call1(&arguments)).map(drop)
+            })
         });
         *since.lock() = None;
         outcome.map_err(|error| {

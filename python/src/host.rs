@@ -44,17 +44,20 @@ pub fn detached<T: Send>(py: Python<'_>, work: impl FnOnce() -> Result<T> + Send
 /// Runs Python code for which a call is waiting.
 pub fn callback<T>(work: impl FnOnce(Python<'_>) -> T) -> T {
     let (_counted, outer) = (Counted::callback(), IS_IN_CALLBACK.replace(true));
-    let outcome = Python::attach(|py| {
-        let stay = StayIfEnded;
-        let outcome = work(py);
-        std::mem::forget(stay);
-        outcome
-    });
+    let outcome = Python::attach(work);
     IS_IN_CALLBACK.set(outer);
     outcome
 }
 
-/// An exiting Python ends a daemon thread by unwinding it, which the frames of a call can't bear.
+/// Enters Python code. An exiting Python ends a daemon thread by unwinding it without the GIL, so this parks
+/// the thread instead, before any object is dropped. `enter` must therefore own none.
+pub fn guarded<T>(enter: impl FnOnce() -> T) -> T {
+    let stay = StayIfEnded;
+    let outcome = enter();
+    std::mem::forget(stay);
+    outcome
+}
+
 struct StayIfEnded;
 
 impl Drop for StayIfEnded {
@@ -104,7 +107,9 @@ impl axloom_runtime::Host for Interpreter {
         note(callback(|py| {
             let keywords = PyDict::new(py);
             keywords.set_item("flush", true)?;
-            py.import("builtins")?.getattr("print")?.call((line,), Some(&keywords)).map(drop)
+            let (print, arguments) =
+                (py.import("builtins")?.getattr("print")?, (line,).into_pyobject(py)?);
+            guarded(|| print.call(&arguments, Some(&keywords))).map(drop)
         }));
     }
 

@@ -105,7 +105,8 @@ fn read_block(
     subject: Subject,
 ) -> Result<()> {
     let ranges = Vec::from_iter(block.ranges.iter().map(|range| (range.start, range.end)));
-    for piece in reader.call_method1("pieces", (ranges,))?.try_iter()? {
+    let mut pieces = reader.call_method1("pieces", (ranges,))?.try_iter()?;
+    while let Some(piece) = host::guarded(|| pieces.next()) {
         process::may_go_on()?;
         let (stored, buffer) = dense(&piece?.cast_into().map_err(PyErr::from)?, dtype, subject)?;
         let length = buffer.bytes().len() / stored.bytes * dtype.bytes();

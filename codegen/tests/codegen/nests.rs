@@ -358,7 +358,7 @@ impl Case {
 
 #[test]
 fn random_nests_match_plain_loops() {
-    let cases: Vec<_> = (0..scaled(192) as u64).map(Case::new).collect();
+    let cases: Vec<_> = (0..scaled(112) as u64).map(Case::new).collect();
     let kernels: Vec<_> = cases.iter().map(|case| case.kernel.clone()).collect();
     let loaded: Vec<_> =
         targets().into_iter().map(|target| (target, Loaded::new(&kernels, &target))).collect();

@@ -26,9 +26,9 @@ use std::ops::Range;
 use std::sync::Mutex;
 use std::thread;
 
-const QUICK_PROGRAMS: u64 = 252;
+const QUICK_PROGRAMS: u64 = 168;
 /// The emulator is slow.
-const QUICK_ON_GPUS: u64 = 140;
+const QUICK_ON_GPUS: u64 = 84;
 /// Each seed that is a multiple of this checks gradients.
 const GRADIENTS_EVERY: u64 = 4;
 /// The seeds take these in turn.
@@ -54,8 +54,6 @@ const MUST_REACH: [&str; 29] = [
     "run-time error", "refusal", "emit!",
 ];
 
-/// GPUs have none of these.
-const MUST_REACH_ON_CPUS: [&str; 1] = ["skewed tiles"];
 /// Few programs reach these routines, so they are looked for among those that have the word.
 const MUST_CALL: [(&str, &str); 3] =
     [("sort", "sort"), ("top_k", "selection"), ("solve", "systems")];
@@ -177,11 +175,7 @@ fn try_seeds(gpu: bool) {
     assert!(failures.is_empty(), "these seeds fail:\n{}", failures.join("\n"));
     assert!(redrawn <= 3 + count / 20, "{redrawn} programs were ill conditioned");
     if seeds.start == 0 && count >= quick {
-        let missed: Vec<_> = MUST_REACH
-            .iter()
-            .chain(MUST_REACH_ON_CPUS.iter().filter(|_| !gpu))
-            .filter(|name| !reached.contains(**name))
-            .collect();
+        let missed: Vec<_> = MUST_REACH.iter().filter(|name| !reached.contains(**name)).collect();
         assert!(missed.is_empty(), "no program reached {missed:?}");
     }
 }

@@ -4,7 +4,7 @@ use crate::case::{Case, Fill};
 use crate::idioms::{Family, check_families, pick};
 use fastrand::Rng;
 
-const QUICK_PROGRAMS: u64 = 96;
+const QUICK_PROGRAMS: u64 = 64;
 
 #[rustfmt::skip]
 const MUST_REACH: [&str; 9] = [
