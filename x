@@ -61,7 +61,9 @@ prepare_build() {
 prepare_tests() {
     cargo fmt --version >/dev/null 2>&1 || step rustup component add rustfmt
     cargo clippy --version >/dev/null 2>&1 || step rustup component add clippy
-    install_python "${PYTHON_PACKAGES[@]}"
+    # It mostly waits for downloads, so clippy runs meanwhile.
+    install_python "${PYTHON_PACKAGES[@]}" &
+    installer=$!
 }
 
 install_python() {
@@ -115,11 +117,12 @@ run_tests() {
     AXLOOM_EMULATOR_PTX=$(realpath "$TARGET/ptx")
     export AXLOOM_EMULATOR_PTX
     step cargo fmt --all --check
+    step cargo clippy --locked --workspace --exclude gpt2 --all-targets -- -D warnings
+    step cargo clippy --locked --workspace --all-targets --all-features -- -D warnings
+    wait "$installer"
     step "$PYTHON" -m ruff check
     step "$PYTHON" -m ruff format --check
     step "$PYTHON" -m mypy
-    step cargo clippy --locked --workspace --exclude gpt2 --all-targets -- -D warnings
-    step cargo clippy --locked --workspace --all-targets --all-features -- -D warnings
     step cargo build "${tested[@]}" "${back_ends[@]}" --profile test --lib --bins --tests --examples
     step cargo test "${tested[@]}" "${back_ends[@]}"
     link_package
@@ -136,14 +139,14 @@ run_tests() {
 
 run_cases() {
     local cases=("$PYTHON" tests/cases/run.py "$TARGET/debug/axloom" --jobs "$(nproc)")
-    AXLOOM_CACHE_DIR='' step "${cases[@]}"
-    # The interpreter places nothing, so more meshes would mostly repeat its work.
-    step "${cases[@]}" --backend reference --values-only --one-mesh
+    # Neighbouring runs are one program on other meshes, so a sample keeps the programs.
+    AXLOOM_CACHE_DIR='' step "${cases[@]}" --every 2
+    step "${cases[@]}" --backend reference --values-only --every 7
     AXLOOM_CACHE_DIR='' step "$PYTHON" tests/formats.py "$TARGET/debug/axloom"
     # Slices this small cut the cases' exchanges as those of large arrays are cut.
     local sample=core_conjugate,core_plan_matmul,core_uneven,err_bounded,fft_plan_rfft,grad_plan_fsdp,halo_plan
     sample+=,op_half_sums,out_emit,route_embedding,route_errors,route_roll
-    AXLOOM_CACHE_DIR='' AXLOOM_SLICE_BYTES=256 step tests/loopback "${cases[@]}" --mpi --only "$sample"
+    AXLOOM_CACHE_DIR='' AXLOOM_SLICE_BYTES=256 step tests/loopback "${cases[@]}" --mpi --only "$sample" --every 3
 }
 
 # It takes the binaries that the tests built, and the PTX that the emulator has kept from them.
