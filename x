@@ -113,7 +113,7 @@ run_tests() {
         tested+=(--config "profile.test.package.axloom-$crate.codegen-units=1")
     done
     rm -rf "$TARGET/ptx"
-    mkdir "$TARGET/ptx"
+    mkdir -p "$TARGET/ptx"
     AXLOOM_EMULATOR_PTX=$(realpath "$TARGET/ptx")
     export AXLOOM_EMULATOR_PTX
     step cargo fmt --all --check
