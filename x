@@ -19,6 +19,7 @@ usage: ./x COMMAND
 
   bench       time axloom beside MKL, FFTW, PyTorch, JAX, Numba and others; see ./x bench --help
   build       leave the command line at target/release/axloom
+  cluster     as root, test under a private Slurm, over two test hosts, and with MPICH
   demo        run a distributed 3-D FFT, check it, and print its plan and speed
   gpu-bundle  leave at target/gpu-bundle a folder whose check.py tests a real GPU
   test        run the lints, the tests and the acceptance cases
@@ -159,6 +160,20 @@ run_gpu_checks() {
     AXLOOM_EMULATED_GPUS=4 step tests/gpu/emulate "$emulator" tests/loopback "$PYTHON" "$bundle/check.py"
 }
 
+# The test clusters are namespaces of this machine, which end with their commands.
+run_cluster_checks() {
+    local pytest=("$PYTHON" -m pytest -q -rP) slurm status=0
+    step cargo build --locked --release --package axloom-emulator
+    MPICC=mpicc.mpich CARGO_INCREMENTAL=0 step cargo build --locked --target-dir "$TARGET/mpich" \
+        --package axloom-cli --features mpi --bin axloom
+    step tests/loopback "${pytest[@]}" tests/cluster/test_mpich.py || status=1
+    step tests/cluster/with-two-hosts "${pytest[@]}" tests/cluster/test_two_hosts.py || status=1
+    slurm=$(mktemp -d)
+    step tests/cluster/with-slurm "$slurm" "${pytest[@]}" tests/cluster/test_slurm.py || status=1
+    rm -r "$slurm"
+    return $status
+}
+
 # It uses the command line, and so needs no build of its own.
 run_demo() {
     local axloom=$TARGET/release/axloom job=(examples/programs/pfft3d.axl --mesh nx=2,ny=4)
@@ -182,6 +197,16 @@ case "$# ${1-}" in
 "1 build")
     prepare_build
     step cargo build --locked --release --package axloom-cli --all-features
+    ;;
+"1 cluster")
+    if ((EUID != 0)); then
+        echo "error: the test clusters need root" >&2
+        exit 1
+    fi
+    ./x build
+    install_debian iproute2 libmpich-dev mpich
+    install_python "${PYTHON_PACKAGES[@]}"
+    run_cluster_checks
     ;;
 "1 demo")
     ./x build

@@ -15,11 +15,14 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 pub(crate) struct Devices<'a> {
     pub shape: &'a MeshShape,
     pub are_gpus: bool,
+    pub are_ranks: bool,
 }
 
 impl<'a> Devices<'a> {
     pub fn of(mesh: &'a Mesh) -> Devices<'a> {
-        Devices { shape: mesh.shape(), are_gpus: mesh.runtime().is_on_gpus() }
+        let (are_gpus, are_ranks) =
+            (mesh.runtime().is_on_gpus(), mesh.runtime().ranks().count() > 1);
+        Devices { shape: mesh.shape(), are_gpus, are_ranks }
     }
 }
 
@@ -93,7 +96,8 @@ pub(crate) fn explain(
     options: &Options,
 ) -> Result<Report> {
     let sizes = given_sizes(function, devices.shape, options, &[])?;
-    function.report(devices, options, sizes).map(Report)
+    let report = function.report(devices, options, sizes)?;
+    Ok(Report(if devices.are_ranks && !devices.are_gpus { report.on_ranks() } else { report }))
 }
 
 pub(crate) fn explain_devices(
@@ -103,8 +107,10 @@ pub(crate) fn explain_devices(
 ) -> Result<Report> {
     let axes = Vec::from_iter(function.mesh_axes().map(|axis| (axis, None)));
     let meshes = Meshes::new(&axes, count).map_err(Error::argument)?;
-    let are_gpus = crate::mesh::is_for_gpus()?;
-    let on = |shape| explain(function, Devices { shape: &shape, are_gpus }, options).map(|it| it.0);
+    let (are_gpus, are_ranks) = (crate::mesh::is_for_gpus()?, axloom_runtime::is_launched());
+    let on = |shape| {
+        explain(function, Devices { shape: &shape, are_gpus, are_ranks }, options).map(|it| it.0)
+    };
     axloom_report::Report::of_best_mesh(meshes, on).map(Report)
 }
 
@@ -227,8 +233,8 @@ impl Calls {
 
     pub fn last_stats(&self) -> Option<Stats> {
         lock(&self.last).as_ref().map(|(loaded, stats)| {
-            let (received, peak) = (stats.bytes_received, stats.peak_bytes);
-            Stats(Usage::new(loaded.plan(), received, peak, &stats.collectives))
+            let memory = [stats.peak_bytes, stats.total_bytes];
+            Stats(Usage::new(loaded.plan(), stats.bytes_received, memory, &stats.collectives))
         })
     }
 }

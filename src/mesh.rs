@@ -156,6 +156,8 @@ pub(crate) fn is_for_gpus() -> Result<bool> {
 /// The ranks that a launcher has started, or else this process alone.
 fn job() -> Result<Ranks> {
     if !axloom_runtime::is_launched() {
+        #[cfg(feature = "mpi")]
+        axloom_runtime::note_idle_tasks();
         return Ok(Ranks::default());
     }
     #[cfg(feature = "mpi")]

@@ -72,6 +72,11 @@ impl Stats {
         self.0.peak_bytes
     }
 
+    /// [`Stats::peak_bytes`], with staged messages and the work areas of steps and libraries.
+    pub fn total_bytes(&self) -> u64 {
+        self.0.total_bytes
+    }
+
     /// The plan's exchanges between devices.
     pub fn collectives(&self) -> impl ExactSizeIterator<Item = Collective<'_>> {
         self.0.collectives.iter().map(Collective)

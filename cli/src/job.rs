@@ -28,7 +28,7 @@ impl Request {
     }
 
     pub fn to_call(flags: &JobFlags) -> Result<Request> {
-        axloom_runner::join(flags.call.backend, axloom_runner::world)?;
+        axloom_runner::join(&flags.call, axloom_runner::WORLD)?;
         for (flag, path) in [("--stats", &flags.call.stats), ("--trace", &flags.call.trace)] {
             if path.is_some() && flags.call.backend == Backend::Reference {
                 let why = "the reference back end has no devices to measure";

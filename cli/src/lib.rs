@@ -23,7 +23,7 @@ use std::path::Path;
 /// Runs a command line, and gives the process's status. The runners are in a folder, or else beside this binary.
 pub fn main(words: impl IntoIterator<Item = OsString>, runners: Option<&Path>) -> u8 {
     let command = Command::try_parse_from(words);
-    axloom_runner::main(command, axloom_runner::world, |command| execute(command, runners))
+    axloom_runner::main(command, axloom_runner::WORLD, |command| execute(command, runners))
 }
 
 fn execute(command: Command, runners: Option<&Path>) -> Result<()> {

@@ -2,13 +2,13 @@
 
 use crate::Stage;
 use axloom_codegen::gpu;
-use axloom_core::gpu::{GpuCode, Helper};
+use axloom_core::gpu::GpuCode;
 use axloom_core::kernel::Kernel;
 use axloom_core::plan::Plan;
 use axloom_passes::Planned;
 
 pub fn compile(plan: &Plan, kernels: &[Kernel]) -> Result<GpuCode, String> {
-    gpu::compile(kernels, Helper::all_for(plan))
+    gpu::compile(kernels, plan)
 }
 
 pub fn dump(Planned { plan, kernels, .. }: &Planned, stage: Stage) -> Result<String, String> {
@@ -17,5 +17,5 @@ pub fn dump(Planned { plan, kernels, .. }: &Planned, stage: Stage) -> Result<Str
         Stage::Llvm => gpu::llvm,
         _ => gpu::ptx,
     };
-    text(kernels, &Helper::all_for(plan))
+    text(kernels, plan)
 }

@@ -14,7 +14,8 @@ pub use axloom_codegen::Target;
 pub use cache::{cache_folder, compile_for_host};
 pub use options::{Options, PerAxis};
 
-use axloom_core::{Code, Executable};
+use axloom_core::plan::Plan;
+use axloom_core::{Code, Executable, Platform, total_bytes};
 use axloom_dsl::{Bindings, Instance, Program};
 use axloom_passes::{Planned, is_over_the_limit};
 use axloom_report::Report;
@@ -34,13 +35,15 @@ pub fn compile(instance: &Instance, options: &Options, cpu: &Target) -> Result<C
         true => Code::Gpu(gpu::compile(&plan, &kernels)?),
         false => Code::Cpu(axloom_codegen::compile(&kernels, cpu)?),
     };
-    Ok(Compiled { executable: Executable { plan, code }, seconds, warnings: warnings(instance) })
+    let warnings = warnings(instance, options, &plan);
+    Ok(Compiled { executable: Executable { plan, code }, seconds, warnings })
 }
 
 /// Plans, but generates no code.
 pub fn explain(instance: &Instance, options: &Options) -> Result<Report, String> {
     let Planned { plan, seconds, .. } = plan(instance, options)?;
-    Ok(Report::new(&plan, seconds, warnings(instance)))
+    let platform = if options.gpu { Platform::Gpus } else { Platform::Threads };
+    Ok(Report::new(&plan, platform, seconds, warnings(instance, options, &plan)))
 }
 
 /// Checks the front end's work, which everything after it relies on.
@@ -60,12 +63,21 @@ fn plan(instance: &Instance, options: &Options) -> Result<Planned, String> {
     }
 }
 
-fn warnings(instance: &Instance) -> Vec<String> {
+fn warnings(instance: &Instance, options: &Options, plan: &Plan) -> Vec<String> {
     let spelled = instance.warnings.iter().map(|warning| match warning.location() {
         Some(location) => format!("{}, at {location}", warning.message),
         None => warning.message.clone(),
     });
-    spelled.collect()
+    let over_the_limit = options.memory_limit.filter(|_| options.gpu).and_then(|limit| {
+        let (name, total) = (&plan.name, total_bytes(plan, Platform::Gpus));
+        (total > limit).then(|| {
+            format!(
+                "the tensors of `{name}` fit the memory limit of {limit} bytes, but with staging \
+                 and work areas a GPU needs about {total}"
+            )
+        })
+    });
+    spelled.chain(over_the_limit).collect()
 }
 
 /// A form that a program takes on its way through the compiler.

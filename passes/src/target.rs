@@ -3,8 +3,8 @@
 //! A target comes from the back end and the caller's flags, and never from the machine that
 //! compiles. So every process of a job reaches the same plan, and so does a build ahead of time.
 
-use axloom_core::MeshShape;
 use axloom_core::plan::Work;
+use axloom_core::{MeshShape, Platform};
 
 /// The connection between neighbours along one mesh axis.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -18,6 +18,8 @@ pub struct Link {
 /// What one device can do, how fast it does it, and how the devices are joined.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Target {
+    /// A CPU's is that of threads, whose plans ranks take too.
+    pub platform: Platform,
     /// The seconds for each byte that a pass over memory reads or writes.
     pub byte_seconds: f64,
     /// The seconds for one simple operation on one element, in vectorised code.
@@ -38,7 +40,7 @@ pub struct Target {
     pub links: Vec<Link>,
     /// The link of any other mesh axis.
     pub default_link: Link,
-    /// Whether a library takes an FFT's axes all at once, whatever their sizes.
+    /// Whether a library takes an FFT's axes all at once, far past the size of a cache.
     pub whole_transforms: bool,
     /// Whether a kernel works on vectors along its rows. If not, each point has a thread, and any index
     /// that it computes costs the same.
@@ -63,6 +65,7 @@ impl Target {
     /// Each device is a core of a recent x86-64 CPU, and they share memory.
     pub fn cpu() -> Target {
         Target {
+            platform: Platform::Threads,
             byte_seconds: 1e-10,
             operation_seconds: 4e-11,
             multiply_add_seconds: 3e-11,
@@ -91,6 +94,7 @@ impl Target {
     /// takes microseconds.
     pub fn gpu() -> Target {
         Target {
+            platform: Platform::Gpus,
             byte_seconds: 5e-13,
             operation_seconds: 2e-13,
             multiply_add_seconds: 1.5e-13,

@@ -6,7 +6,7 @@ _Path: TypeAlias = str | os.PathLike[str]
 _Axes: TypeAlias = Sequence[tuple[str, int]]
 _Links: TypeAlias = Sequence[tuple[str | None, float]]
 _Item: TypeAlias = tuple[str, list[tuple[str, str, list[str]]]]
-_Stats: TypeAlias = tuple[int, int, list[tuple[str, list[str], int, float, str, str]]]
+_Stats: TypeAlias = tuple[int, int, int, list[tuple[str, list[str], int, float, str, str]]]
 
 HAS_MPI: bool
 VERSION: str

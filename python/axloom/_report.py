@@ -27,12 +27,14 @@ class Stats:
 
     bytes_received: int
     peak_bytes: int
+    total_bytes: int
+    """`peak_bytes`, with staged messages and the work areas of steps and libraries."""
     collectives: list[Collective]
 
 
 def stats_of(row: Any) -> Stats:
-    received, peak, collectives = row
-    return Stats(received, peak, [Collective(*fields) for fields in collectives])
+    received, peak, total, collectives = row
+    return Stats(received, peak, total, [Collective(*fields) for fields in collectives])
 
 
 class Report:

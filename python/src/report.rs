@@ -5,7 +5,7 @@ use pyo3::prelude::*;
 /// The fields of `axloom.Collective`.
 type CollectiveRow = (String, Vec<String>, u64, f64, String, String);
 /// The fields of `axloom.Stats`.
-pub type StatsRow = (u64, u64, Vec<CollectiveRow>);
+pub type StatsRow = (u64, u64, u64, Vec<CollectiveRow>);
 
 pub fn stats_row(stats: &axloom::Stats) -> StatsRow {
     let collectives = stats.collectives().map(|it| {
@@ -13,7 +13,7 @@ pub fn stats_row(stats: &axloom::Stats) -> StatsRow {
         let (source, reason) = (it.source().into(), it.reason().into());
         (it.kind().into(), axes, it.bytes_received(), it.predicted_seconds(), source, reason)
     });
-    (stats.bytes_received(), stats.peak_bytes(), collectives.collect())
+    (stats.bytes_received(), stats.peak_bytes(), stats.total_bytes(), collectives.collect())
 }
 
 #[pyclass(frozen)]

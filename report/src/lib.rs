@@ -12,7 +12,7 @@ pub use ranking::{Meshes, Refusal};
 pub use text::Seconds;
 
 use axloom_core::plan::{AppliedRule, Buffer, Plan, TilingDecision, TilingGain};
-use axloom_core::{Collective, forecast_quickly};
+use axloom_core::{Collective, Platform, forecast_quickly, total_bytes};
 use serde::Serialize;
 
 /// The data that one call moves and stores, predicted or measured.
@@ -22,6 +22,7 @@ pub struct Usage {
     pub version: u32,
     pub bytes_received: u64,
     pub peak_bytes: u64,
+    pub total_bytes: u64,
     pub collectives: Vec<CollectiveUsage>,
 }
 
@@ -44,7 +45,7 @@ impl Usage {
     pub fn new(
         plan: &Plan,
         bytes_received: u64,
-        peak_bytes: u64,
+        [peak_bytes, total_bytes]: [u64; 2],
         collectives: &[Collective],
     ) -> Usage {
         let described =
@@ -58,7 +59,13 @@ impl Usage {
                 source: exchange.site.to_string(),
                 reason: exchange.reason.clone(),
             });
-        Usage { version: 1, bytes_received, peak_bytes, collectives: described.collect() }
+        Usage {
+            version: 1,
+            bytes_received,
+            peak_bytes,
+            total_bytes,
+            collectives: described.collect(),
+        }
     }
 }
 
@@ -142,8 +149,14 @@ pub struct UntiledSteps {
 
 impl Report {
     /// Takes the compiler's estimate for a call, and its warnings.
-    pub fn new(plan: &Plan, predicted_seconds: f64, mut warnings: Vec<String>) -> Report {
+    pub fn new(
+        plan: &Plan,
+        platform: Platform,
+        predicted_seconds: f64,
+        mut warnings: Vec<String>,
+    ) -> Report {
         let costs = forecast_quickly(plan);
+        let memory = [costs.peak_bytes, total_bytes(plan, platform)];
         let tensor = |name: &str, buffer: &Buffer| Tensor {
             name: name.to_owned(),
             ty: buffer.spell(&plan.mesh),
@@ -193,7 +206,7 @@ impl Report {
             parameters,
             results,
             predicted_seconds,
-            usage: Usage::new(plan, costs.bytes_received, costs.peak_bytes, &costs.collectives),
+            usage: Usage::new(plan, costs.bytes_received, memory, &costs.collectives),
             live_at_peak: live.collect(),
             reuses: reuses.collect(),
             warnings,
@@ -201,5 +214,11 @@ impl Report {
             refused_meshes: Vec::new(),
             plan: plan.clone(),
         }
+    }
+
+    /// Ranks run the same plan as threads, but stage their messages.
+    pub fn on_ranks(mut self) -> Report {
+        self.usage.total_bytes = total_bytes(&self.plan, Platform::Ranks);
+        self
     }
 }

@@ -99,11 +99,13 @@ pub(super) fn summarise<S: Serializer>(ranking: &[Report], to: S) -> Result<S::O
         predicted_seconds: f64,
         bytes_received: u64,
         peak_bytes: u64,
+        total_bytes: u64,
     }
     to.collect_seq(ranking.iter().map(|Report { mesh, predicted_seconds, usage, .. }| Row {
         mesh,
         predicted_seconds: *predicted_seconds,
         bytes_received: usage.bytes_received,
         peak_bytes: usage.peak_bytes,
+        total_bytes: usage.total_bytes,
     }))
 }

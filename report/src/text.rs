@@ -116,7 +116,9 @@ impl fmt::Display for Usage {
             write!(f, "\n  {kind}{of} over ({over}): {bytes}{runs}, predicted {time}")?;
             write!(f, "\n    {source}: {reason}")?;
         }
-        write!(f, "\n\nPeak memory: {} on the fullest device", Bytes(self.peak_bytes))
+        let [peak, total] = [self.peak_bytes, self.total_bytes].map(|it| Bytes(it).to_string());
+        write!(f, "\n\nPeak memory: {peak} on the fullest device")?;
+        if total == peak { Ok(()) } else { write!(f, ", and {total} with staging and work areas") }
     }
 }
 

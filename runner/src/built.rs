@@ -38,7 +38,7 @@ pub fn main(start: Start) -> ExitCode {
 
 fn run(executable: &Executable, Flags { call, out, repeat }: Flags, start: Start) -> Result<()> {
     let plan = &executable.plan;
-    crate::join(call.backend, start)?;
+    crate::join(&call, start)?;
     let gpu = matches!(executable.code, Code::Gpu(_));
     if call.backend.is_gpu() != gpu || call.backend.available()? == Backend::Reference {
         let built = if gpu { "cuda" } else { "cpu" };

@@ -5,6 +5,7 @@ use axloom_core::Number;
 use clap::{Args, ValueEnum};
 use std::num::NonZeroU32;
 use std::path::PathBuf;
+use std::time::Duration;
 
 /// `NAME=VALUE`.
 pub type Assignment<T> = (String, T);
@@ -22,6 +23,11 @@ pub fn assignment(text: &str) -> std::result::Result<Assignment<String>, String>
 pub fn count(text: &str) -> std::result::Result<NonZeroU32, String> {
     let count = Number::parse(text).and_then(|number| NonZeroU32::new(number.whole()?));
     count.ok_or_else(|| format!("`{text}` is not a whole number from 1 to 2^32 - 1"))
+}
+
+fn timeout(text: &str) -> std::result::Result<Duration, String> {
+    axloom_runtime::parse_timeout(text)
+        .ok_or_else(|| format!("`{text}` is not a positive number of seconds"))
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
@@ -88,6 +94,9 @@ pub struct CallFlags {
     /// Write when each device ran each step of one call, for Perfetto
     #[arg(long, value_name = "FILE.json")]
     pub trace: Option<PathBuf>,
+    /// End the job once a rank has waited so long for another
+    #[arg(long, value_name = "SECONDS", value_parser = timeout)]
+    pub timeout: Option<Duration>,
 }
 
 impl CallFlags {

@@ -21,7 +21,7 @@ mod timing;
 pub use flags::{Assignment, Backend, CallFlags, assignment, count};
 pub use inputs::{Inputs, Parameter};
 pub use outputs::{Outputs, json, refuse_to_replace};
-pub use ranks::{join, main, ranks, world};
+pub use ranks::{WORLD, join, main, ranks};
 pub use status::with_status;
 pub use timing::Timing;
 

@@ -111,7 +111,8 @@ impl<'a> Outputs<'a> {
 
     pub fn stats(&mut self, plan: &Plan, stats: &Stats) -> Result<()> {
         let Some(path) = self.stats else { return Ok(()) };
-        let usage = Usage::new(plan, stats.bytes_received, stats.peak_bytes, &stats.collectives);
+        let memory = [stats.peak_bytes, stats.total_bytes];
+        let usage = Usage::new(plan, stats.bytes_received, memory, &stats.collectives);
         let written = self.staging.write(path, (json(&usage) + "\n").as_bytes());
         Ok(written.map_err(|error| cannot_write(path, error))?)
     }

@@ -1,17 +1,21 @@
 //! This process as one of a job's ranks, of which only the first prints.
 
-use crate::{Backend, Failure, Result, tell};
-use axloom_runtime::{Error, ErrorKind, Ranks, is_launched};
+use crate::{Backend, CallFlags, Failure, Result, tell};
+use axloom_runtime::{
+    Error, ErrorKind, Ranks, is_launched, launched_rank, note_idle_tasks, set_timeout,
+};
 use std::sync::OnceLock;
 use std::time::Duration;
 
 static RANKS: OnceLock<Ranks> = OnceLock::new();
 
-/// Starts MPI, or says why a binary can't.
-pub type Start = fn() -> Result<Ranks>;
+/// Starts MPI. A binary that doesn't link it has `None`.
+pub type Start = Option<fn() -> Result<Ranks>>;
 
 /// The [`Start`] of a binary that may use MPI.
-pub fn world() -> Result<Ranks> {
+pub const WORLD: Start = Some(world);
+
+fn world() -> Result<Ranks> {
     #[cfg(feature = "mpi")]
     return Ok(Ranks::world()?);
     #[cfg(not(feature = "mpi"))]
@@ -19,18 +23,28 @@ pub fn world() -> Result<Ranks> {
 }
 
 /// Joins the other ranks, if the back end has any.
-pub fn join(backend: Backend, start: Start) -> Result<()> {
-    if backend.has_ranks() {
-        let ranks = start().inspect_err(|_| leave_the_word_to_rank_0())?;
-        RANKS.get_or_init(|| ranks);
+pub fn join(flags: &CallFlags, start: Start) -> Result<()> {
+    flags.timeout.into_iter().for_each(set_timeout);
+    if flags.backend.has_ranks() {
+        return start_ranks(start);
+    } else if cfg!(feature = "mpi") && start.is_some() && flags.backend != Backend::Reference {
+        note_idle_tasks();
     }
+    Ok(())
+}
+
+fn start_ranks(start: Start) -> Result<()> {
+    let refusal = "this binary is built for one process; to run on ranks, build it again with \
+                   `--backend mpi`, or for GPUs with `--backend cuda-mpi`";
+    let ranks = start.map_or_else(|| Err(refusal.to_owned().into()), |start| start());
+    let ranks = ranks.inspect_err(|_| leave_the_word_to_rank_0())?;
+    RANKS.get_or_init(|| ranks);
     Ok(())
 }
 
 /// Ranks that can't start MPI all fail alike. The others linger, as the first to exit ends the job.
 fn leave_the_word_to_rank_0() {
-    let names = ["OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID"];
-    if names.into_iter().find_map(std::env::var_os).is_some_and(|rank| rank != "0") {
+    if launched_rank() > 0 {
         std::thread::sleep(Duration::from_secs(2));
         std::process::exit(1);
     }
@@ -50,10 +64,11 @@ pub fn main<Flags>(
     crate::signals::clean_up_when_stopped();
     let outcome = match flags {
         Ok(flags) => command(flags),
-        Err(refusal) if is_launched() && join(Backend::Mpi, start).is_ok() => {
-            let text = Failure(refusal.to_string());
-            let outcome = if refusal.use_stderr() { Err(text) } else { crate::print(&text.0) };
-            return if conclude(outcome) { 0 } else { 2 };
+        // The help and the version need no MPI.
+        Err(text) if !text.use_stderr() && is_launched() && launched_rank() > 0 => return 0,
+        Err(refusal) if refusal.use_stderr() && is_launched() && start_ranks(start).is_ok() => {
+            conclude(Err(Failure(refusal.to_string())));
+            return 2;
         }
         Err(refusal) => refusal.exit(),
     };

@@ -8,6 +8,7 @@ use axloom_core::geometry::{Footprint, Source, Stretches, Subdomain};
 use axloom_core::plan::{Access, BufferId, Plan, Scratch, Step, Tiled};
 use smallvec::SmallVec;
 use std::ops::Range;
+use std::time::{Duration, Instant};
 
 /// Something that holds blocks and computes on them.
 pub(crate) trait Device: Send + Sync {
@@ -35,6 +36,21 @@ pub(crate) trait Device: Send + Sync {
     /// Works out, once, all that a step which computes needs.
     fn prepare(&self, step: &Step, map: &Map) -> Result<Box<dyn Task>>;
 
+    /// The same for several parts of a kernel's box, which may run in any order.
+    fn prepare_parts(
+        &self,
+        step: &Step,
+        map: &Map,
+        parts: &[Subdomain],
+    ) -> Result<Vec<Box<dyn Task>>> {
+        parts.iter().map(|subdomain| self.prepare(step, &Map { subdomain, ..*map })).collect()
+    }
+
+    /// Times a call that starts at `origin`.
+    fn stopwatch(&self, origin: Instant) -> Box<dyn Stopwatch> {
+        Box::new(origin)
+    }
+
     /// Whether a step may be more tasks here than on another device.
     fn may_divide(&self, _step: &Step) -> bool {
         true
@@ -43,6 +59,25 @@ pub(crate) trait Device: Send + Sync {
     /// The passes of a skewed step, unless this device's tiles would go through one iteration at a time.
     fn wavefront(&self, _tiled: &Tiled, _map: &Map) -> Result<Option<Box<dyn Wavefront>>> {
         Ok(None)
+    }
+}
+
+/// Tells when a device got to some points of a call.
+pub(crate) trait Stopwatch: Send {
+    /// Names the moment at which all earlier tasks are done.
+    fn mark(&mut self) -> u64;
+
+    /// From the start of the call, which must have ended.
+    fn time(&self, mark: u64) -> Result<Duration>;
+}
+
+impl Stopwatch for Instant {
+    fn mark(&mut self) -> u64 {
+        self.elapsed().as_nanos() as u64
+    }
+
+    fn time(&self, mark: u64) -> Result<Duration> {
+        Ok(Duration::from_nanos(mark))
     }
 }
 
@@ -72,6 +107,14 @@ pub(crate) trait Wavefront: Send {
 
 /// A step, prepared for one device.
 pub(crate) trait Task: Send {
+    /// The memory that it needs while it runs, which other tasks may use in their turn.
+    fn work_bytes(&self) -> usize;
+
+    /// The memory that it keeps to itself.
+    fn kept_bytes(&self) -> usize {
+        0
+    }
+
     /// # Safety
     /// `bases` must be laid out as the [`Map`] said, with the step's slots filled and its exchanges
     /// fetched, and no other thread may touch what it writes.

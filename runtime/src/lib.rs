@@ -11,6 +11,7 @@ mod device;
 mod error;
 mod executor;
 mod kernels;
+mod launcher;
 mod loaded;
 mod memory;
 mod mesh;
@@ -18,7 +19,10 @@ mod mesh;
 mod mpi;
 mod outlet;
 mod partition;
+mod place;
 mod ranks;
+#[cfg(any(feature = "cuda", feature = "mpi"))]
+mod settings;
 mod strided;
 #[cfg(test)]
 mod tests;
@@ -31,11 +35,12 @@ pub use array::{Array, ArrayType, Block};
 pub use cuda::missing_gpu_libraries;
 pub use error::{Error, ErrorKind, Result};
 pub use executor::Progress;
+pub use launcher::{is_launched, launched_rank, note_idle_tasks, parse_timeout, set_timeout};
 pub use loaded::{Loaded, Outcome, Stats};
 pub use memory::check_fits;
 pub use mesh::{Mesh, THREAD_DEVICES};
 pub use outlet::{Emitted, Hooks, Host, Receiver};
-pub use ranks::{Ranks, is_launched};
+pub use ranks::Ranks;
 pub use threads::in_chunks;
 pub use trace::{Trace, TracePart};
 

@@ -2,10 +2,11 @@
 
 use crate::array::Blocks;
 use crate::error::catching;
-use crate::executor::{Executor, Progress, Recorder, ticks};
+use crate::executor::{Executor, Progress, ticks};
 use crate::kernels::Kernels;
 use crate::memory::check_fits;
 use crate::outlet::{Hooks, Outlet, refuse_from_receiver};
+use crate::place::Place;
 use crate::ranks::fingerprint;
 use crate::trace::Trace;
 use crate::transport::Clock;
@@ -23,6 +24,8 @@ pub struct Stats {
     pub bytes_received: u64,
     /// Live tensor storage, arguments included, on the fullest device.
     pub peak_bytes: u64,
+    /// The same with staged messages, and the largest work area of a step.
+    pub total_bytes: u64,
     /// One for each of the plan's exchanges.
     pub collectives: Vec<Collective>,
 }
@@ -77,13 +80,19 @@ impl Loaded {
             let transport = mesh.transport();
             let ends = mesh.devices().zip(transport.connect(&plan, &kernels)?);
             let executor = |(device, channels)| {
-                Executor::new(&plan, &kernels, device, (Arc::clone(transport), channels))
+                Executor::new(
+                    &plan,
+                    &kernels,
+                    device,
+                    (Arc::clone(transport), channels),
+                    ranks.count() > 1,
+                )
             };
-            ends.map(|end| executor(end).map(Mutex::new)).collect::<Result<_>>()
+            ends.map(executor).collect::<Result<Vec<_>>>()
         });
-        // The steps' tables and scratch have taken memory since the first check.
-        let executors = executors.flatten().and_then(|all| check_peak(mesh, &plan).map(|()| all));
-        let executors = ranks.agree(&doing, executors)?;
+        let executors =
+            executors.flatten().and_then(|all| check_total(mesh, &plan, &all).map(|()| all));
+        let executors = ranks.agree(&doing, executors)?.into_iter().map(Mutex::new).collect();
         let types = |ports: &[Port]| {
             let ty = |port: &Port| ArrayType::of(&plan.buffers[port.buffer]).checked(mesh.shape());
             ports.iter().map(|port| ty(port).map(Arc::new)).collect::<Result<_>>()
@@ -129,7 +138,7 @@ impl Loaded {
 
     /// As [`Loaded::call_with`], and notes when each step runs.
     pub fn call_traced(&self, arguments: Vec<Array>, hooks: &Hooks) -> Result<(Outcome, Trace)> {
-        let mut trace = Trace::new(self.mesh.ranks(), &self.plan, self.mesh.is_on_gpus());
+        let mut trace = Trace::new(self.mesh.ranks(), &self.plan);
         Ok((self.run(arguments, hooks, Some(&mut trace))?, trace))
     }
 
@@ -161,8 +170,12 @@ impl Loaded {
                 lock(executor).state.admit(port.buffer, storage);
             }
         }
-        let run = || drivers.each(&|member| lock(&self.executors[member]).run());
-        let ran = self.recorded(trace, run);
+        if trace.is_some() {
+            // Ranks have just met, so their times start at about the same moment.
+            let (origin, room) = (Instant::now(), Trace::room(&self.plan, self.mesh.is_on_gpus()));
+            self.executors.iter().for_each(|executor| lock(executor).record(origin, room));
+        }
+        let ran = drivers.each(&|member| lock(&self.executors[member]).run());
         let failures = self.executors.iter().filter_map(|one| lock(one).state.failure.take());
         let earliest = failures.min_by_key(|(clock, _)| *clock);
         // A value whose delivery has failed was emitted before any step that failed.
@@ -178,22 +191,13 @@ impl Loaded {
             Array::of(&self.mesh, Arc::clone(ty), Blocks::from_iter(blocks))
         };
         let results = self.plan.results.iter().zip(&self.results).map(result).collect();
+        if let Some(trace) = trace {
+            for (device, executor) in self.mesh.local_devices().zip(&self.executors) {
+                let (spans, dropped) = lock(executor).take_spans(&self.plan)?;
+                trace.add(&self.plan, device, &spans, dropped);
+            }
+        }
         Ok(Outcome { results, stats })
-    }
-
-    /// Ranks have just met, so their times start at about the same moment.
-    fn recorded<T>(&self, trace: Option<&mut Trace>, run: impl FnOnce() -> T) -> T {
-        let Some(trace) = trace else { return run() };
-        let (origin, room) = (Instant::now(), Trace::SPANS.div_ceil(self.plan.mesh.devices()));
-        for executor in &self.executors {
-            lock(executor).state.recorder = Some(Recorder::new(origin, room));
-        }
-        let ran = run();
-        for (device, executor) in self.mesh.local_devices().zip(&self.executors) {
-            let (spans, dropped) = lock(executor).take_spans(&self.plan).unwrap_or_default();
-            trace.add(&self.plan, device, &spans, dropped);
-        }
-        ran
     }
 
     /// Ranks that ran different plans, or on different scalars, might wait for each other for ever.
@@ -218,8 +222,12 @@ impl Loaded {
     fn settle(&self, mut failure: Option<(Clock, Error)>) -> Result<Stats> {
         let (ranks, mut stats) = (self.mesh.ranks(), self.stats());
         let earliness = failure.as_ref().map_or(0, |(clock, _)| !clock);
-        let mut most = vec![earliness, stats.bytes_received, stats.peak_bytes];
+        let mut most = vec![earliness, stats.bytes_received, stats.peak_bytes, stats.total_bytes];
         most.extend(stats.collectives.iter().map(|one| one.bytes_received));
+        let _here = Place::new(ranks.count() > 1, || {
+            format!("at the end of a call of `{}`", self.plan.name)
+        })
+        .enter();
         ranks.all_reduce_max(&mut most);
         if most[0] > 0 {
             self.mesh.transport().recover();
@@ -227,8 +235,8 @@ impl Loaded {
             let earliest = failure.take_if(|_| earliness == most[0]);
             ranks.agree("failing", earliest.map_or(Ok(()), |(_, error)| Err(error)))?;
         }
-        (stats.bytes_received, stats.peak_bytes) = (most[1], most[2]);
-        for (collective, &bytes) in stats.collectives.iter_mut().zip(&most[3..]) {
+        (stats.bytes_received, stats.peak_bytes, stats.total_bytes) = (most[1], most[2], most[3]);
+        for (collective, &bytes) in stats.collectives.iter_mut().zip(&most[4..]) {
             collective.bytes_received = bytes;
         }
         Ok(stats)
@@ -275,10 +283,11 @@ impl Loaded {
         let collectives = vec![Collective::default(); self.plan.exchanges.len()];
         let mut stats = Stats { collectives, ..Stats::default() };
         for executor in &self.executors {
-            let state = &lock(executor).state;
+            let Executor { state, work_bytes, .. } = &*lock(executor);
             let received = state.collectives.iter().map(|one| one.bytes_received).sum();
             stats.bytes_received = stats.bytes_received.max(received);
-            stats.peak_bytes = stats.peak_bytes.max(state.peak_bytes);
+            stats.peak_bytes = stats.peak_bytes.max(state.peaks.tensors);
+            stats.total_bytes = stats.total_bytes.max(state.peaks.with_staging + work_bytes);
             for (most, own) in stats.collectives.iter_mut().zip(&state.collectives) {
                 let bytes_received = most.bytes_received.max(own.bytes_received);
                 *most = Collective { runs: own.runs, bytes_received };
@@ -297,15 +306,28 @@ fn check(mesh: &Mesh, plan: &Plan) -> Result<()> {
     }
     let malformed = |why| Error::internal(format!("the plan of `{name}` is malformed: {why}"));
     plan.verify().map_err(malformed)?;
-    check_peak(mesh, plan)
+    let peaks = Vec::from_iter(mesh.local_devices().map(|device| peak_bytes(plan, device)));
+    check_memory(mesh, &peaks, &format!("the tensors of `{name}` at their peak"))
 }
 
-fn check_peak(mesh: &Mesh, plan: &Plan) -> Result<()> {
-    if mesh.is_on_gpus() {
-        return Ok(());
+/// Staging and work areas are known only once the steps are prepared.
+fn check_total(mesh: &Mesh, plan: &Plan, executors: &[Executor]) -> Result<()> {
+    let needed = mesh.local_devices().zip(executors).map(|(device, executor)| {
+        // A CPU has taken its work areas by now.
+        let taken = if mesh.is_on_gpus() { 0 } else { executor.work_bytes };
+        executor.total_bytes(plan, device) - taken
+    });
+    let what =
+        format!("the tensors of `{}` at their peak, with staging and work areas,", plan.name);
+    check_memory(mesh, &Vec::from_iter(needed), &what)
+}
+
+/// `needed` has the bytes of each local device.
+fn check_memory(mesh: &Mesh, needed: &[u64], what: &str) -> Result<()> {
+    match mesh.gpus() {
+        Some(gpus) => gpus.check_fits(needed, what),
+        None => check_fits(needed.iter().copied().map(u128::from).sum(), || what.to_owned()),
     }
-    let peak = mesh.local_devices().map(|device| u128::from(peak_bytes(plan, device))).sum();
-    check_fits(peak, || format!("the tensors of `{}` at their peak", plan.name))
 }
 
 /// Its name and its sizes, and a number for all else.

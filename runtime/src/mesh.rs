@@ -46,6 +46,9 @@ pub(crate) trait Gpus: Send + Sync {
     fn download(&self, device: usize, from: &Storage) -> Result<Storage>;
 
     fn load(&self, code: &GpuCode) -> Result<Kernels>;
+
+    /// Refuses more bytes, for each local device, than its GPU has free or has given to this mesh.
+    fn check_fits(&self, needed: &[u64], what: &str) -> Result<()>;
 }
 
 impl Mesh {

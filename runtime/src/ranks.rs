@@ -5,17 +5,26 @@
 //! rendezvous is their next, and all of them get one error instead of waiting for ever.
 
 use crate::memory::Pool;
+use crate::place::Place;
 use crate::transport::Transport;
 use crate::{Error, ErrorKind, Result, lock};
 use axloom_core::Executable;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::{Arc, Mutex};
 
-/// What joins the ranks. Each method but the first three is a collective.
+/// What joins the ranks. From `all_reduce_max` on, each method is a collective.
 pub(crate) trait Peers: Send + Sync {
     fn rank(&self) -> usize;
 
     fn count(&self) -> usize;
+
+    /// The name of a rank's host.
+    fn host(&self, rank: usize) -> &str;
+
+    /// Tells the other ranks that this one is alive. If it has been waiting for its GPU since some
+    /// time, this also looks for a rank that isn't.
+    #[cfg(any(feature = "cuda", feature = "mpi"))]
+    fn look_out(&self, since: Option<std::time::Instant>);
 
     /// Ends every process of the job.
     #[cfg(feature = "cuda")]
@@ -59,15 +68,6 @@ pub(crate) fn fingerprint(value: impl Hash) -> u64 {
     hasher.finish()
 }
 
-/// Whether this process was started as a rank. A Slurm step with one task may be a mere shell.
-pub fn is_launched() -> bool {
-    let tasks = |name: &str| std::env::var(name).ok()?.parse::<usize>().ok();
-    let of_slurm = tasks("SLURM_STEP_NUM_TASKS");
-    let is_set = |name: &str| std::env::var_os(name).is_some();
-    is_set("OMPI_COMM_WORLD_SIZE")
-        || of_slurm.map_or(is_set("PMI_RANK") || is_set("PMIX_RANK"), |tasks| tasks > 1)
-}
-
 impl Ranks {
     #[cfg(feature = "mpi")]
     pub(crate) fn of(peers: impl Peers + 'static) -> Ranks {
@@ -104,8 +104,12 @@ impl Ranks {
     /// Ends the job, or this process if it is alone, for an error that would else hang it.
     #[cfg(feature = "cuda")]
     pub(crate) fn abort(&self, why: &Error) {
-        let place = self.peers().map(|peers| format!("on rank {}: ", peers.rank()));
-        eprintln!("error: {}{why}", place.unwrap_or_default());
+        match self.peers() {
+            Some(peers) => {
+                eprintln!("error: on rank {}: {why}{}", peers.rank(), hosts(peers, &[peers.rank()]))
+            }
+            None => eprintln!("error: {why}"),
+        }
         self.peers().inspect(|peers| peers.abort());
         // SAFETY: it only ends the process. `exit` would run the driver's handlers, which may hang too.
         unsafe { libc::_exit(1) }
@@ -114,6 +118,7 @@ impl Ranks {
     /// Fails on all ranks if it has on one, or if they differ in what they are `doing`.
     pub fn agree<T>(&self, doing: &str, outcome: Result<T>) -> Result<T> {
         if let Some(RanksState { peers, verdict }) = self.0.as_deref() {
+            let _here = Place::new(true, || format!("while {doing}")).enter();
             let mut verdict = lock(verdict);
             *verdict = rendezvous(&**peers, doing, outcome.as_ref().err());
             verdict.clone()?;
@@ -160,6 +165,13 @@ impl Ranks {
     }
 }
 
+/// A line for the end of a message about some ranks.
+fn hosts(peers: &dyn Peers, ranks: &[usize]) -> String {
+    let hosts =
+        ranks.iter().map(|&rank| format!("rank {rank} is on the host {}", peers.host(rank)));
+    format!("\n  {}", Vec::from_iter(hosts).join(", and "))
+}
+
 fn rendezvous(peers: &dyn Peers, doing: &str, failure: Option<&Error>) -> Result<()> {
     let (topic, count) = (fingerprint(doing), peers.count());
     let vote = |yes: bool| if yes { (count - peers.rank()) as u64 } else { 0 };
@@ -177,6 +189,9 @@ fn rendezvous(peers: &dyn Peers, doing: &str, failure: Option<&Error>) -> Result
         if sound > 0 && rank > 0 {
             message = format!("on rank {rank}: {message}");
         }
+        if sound > 0 && (rank > 0 || (0..count).any(|it| peers.host(it) != peers.host(0))) {
+            message = message.trim_end().to_owned() + &hosts(peers, &[rank]);
+        }
         return Err(Error::new(ErrorKind::ALL[usize::from(kind)], message));
     }
     if greatest == !least {
@@ -189,6 +204,9 @@ fn rendezvous(peers: &dyn Peers, doing: &str, failure: Option<&Error>) -> Result
     let other = text_of(rank, doing);
     Err(Error::argument(match votes[0] {
         0 => "the ranks run different builds of axloom".to_owned(),
-        _ => format!("the ranks disagree: rank 0 is {first}, but rank {rank} is {other}"),
+        _ => format!(
+            "the ranks disagree: rank 0 is {first}, but rank {rank} is {other}{}",
+            hosts(peers, &[0, rank])
+        ),
     }))
 }

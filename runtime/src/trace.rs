@@ -22,11 +22,18 @@ pub struct TracePart {
 
 impl Trace {
     /// The most spans in a trace, over all devices.
-    pub(crate) const SPANS: usize = 400_000;
+    const SPANS: usize = 400_000;
+    /// On GPUs, each span takes two events of the driver's.
+    const GPU_SPANS: usize = 40_000;
 
-    pub(crate) fn new(ranks: &Ranks, plan: &Plan, is_on_gpus: bool) -> Trace {
-        let caveat = if is_on_gpus { ": when work was queued, not when GPUs did it" } else { "" };
-        let name = format!("{} on the mesh {}{caveat}", plan.name, plan.mesh);
+    /// How many spans each device may have.
+    pub(crate) fn room(plan: &Plan, is_on_gpus: bool) -> usize {
+        let all = if is_on_gpus { Trace::GPU_SPANS } else { Trace::SPANS };
+        all.div_ceil(plan.mesh.devices())
+    }
+
+    pub(crate) fn new(ranks: &Ranks, plan: &Plan) -> Trace {
+        let name = format!("{} on the mesh {}", plan.name, plan.mesh);
         let process = json!({"ph": "M", "pid": 1, "name": "process_name", "args": {"name": name}});
         let opening = format!("{{\"displayTimeUnit\": \"ns\", \"traceEvents\": [\n{process}");
         Trace {
@@ -53,7 +60,8 @@ impl Trace {
         add(json!({"ph": "M", "name": "thread_name", "args": {"name": name}}));
         for &(work, [start, end]) in spans {
             let mut event = describe(plan, work);
-            let [start, length] = [start, end - start].map(|time| time.as_nanos() as f64 / 1e3);
+            let [start, length] =
+                [start, end.saturating_sub(start)].map(|time| time.as_nanos() as f64 / 1e3);
             (event["ph"], event["ts"], event["dur"]) = ("X".into(), start.into(), length.into());
             add(event);
         }
@@ -100,11 +108,8 @@ fn describe(plan: &Plan, work: Work<&Step>) -> Value {
         }
         Work::Step(step) => {
             let Some(summary) = plan.summary(step) else { return event("loop", "while", None) };
-            // A copy has the line of the exchange that it reads.
-            let read = step.accesses().iter().find_map(|access| access.exchange);
-            let site = summary.site.or(read.map(|exchange| &plan.exchanges[exchange].site));
             let buffer = &plan.buffers[summary.writes];
-            let mut event = event("compute", &summary.what, site);
+            let mut event = event("compute", &summary.what, plan.site_of(step));
             event["args"]["tensor"] = buffer.spell(&plan.mesh).into();
             if is_name(&buffer.label) {
                 event["args"]["value"] = buffer.label.as_str().into();

@@ -3,7 +3,7 @@
 use super::Function;
 use crate::call::{Devices, Sizes};
 use crate::{Constant, Error, ErrorKind, Options, Result};
-use axloom_core::{Executable, MeshShape};
+use axloom_core::{Executable, MeshShape, Platform};
 use axloom_report::Report;
 use std::collections::BTreeMap;
 use std::fmt::Display;
@@ -36,7 +36,10 @@ impl Code {
 
     pub(super) fn report(&self) -> Result<Report> {
         let warnings = self.warnings.iter().map(ToString::to_string).collect();
-        Ok(Report::new(&self.executable()?.plan, self.seconds, warnings))
+        let Executable { plan, code } = self.executable()?;
+        let is_for_gpus = matches!(code, axloom_core::Code::Gpu(_));
+        let platform = if is_for_gpus { Platform::Gpus } else { Platform::Threads };
+        Ok(Report::new(&plan, platform, self.seconds, warnings))
     }
 }
 
@@ -69,7 +72,7 @@ impl<'a> Request<'a> {
         options: &'a Options,
         sizes: Sizes<'a>,
     ) -> Result<Request<'a>> {
-        let Devices { shape: mesh, are_gpus: gpu } = devices;
+        let Devices { shape: mesh, are_gpus: gpu, .. } = devices;
         let consts = options.consts.iter().map(|(name, &value)| match value {
             Constant::Int(int) if function.float_consts.contains(&name.as_str()) => {
                 (name.as_str(), Constant::Float(int as f64))

@@ -40,7 +40,7 @@ def timed_programs(small: bool) -> dict[str, tuple[Path, int, list[str]]]:
         name: (ROOT / "benches" / "programs" / f"{name}.axl", size, ["--size", sizes])
         for name, (size, sizes) in workloads.items()
     }
-    for name in ("elementwise", "transposed"):
+    for name in ("elementwise", "transposed", "scanned"):
         flags = ["--fn", name, "--size", f"x={side},y={side}"]
         programs[name] = (HERE / "bandwidth.axl", side, flags)
     # An `f32` block of this side has 2.1 GiB.

@@ -2,7 +2,7 @@
 """Checks axloom on this machine's GPUs. It needs NumPy, and JAX for the comparisons with JAX.
 
 The stages are smoke, speeds, large, nccl, mpi and cases. The last three share the time that is left.
-The status is 1 if a result is wrong.
+The status is 1 if a result is wrong, and failures.log then has each with a command that repeats it.
 """
 
 import argparse
@@ -29,7 +29,8 @@ from run import Failure, Job, execute, select
 from speeds import BANDWIDTH, against_a_copy, against_jax
 
 STAGES = ("smoke", "speeds", "large", "nccl", "mpi", "cases")
-# Between them these cases have each kind of kernel, each library, an exchange and a failed check.
+# Between them these cases have each kind of kernel, each library, the narrow dtypes, each kind of
+# exchange, a failed check, and the steps that a CPU would tile.
 SMOKE = (
     "core_elementwise",
     "core_reshard",
@@ -42,7 +43,18 @@ SMOKE = (
     "fft_basics",
     "fft_real",
     "err_index_range",
+    "halo_stencil",
+    "nn_gpt",
+    "op_half_math",
+    "op_narrow_dot",
+    "op_small_integers",
+    "op_sort",
+    "out_emit",
+    "plan_stages",
+    "route_embedding",
+    "route_particles",
 )
+
 PROGRESS_SECONDS = 15
 
 Jobs = dict[int, Job]
@@ -65,7 +77,10 @@ class Check:
     def fail(self, stage: str, name: str, why: str) -> None:
         self.failures += 1
         again = [sys.argv[0], "--backend", self.options.backend, "--stage", stage, "--only", name]
-        print(f"FAIL {name}: {why.strip()}\n  to repeat it: {shlex.join(again)}", flush=True)
+        report = f"FAIL {name}: {why.strip()}\n  to repeat it: {shlex.join(again)}"
+        print(report, flush=True)
+        with self.options.failures.open("a") as log:
+            print(report, file=log)
 
     def wants(self, name: object) -> bool:
         return str(name).startswith(tuple(self.options.only or [""]))
@@ -96,6 +111,9 @@ class Check:
 
     def each(self, stage: str, calls: dict[str, Callable[[], None]]) -> None:
         for name in filter(self.wants, calls):
+            if time.time() > self.deadline:
+                print(f"{name}: left for lack of time", flush=True)
+                continue
             try:
                 calls[name]()
             except Failure as failure:
@@ -128,9 +146,11 @@ def parse_options() -> argparse.Namespace:
     add("--backend", choices=["cuda", "cpu"], default="cuda")
     add("--stage", action="append", choices=STAGES, help="may be repeated; all by default")
     add("--only", action="append", metavar="PREFIX", help="of a name; may be repeated")
-    add("--minutes", type=float, default=4.5, help="after which no acceptance run starts")
+    add("--minutes", type=float, default=4.5, help="after which nothing starts")
     add("--every", type=int, default=1, metavar="N", help="make one run in N")
     add("--jobs", type=int, default=4, help="runs at a time")
+    add("--sync", action="store_true", help="wait after each launch, so that an error names it")
+    add("--failures", type=Path, default="failures.log", metavar="FILE", help="which is added to")
     add("--under", default="", metavar="COMMAND", help="such as compute-sanitizer or ncu")
     return parser.parse_args()
 
@@ -144,6 +164,8 @@ def main() -> int:
         for backend, numbers in manifest["cases"].items()
     }
     add_wheels_to_path()
+    if options.sync:
+        os.environ["AXLOOM_CUDA_SYNC"] = "1"
     driver = Driver() if options.backend == "cuda" else None
     gpus = driver.names() if driver else []
     print(f"GPUs: {'; '.join(gpus) or 'none'}", flush=True)
@@ -168,7 +190,9 @@ def main() -> int:
         check.each("large", {"large": partial(check_large, alone, sizes["large"])})
     if "nccl" in stages and gpus:
         sharded = {number: job for number, job in own.items() if job.devices() > 1}
-        check.accept("nccl", replace(anywhere, settings=("AXLOOM_NCCL=always",)), sharded, 1 / 4)
+        # Slices this small cut the cases' exchanges and transforms as those of large arrays are cut.
+        sliced = replace(anywhere, settings=("AXLOOM_NCCL=always", "AXLOOM_SLICE_BYTES=1024"))
+        check.accept("nccl", sliced, sharded, 1 / 4)
     if "mpi" in stages and gpus:
         fitting = {nth: job for nth, job in jobs["cuda-mpi"].items() if job.devices() <= len(gpus)}
         if fitting and has_mpi():

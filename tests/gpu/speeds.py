@@ -19,6 +19,7 @@ REPEATS = 25
 BANDWIDTH: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "elementwise": lambda t: 2 * t + 1,
     "transposed": np.transpose,
+    "scanned": lambda t: np.cumsum(t, dtype=np.float64).astype(np.float32),
 }
 
 

@@ -3,5 +3,5 @@
 use std::process::ExitCode;
 
 fn main() -> ExitCode {
-    axloom_runner::built::main(axloom_runner::world)
+    axloom_runner::built::main(axloom_runner::WORLD)
 }

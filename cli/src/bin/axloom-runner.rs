@@ -3,9 +3,5 @@
 use std::process::ExitCode;
 
 fn main() -> ExitCode {
-    axloom_runner::built::main(|| {
-        let why = "this binary is built for one process; to run on ranks, build it again with \
-                   `--backend mpi`, or for GPUs with `--backend cuda-mpi`";
-        Err(why.to_owned().into())
-    })
+    axloom_runner::built::main(None)
 }

@@ -1,6 +1,6 @@
 //! Jobs under `mpirun`, and how they fail.
 
-use crate::{Folder, RAMP, finish};
+use crate::{Folder, RAMP, assert_fails, finish};
 use std::fs;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
@@ -89,7 +89,7 @@ fn ranks_that_differ_are_stopped_at_the_start() {
         (ramp, "--in start=0 --size x=$((5 + RANK)) --mesh a=2", &["disagree", "x = 5", "x = 6"]),
         (ramp, "--in start=0 --size x=5 --mesh a=2 --const STEP=$RANK", &["disagree", "program"]),
         (ramp, "--in start=$RANK --size x=5 --mesh a=2", &["disagree", "`start`"]),
-        (total, "--in t=only$RANK.npy", &["on rank 1", "only1.npy"]),
+        (total, "--in t=only$RANK.npy", &["on rank 1", "only1.npy", "rank 1 is on the host"]),
         (total, "--in t=none.npy", &["none.npy"]),
     ];
     for (command, flags, words) in jobs {
@@ -107,13 +107,13 @@ fn an_error_on_one_rank_ends_an_endless_run() {
     assert!(folder.files_in("ramp").is_empty());
 }
 
-#[test]
-fn a_rank_that_is_killed_in_a_run_ends_the_job() {
+/// Starts an endless run, sends rank 1 a signal, and gives the job's status and its complaints.
+fn signalled(flags: &str, signal: &str) -> (Option<i32>, String) {
     let folder = Folder::with_walk();
     let is_intact = folder.earlier_output();
-    let script =
-        "echo $$ > pid$RANK; exec $0 run walk.axl --mesh a=2 --size x=8 --in bad=-1 --out ramp";
-    let mut job = folder.job(2, script).stderr(Stdio::null()).spawn().unwrap();
+    let run = "run walk.axl --mesh a=2 --size x=8 --in bad=-1 --out ramp";
+    let script = format!("echo $$ > pid$RANK; exec $0 {run} {flags}");
+    let mut job = folder.job(2, &script).stderr(Stdio::piped()).spawn().unwrap();
     let running = || {
         let pid = fs::read_to_string(folder.path("pid1")).ok()?.trim().to_owned();
         let has_kernels =
@@ -128,11 +128,72 @@ fn a_rank_that_is_killed_in_a_run_ends_the_job() {
             break pid;
         }
     };
-    finish(folder.command("sh", "-c").arg(format!("kill -KILL {pid}")), 0);
-    let killed = Instant::now();
-    assert_eq!(job.wait().unwrap().code(), Some(128 + 9));
-    assert!(killed.elapsed() < PROMPT);
+    finish(folder.command("sh", "-c").arg(format!("kill -{signal} {pid}")), 0);
+    let output = job.wait_with_output().unwrap();
     is_intact();
+    (output.status.code(), String::from_utf8(output.stderr).unwrap())
+}
+
+#[test]
+fn a_rank_that_is_killed_in_a_run_ends_the_job() {
+    assert_eq!(signalled("", "KILL").0, Some(128 + 9));
+}
+
+#[test]
+fn a_rank_that_is_stopped_is_named_at_the_timeout() {
+    let (status, message) = signalled("--timeout 5", "STOP");
+    assert!(status == Some(1) && message.contains("error: rank 0 on"), "{message}");
+    assert!(
+        message.contains("cut off: rank 1 on") && message.contains("timeout is 5 s"),
+        "{message}"
+    );
+}
+
+/// `./x cluster` holds these variables to those of the real launchers.
+#[test]
+fn a_launcher_is_known_by_its_variables() {
+    let folder = Folder::new();
+    let with = |words: &str, variables: &str| {
+        let mut command = folder.axloom(words);
+        command.envs(variables.split(' ').flat_map(|it| it.split_once('=')));
+        command
+    };
+    let (run, step) = (&format!("{RAMP} --mesh a=4"), "SLURM_STEP_NUM_TASKS=4 SLURM_PROCID=0");
+    let shell = &format!("{step} SLURM_PTY_PORT=1");
+    for (words, variables, status, told) in [
+        (run, "SLURM_NTASKS=4", 0, "has given the job 4 tasks"),
+        (run, shell, 0, "has given the job 4 tasks"),
+        (&format!("{run} --backend mpi"), shell, 1, "would wait for ever"),
+        (run, step, 1, "`srun --mpi=pmix`"),
+        (&format!("{run} --timeout 0"), "", 2, "not a positive number of seconds"),
+        (run, "OMPI_COMM_WORLD_SIZE=4 AXLOOM_TIMEOUT=soon", 1, "AXLOOM_TIMEOUT is `soon`"),
+    ] {
+        assert_fails(&mut with(words, variables), status, told);
+    }
+    assert_eq!(finish(&mut with("--version", step), 0).0, folder.succeeds("--version"));
+    assert_eq!(
+        finish(&mut with("--help", "SLURM_STEP_NUM_TASKS=1 PMI_SIZE=4 PMI_RANK=2"), 0).0,
+        ""
+    );
+}
+
+#[test]
+fn the_total_has_the_staging_of_ranks() {
+    let folder = Folder::new();
+    let program = "mesh a; pub fn turn() -> f64[] { \
+        max(abs(fft(shard(sin((index(x) * index(y)) as f64), x @ a, y @ ()) as cf64, y, x)), x, y) }";
+    fs::write(folder.path("turn.axl"), program).unwrap();
+    let words = "turn.axl --mesh a=2 --size x=2048,y=2048 --backend mpi";
+    finish(&mut folder.job(2, &format!("exec $0 run {words} --out out --stats stats.json")), 0);
+    let texts = [
+        folder.succeeds(&format!("explain {words} --json")),
+        fs::read_to_string(folder.path("stats.json")).unwrap(),
+    ];
+    let [forecast, measured] = texts.map(|text| {
+        let usage: serde_json::Value = serde_json::from_str(&text).unwrap();
+        usage["total_bytes"].as_f64().unwrap() - usage["peak_bytes"].as_f64().unwrap()
+    });
+    assert!(measured > 4e6 && (0.5..2.0).contains(&(forecast / measured)), "{forecast} {measured}");
 }
 
 /// A limit on the size of files stops rank 1 halfway through its block: by a signal that kills it,

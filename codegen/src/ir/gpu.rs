@@ -77,6 +77,16 @@ impl Builder {
         self.append(&op, &[], vec![region]);
     }
 
+    /// Some words as one value, like those that an entry point takes.
+    pub fn words<'b>(&'b self, words: &[Value<'b>]) -> Value<'b> {
+        let ty = [Elem::Words(words.len() as u32).times(1)];
+        let blank = self.pure(Op::new("llvm.mlir.poison", &ty), &[]);
+        words.iter().enumerate().fold(blank, |all, (position, &word)| {
+            let op = Op::new("llvm.insertvalue", &ty);
+            self.pure(op.with("position", format!("array<i64: {position}>")), &[all, word])
+        })
+    }
+
     fn number_of(&self, name: &'static str) -> Value<'_> {
         let op = Op::new(name, &[Elem::Opaque("index").times(1)]).with("dimension", "#gpu<dim x>");
         self.pure(Op::new("arith.index_castui", &[Elem::I64.times(1)]), &[self.pure(op, &[])])

@@ -3,7 +3,7 @@
 use crate::harness::{Loaded, Machine, Memory, input, line, operand};
 use axloom_core::DType::{F32, I32};
 use axloom_core::abi::{Fault, Slots};
-use axloom_core::gpu::{BLOCK_THREADS, Entry, GpuCode, Helper, Word};
+use axloom_core::gpu::{BLOCK_THREADS, Entry, GpuCode, Helper, Schedule, Word};
 use axloom_core::kernel::{Dim, Effect, Kernel, Role, Stride};
 use axloom_core::{ReduceOp, Scalar};
 use axloom_emulator::ptx::Module;
@@ -68,7 +68,10 @@ fn long_folds_go_in_chunks_and_match_plain_loops() {
     let kernels = [fold(2, false), fold(2, true), fold(3, false), fold(3, true)];
     let loaded = Loaded::new(&kernels, &Machine::Gpu);
     let Loaded::Gpu(code, _) = &loaded else { unreachable!() };
-    for (outer, len, inner) in [(1, 70_001, 1), (3, 9000, 1), (1, 5003, 7), (2, 700, 45)] {
+    // A scan with many chunks takes a third launch, which adds them up in sections.
+    for (outer, len, inner, scan_calls) in
+        [(1, 270_001, 1, 3), (3, 9000, 1, 2), (1, 5003, 7, 3), (2, 200, 45, 2)]
+    {
         for scans in [false, true] {
             let (dims, term) =
                 (if inner == 1 { 2 } else { 3 }, |element: i64| element * element % 101 - 50);
@@ -86,11 +89,24 @@ fn long_folds_go_in_chunks_and_match_plain_loops() {
             let words =
                 words(&[outer, len, inner][..dims], [(&source, &dense), (&target, &written)]);
             let kernel = 2 * (dims - 2) + usize::from(scans);
-            assert_eq!(code.kernels[kernel].calls(&words).len(), 2);
+            assert_eq!(
+                code.kernels[kernel].calls(&words).len(),
+                if scans { scan_calls } else { 2 }
+            );
             loaded.call(kernel, &words);
             assert!(target.values() == expected, "{outer} x {len} x {inner}, scanning: {scans}");
         }
     }
+}
+
+#[test]
+fn a_long_scan_fills_the_gpu_and_waits_for_few_loads_in_turn() {
+    let code = axloom_codegen::gpu::compile(&[fold(2, true)], &Default::default()).unwrap();
+    let (kernel, memory) = (&code.kernels[0], Memory::of(&integers(0..1), true));
+    let Schedule::Scan { points, .. } = kernel.schedule else { panic!("{kernel:?}") };
+    let calls = kernel.calls(&words(&[1, 1 << 26], [(&memory, &[0, 1]); 2]));
+    assert_eq!(calls[0].blocks * u64::from(BLOCK_THREADS), 1 << 20);
+    assert_eq!(calls[0].words[kernel.words().of(Word::Steps)] / i64::from(points), 16);
 }
 
 #[test]
@@ -149,6 +165,9 @@ fn the_mlir_of_each_schedule_is_kept() {
         ("scan", fold(2, true)),
     ];
     for (name, kernel) in kernels {
-        insta::assert_snapshot!(name, axloom_codegen::gpu::mlir(&[kernel], &[]).unwrap());
+        insta::assert_snapshot!(
+            name,
+            axloom_codegen::gpu::mlir(&[kernel], &Default::default()).unwrap()
+        );
     }
 }

@@ -46,7 +46,7 @@ impl Loaded {
             Machine::Cpu(target) => Loaded::on_cpu(kernels, target),
             #[cfg(feature = "cuda")]
             Machine::Gpu => {
-                let code = axloom_codegen::gpu::compile(kernels, Vec::new()).unwrap();
+                let code = axloom_codegen::gpu::compile(kernels, &Default::default()).unwrap();
                 let parse = |text: &String| axloom_emulator::ptx::Module::parse(text).unwrap();
                 let modules = code.modules.iter().map(parse).collect();
                 Loaded::Gpu(code, modules)

@@ -2,9 +2,9 @@
 
 mod storage;
 
-use crate::MeshShape;
 use crate::geometry::Readers;
 use crate::plan::{BufferId, ExchangeId, Plan, Step, TripCount};
+use crate::{MeshShape, Platform};
 use storage::Ledger;
 
 /// What one exchange moves in a call.
@@ -37,11 +37,6 @@ pub fn forecast(plan: &Plan) -> Forecast {
     forecast_on(plan, 0..plan.mesh.devices())
 }
 
-/// Looks at a few representative devices, so its time doesn't grow with their number.
-pub(crate) fn forecast_sampled(plan: &Plan) -> Forecast {
-    forecast_on(plan, sampled_devices(&plan.mesh))
-}
-
 /// A few devices that stand for all of a mesh.
 pub fn sampled_devices(mesh: &MeshShape) -> Vec<usize> {
     // The block rule makes the last block the longest, and an inner one has most neighbours.
@@ -58,12 +53,20 @@ pub fn sampled_devices(mesh: &MeshShape) -> Vec<usize> {
 
 /// Exact, but on a mesh so large that a sample of its devices must do.
 pub fn forecast_quickly(plan: &Plan) -> Forecast {
+    forecast_on(plan, enough_devices(&plan.mesh))
+}
+
+fn enough_devices(mesh: &MeshShape) -> Vec<usize> {
     const EXACT_DEVICES: usize = 1024;
-    if plan.mesh.devices() <= EXACT_DEVICES { forecast(plan) } else { forecast_sampled(plan) }
+    if mesh.devices() <= EXACT_DEVICES {
+        (0..mesh.devices()).collect()
+    } else {
+        sampled_devices(mesh)
+    }
 }
 
 /// Looks at the given devices alone.
-fn forecast_on(plan: &Plan, devices: impl IntoIterator<Item = usize>) -> Forecast {
+pub(crate) fn forecast_on(plan: &Plan, devices: impl IntoIterator<Item = usize>) -> Forecast {
     let devices: Vec<usize> = devices.into_iter().collect();
     let readers = Readers::new(plan);
     let received =
@@ -82,7 +85,7 @@ fn forecast_on(plan: &Plan, devices: impl IntoIterator<Item = usize>) -> Forecas
     }
     let peaks = devices.iter().map(|&device| (peak_bytes(plan, device), device));
     let (peak_bytes, fullest) = peaks.max().unwrap_or_default();
-    let ledger = Ledger::after(plan, fullest, Some(peak_bytes));
+    let ledger = Ledger::after(plan, fullest, Some(peak_bytes), &[]);
     Forecast {
         bytes_received: traffic.most(&fetches),
         peak_bytes,
@@ -94,7 +97,27 @@ fn forecast_on(plan: &Plan, devices: impl IntoIterator<Item = usize>) -> Forecas
 
 /// The most live tensor storage on one device, arguments included.
 pub fn peak_bytes(plan: &Plan, device: usize) -> u64 {
-    Ledger::after(plan, device, None).peak
+    Ledger::after(plan, device, None, &[]).peak
+}
+
+/// The same, if each exchange holds so much more from its fetch to its release.
+pub fn staged_peak_bytes(plan: &Plan, device: usize, staging: &[u64]) -> u64 {
+    Ledger::after(plan, device, None, staging).peak
+}
+
+/// An estimate for the fullest device: the peak of its tensors and staged messages, and its largest work area.
+pub fn total_bytes(plan: &Plan, platform: Platform) -> u64 {
+    let readers = Readers::new(plan);
+    let staging = (0..plan.exchanges.len()).map(|id| platform.staging_bytes(&readers, id));
+    let (staging, steps) =
+        (Vec::from_iter(staging), Vec::from_iter(plan.steps.iter().flat_map(Step::all)));
+    let peaks =
+        enough_devices(&plan.mesh).into_iter().map(|it| staged_peak_bytes(plan, it, &staging));
+    let work = sampled_devices(&plan.mesh).into_iter().flat_map(|device| {
+        let readers = &readers;
+        steps.iter().map(move |step| platform.work_bytes(readers, step, device))
+    });
+    peaks.max().unwrap_or(0).saturating_add(work.max().unwrap_or(0))
 }
 
 /// For each exchange and device, the bytes of one run.

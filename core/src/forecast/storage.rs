@@ -21,6 +21,8 @@ pub(super) struct Ledger<'a> {
     device: usize,
     slots: Vec<Option<usize>>,
     storage: Vec<Storage>,
+    /// For each exchange, what it holds from its fetch to its release. It is empty if only tensors count.
+    staging: &'a [u64],
     live: u128,
     pub peak: u64,
     /// What was live when `awaited` bytes first were.
@@ -30,10 +32,15 @@ pub(super) struct Ledger<'a> {
 
 impl<'a> Ledger<'a> {
     /// The state at the end of a call.
-    pub fn after(plan: &'a Plan, device: usize, awaited: Option<u64>) -> Ledger<'a> {
+    pub fn after(
+        plan: &'a Plan,
+        device: usize,
+        awaited: Option<u64>,
+        staging: &'a [u64],
+    ) -> Ledger<'a> {
         let (slots, storage, snapshot) = (vec![None; plan.buffers.len()], Vec::new(), Vec::new());
         let mut ledger =
-            Ledger { plan, device, slots, storage, live: 0, peak: 0, snapshot, awaited };
+            Ledger { plan, device, slots, storage, staging, live: 0, peak: 0, snapshot, awaited };
         for port in &plan.params {
             ledger.allocate(port.buffer, if port.donated { 1 } else { 2 });
         }
@@ -54,13 +61,17 @@ impl<'a> Ledger<'a> {
         let bytes = self.bytes(buffer);
         self.slots[buffer] = Some(self.storage.len());
         self.storage.push(Storage { references, bytes, buffer });
-        self.live += u128::from(bytes);
-        self.peak = self.peak.max(self.live.try_into().unwrap_or(u64::MAX));
+        self.hold(bytes);
         if self.awaited.take_if(|awaited| *awaited <= self.peak).is_some() {
             let live = self.storage.iter().filter(|storage| storage.references > 0);
             self.snapshot = live.map(|storage| (storage.buffer, storage.bytes)).collect();
             self.snapshot.sort_by_key(|&(buffer, bytes)| (std::cmp::Reverse(bytes), buffer));
         }
+    }
+
+    fn hold(&mut self, bytes: u64) {
+        self.live += u128::from(bytes);
+        self.peak = self.peak.max(self.live.try_into().unwrap_or(u64::MAX));
     }
 
     fn share(&mut self, id: Option<usize>, to: BufferId) {
@@ -97,6 +108,10 @@ impl<'a> Ledger<'a> {
                     }
                 }
                 Step::Free(buffer) => self.free(buffer),
+                Step::Fetch(id) if let Some(&bytes) = self.staging.get(id) => self.hold(bytes),
+                Step::Release(id) if let Some(&bytes) = self.staging.get(id) => {
+                    self.live -= u128::from(bytes)
+                }
                 Step::Share { from, to } if self.bytes(to) == 0 && self.bytes(from) > 0 => {
                     self.allocate(to, 1)
                 }

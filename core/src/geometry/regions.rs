@@ -51,6 +51,10 @@ impl<'a> Readers<'a> {
         readers
     }
 
+    pub fn plan(&self) -> &'a Plan {
+        self.plan
+    }
+
     fn collect(&mut self, steps: &'a [Step]) {
         for step in steps {
             for access in step.accesses() {
@@ -96,8 +100,13 @@ impl<'a> Readers<'a> {
 
     /// The bytes that `device` receives in one run of an exchange.
     pub fn bytes(&self, exchange: ExchangeId, device: usize) -> u64 {
+        self.bytes_within(exchange, device, &Subdomain::All)
+    }
+
+    /// Those of them that a subdomain of each reader touches.
+    pub fn bytes_within(&self, exchange: ExchangeId, device: usize, subdomain: &Subdomain) -> u64 {
         let dtype = self.plan.buffers[self.plan.exchanges[exchange].buffer].dtype;
-        let regions = self.regions(exchange, device);
+        let regions = disjoint(&self.touched(exchange, device, subdomain));
         let elements = regions.iter().map(Region::elements).fold(0, u64::saturating_add);
         elements.saturating_mul(dtype.bytes() as u64)
     }

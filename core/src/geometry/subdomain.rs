@@ -3,13 +3,10 @@
 use super::{Footprint, Side, Sides, step_sides};
 use crate::kernel::Role;
 use crate::plan::{Access, Plan, Step};
-use crate::{AxisSharding, MeshShape};
+use crate::{AxisSharding, Layout, MeshShape, Platform};
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 use std::ops::Range;
-
-/// A slice keeps this many neighbours in memory together, and this many lines of a transform.
-const GRAIN: u64 = 16;
 
 /// Cuts each device's box into equal slices along one dimension.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -68,8 +65,16 @@ pub fn may_cut(step: &Step, dim: usize) -> bool {
 impl Slicing {
     /// The ways to cut a step into slices that read different elements through `access`, each from
     /// the same peers. Each has as many slices as it can, and the outermost in memory comes first.
-    pub fn options(plan: &Plan, step: &Step, access: &Access) -> Vec<Slicing> {
+    pub fn options(plan: &Plan, step: &Step, access: &Access, platform: Platform) -> Vec<Slicing> {
+        let grain = platform.slice_grain();
+        let has_blank_halo = |Layout { partial, shardings }: &Layout| {
+            partial.is_some() && shardings.iter().any(|it| it.halo.is_some())
+        };
         let domain = match step {
+            // Each slice would clear the whole target.
+            Step::Copy { target, .. } if has_blank_halo(&plan.buffers[*target].layout) => {
+                return Vec::new();
+            }
             Step::Copy { target, .. } => &plan.buffers[*target].layout.shardings[..],
             Step::Kernel(launch) => &launch.domain,
             // The slices follow the number of threads, which must change no result.
@@ -78,12 +83,12 @@ impl Slicing {
         };
         let len = |dim: usize| block_len(&domain[dim], &plan.mesh);
         let lines: u64 = (0..domain.len()).filter(|&dim| may_cut(step, dim)).map(len).product();
-        let most = if let Step::Library(_) = step { lines / GRAIN } else { lines };
+        let most = if let Step::Library(_) = step { lines / grain } else { lines };
         let shardings = &plan.buffers[access.buffer].layout.shardings;
         let option = |(axis, sharding): (usize, &AxisSharding)| {
             let dim = access.coords[axis].dimension().filter(|&dim| may_cut(step, dim))?;
             let is_innermost = axis + 1 == shardings.len() || dim + 1 == domain.len();
-            let count = most.min(len(dim) / if is_innermost { GRAIN } else { 1 }) as usize;
+            let count = most.min(len(dim) / if is_innermost { grain } else { 1 }) as usize;
             let is_balanced = sharding.is_whole() || sharding.mesh == domain[dim].mesh;
             (is_balanced && count > 1).then_some(Slicing { dim, count })
         };

@@ -9,8 +9,8 @@ use super::{
 const BUSY_SHIFT: u32 = 18;
 /// Of the terms that a thread should have before a reduction is cut into chunks.
 const TERMS_SHIFT: u32 = 4;
-/// Of the accumulators of earlier chunks that a scan's thread may have to add up.
-const EARLIER_SHIFT: u32 = 7;
+/// Of the accumulators of earlier chunks that a scan's thread may add up before sections pay.
+const EARLIER_SHIFT: u32 = 4;
 /// A thinner box would leave most of a tile's threads idle.
 const THINNEST_TILE: u64 = 8;
 
@@ -70,7 +70,7 @@ impl GpuKernel {
                 if contested.is_empty() { vec![call] } else { self.rounds(call, contested) }
             }
             Schedule::Reduce { reductions } => self.reduce(call, &extents, reductions),
-            Schedule::Scan { reductions } => self.scan(call, &extents, reductions),
+            Schedule::Scan { reductions, .. } => self.scan(call, &extents, reductions),
         }
     }
 
@@ -181,20 +181,31 @@ impl GpuKernel {
     fn scan(&self, call: Call, extents: &[u64], reductions: u32) -> Vec<Call> {
         let (lines, reduced, along_rows) = self.reduction_sizes(extents);
         let group = if along_rows { shift_for(reduced[0]).min(WARP_SHIFT) } else { 0 };
-        // Chunks cost a second pass, which only a mostly idle GPU repays.
-        let idle = (BUSY_SHIFT - 2).saturating_sub(shift_for(lines) + group);
+        // Chunks cost a second pass, which only a mostly idle GPU repays. They then fill it a few times.
+        let threads = shift_for(lines) + group;
+        let idle = if threads < BUSY_SHIFT - 2 { BUSY_SHIFT + 2 - threads } else { 0 };
         let long = shift_for(reduced[0]).saturating_sub(TERMS_SHIFT + group);
-        let chunk = long.min(idle).min(EARLIER_SHIFT + group);
+        let chunk = long.min(idle).min(2 * (EARLIER_SHIFT + 2 + group));
+        // A chunk adds up the sections before its own, and then the earlier chunks of that.
+        let section = if chunk > EARLIER_SHIFT + group { chunk.div_ceil(2) } else { chunk };
+        let sections = 1 << (chunk - section);
         let call = (call.with(Word::Items, lines).with(Word::ItemsReciprocal, u64::MAX / lines))
             .with(Word::GroupShift, group)
             .with(Word::ChunkShift, chunk)
+            .with(Word::RowShift, section)
             .with(Word::Steps, reduced[0].div_ceil(1 << (group + chunk)))
             .on(Entry::Scan, blocks_for(lines << chunk, group));
         if chunk == 0 {
             return vec![call];
         }
-        let scratch_bytes = (lines << chunk) * u64::from(reductions) * PARTIAL_BYTES;
-        let call = Call { scratch_bytes, ..call };
-        vec![call.clone().with(Word::Spills, 1u64), call.with(Word::Spilled, 1u64 << chunk)]
+        let spills = lines * ((1 << chunk) + sections) * u64::from(reductions);
+        let call = Call { scratch_bytes: spills * PARTIAL_BYTES, ..call };
+        let first = call.clone().with(Word::Spills, 1u64);
+        let last = call.with(Word::Spilled, 1u64 << chunk);
+        let middle = (last.clone().with(Word::Spills, 1u64).with(Word::Sections, 1u64))
+            .with(Word::ChunkShift, chunk - section)
+            .with(Word::Steps, 0u64)
+            .on(Entry::Scan, blocks_for(lines * sections, group));
+        if sections > 1 { vec![first, middle, last] } else { vec![first, last] }
     }
 }

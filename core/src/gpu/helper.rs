@@ -8,19 +8,25 @@ use std::collections::BTreeSet;
 
 /// Every helper has this many dimensions, and [small](Operand::small) operands.
 pub const HELPER_DIMS: usize = 4;
+/// A helper takes a box in parts whose elements are less than so many bytes apart.
+pub const HELPER_REACH: i64 = i32::MAX as i64;
+/// The most parts that one kernel reduces.
+const MOST_PARTS: usize = 8;
 
-/// A kernel that writes its first operand, and may read that and a second.
+/// A kernel that writes its first operand, from that or from the others.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Helper {
     /// Copies, transposes, packs and unpacks. If `dense`, both sides are contiguous along the last
     /// dimension.
     Copy { dtype: DType, dense: bool },
-    /// Reduces a part into what the target holds.
-    Reduction { dtype: DType, reduce_op: ReduceOp },
+    /// Reduces so many parts, in their order. The first may be the target.
+    Reduction { dtype: DType, reduce_op: ReduceOp, parts: usize },
     /// Stores what reducing nothing gives.
     Fill { dtype: DType, reduce_op: ReduceOp },
     /// Divides contiguous reals in place, as cuFFT leaves inverse transforms unscaled.
     Scale { dtype: DType, divisor: u64 },
+    /// The mean of a mode and the conjugate of its opposite, as cuFFT needs symmetric modes to give reals.
+    Symmetrize { dtype: DType },
 }
 
 impl Helper {
@@ -31,7 +37,7 @@ impl Helper {
     }
 
     /// Its dtype may be narrower than the given one, whose bits it then joins piece by piece.
-    pub fn fold(dtype: DType, reduce_op: ReduceOp) -> Helper {
+    pub fn fold(dtype: DType, reduce_op: ReduceOp, parts: usize) -> Helper {
         let (dtype, reduce_op) = match (dtype, reduce_op) {
             (DType::Bool, ReduceOp::Sum | ReduceOp::Max | ReduceOp::Or) => (dtype, ReduceOp::Or),
             (DType::Bool, _) => (dtype, ReduceOp::And),
@@ -39,7 +45,30 @@ impl Helper {
             (_, ReduceOp::Or) => (DType::U32, reduce_op),
             _ => (dtype, reduce_op),
         };
-        Helper::Reduction { dtype, reduce_op }
+        Helper::Reduction { dtype, reduce_op, parts }
+    }
+
+    /// Beside a fold of two parts, a copy from this buffer has one of so many.
+    pub fn parts_at_once(plan: &Plan, buffer: usize) -> usize {
+        let partial = plan.buffers[buffer].layout.partial.as_ref();
+        partial.map_or(0, |parts| plan.mesh.extent(&parts.mesh)).clamp(2, MOST_PARTS)
+    }
+
+    /// Whether its operands must be contiguous along the last dimension.
+    pub fn is_dense(self) -> bool {
+        matches!(self, Helper::Copy { dense: true, .. } | Helper::Scale { .. })
+    }
+
+    /// Whether a plan may run it on many boxes at once.
+    pub fn meets_boxes(self, plan: &Plan) -> bool {
+        let last = plan.mesh.devices() - 1;
+        let is_large =
+            || plan.buffers.iter().any(|it| it.bytes(&plan.mesh, last) >= HELPER_REACH as u64);
+        match self {
+            Helper::Copy { .. } | Helper::Reduction { parts: 2, .. } if last > 0 => true,
+            Helper::Symmetrize { .. } => true,
+            _ => is_large(),
+        }
     }
 
     /// What must follow a transform, if it has inverse stages.
@@ -56,7 +85,8 @@ impl Helper {
         let (Helper::Copy { dtype, .. }
         | Helper::Reduction { dtype, .. }
         | Helper::Fill { dtype, .. }
-        | Helper::Scale { dtype, .. }) = self;
+        | Helper::Scale { dtype, .. }
+        | Helper::Symmetrize { dtype }) = self;
         dtype
     }
 
@@ -71,21 +101,30 @@ impl Helper {
 
     pub fn kernel(self) -> Kernel {
         let load = |operand| Instr::Load { operand, indices: Default::default() };
-        let apply = |op| Instr::Apply { op, args: [0, 1].into_iter().collect() };
-        let (operands, dense, body) = match self {
-            Helper::Copy { dense, .. } => (2, dense, vec![load(1)]),
-            Helper::Reduction { reduce_op, .. } => {
-                (2, false, vec![load(0), load(1), apply(reduce_op.elementwise())])
+        let apply = |op, args: &[u32]| Instr::Apply { op, args: args.iter().copied().collect() };
+        let (operands, body) = match self {
+            Helper::Copy { .. } => (2, vec![load(1)]),
+            Helper::Reduction { reduce_op, parts, .. } => {
+                let mut body = vec![load(1)];
+                for part in 2..=parts {
+                    let total = body.len() as u32 - 1;
+                    body.extend([load(part), apply(reduce_op.elementwise(), &[total, total + 1])]);
+                }
+                (1 + parts, body)
             }
-            Helper::Fill { dtype, reduce_op } => {
-                (1, false, vec![Instr::Const(reduce_op.identity(dtype))])
-            }
+            Helper::Fill { dtype, reduce_op } => (1, vec![Instr::Const(reduce_op.identity(dtype))]),
             Helper::Scale { dtype, divisor } => {
                 let factor = Instr::Const(Scalar::float(dtype, 1.0 / divisor as f64));
-                (1, true, vec![load(0), factor, apply(Elementwise::Mul)])
+                (1, vec![load(0), factor, apply(Elementwise::Mul, &[0, 1])])
+            }
+            Helper::Symmetrize { dtype } => {
+                let sum = [apply(Elementwise::Conj, &[1]), apply(Elementwise::Add, &[0, 2])];
+                let half =
+                    [Instr::Const(Scalar::float(dtype, 0.5)), apply(Elementwise::Mul, &[3, 4])];
+                (3, [[load(1), load(2)], sum, half].concat())
             }
         };
-        let stride = |dim| match dense && dim + 1 == HELPER_DIMS {
+        let stride = |dim| match self.is_dense() && dim + 1 == HELPER_DIMS {
             true => Stride::Fixed(1),
             false => Stride::Given,
         };
@@ -124,7 +163,8 @@ fn collect(plan: &Plan, steps: &[Step], needed: &mut BTreeSet<Helper>) {
                 if let Some(parts) = parts.filter(|_| source.exchange.is_some()) {
                     let (dtype, reduce_op) = (dtype(*target), parts.reduce_op);
                     needed.extend([
-                        Helper::fold(dtype, reduce_op),
+                        Helper::fold(dtype, reduce_op, 2),
+                        Helper::fold(dtype, reduce_op, Helper::parts_at_once(plan, source.buffer)),
                         Helper::Fill { dtype, reduce_op },
                     ]);
                 }
@@ -141,6 +181,8 @@ fn collect(plan: &Plan, steps: &[Step], needed: &mut BTreeSet<Helper>) {
                 if transform.stages.iter().any(|stage| stage.1 == FftKind::RealInverse) {
                     let (dtype, reduce_op) = (dtype(transform.target), ReduceOp::Sum);
                     needed.insert(Helper::Fill { dtype, reduce_op });
+                    let symmetrize = Helper::Symmetrize { dtype: dtype.complex() };
+                    needed.extend((transform.stages.len() > 1).then_some(symmetrize));
                 }
             }
             Step::Library(call) => {

@@ -6,9 +6,13 @@
 
 mod grid;
 mod helper;
+mod matrices;
+mod table;
 
 pub use grid::Call;
-pub use helper::{HELPER_DIMS, Helper};
+pub use helper::{HELPER_DIMS, HELPER_REACH, Helper};
+pub use matrices::{Factor, Matrices, Matrix};
+pub use table::Table;
 
 use crate::abi::Slots;
 use crate::kernel::Role;
@@ -21,6 +25,19 @@ pub const BLOCK_THREADS: u32 = 1 << BLOCK_SHIFT;
 pub const WARP_SHIFT: u32 = 5;
 /// The room for one accumulator of one chunk in a launch's scratch.
 pub const PARTIAL_BYTES: u64 = 16;
+/// cuFFT is given about this much at once at most, as its work area is as large.
+pub const TRANSFORM_BYTES: u64 = 256 << 20;
+
+/// Whether cuFFT is fast on some axes of dense memory as it lies. They must be the innermost, with a
+/// real one last. Only a single complex axis may instead have its batch inside it.
+pub fn suits_cufft<T: PartialEq>(order: &[T], transformed: &[T], real: Option<&T>) -> bool {
+    let count = order.iter().filter(|axis| transformed.contains(axis)).count();
+    let are_last = order.iter().rev().take(count).all(|axis| transformed.contains(axis));
+    match real.filter(|axis| order.contains(axis)) {
+        Some(_) => are_last && order.last() == real,
+        None => are_last || (count == 1 && transformed.contains(&order[0])),
+    }
+}
 
 /// The kernels of an executable.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -45,6 +62,8 @@ pub enum Entry {
     Reduce,
     /// A group of threads within a warp scans each chunk of a line.
     Scan,
+    /// Each block does what `Points`, `Wide` or `Tiles` would, on the box that a [`Table`] gives it.
+    Boxes,
 }
 
 impl Entry {
@@ -74,6 +93,8 @@ pub enum Schedule {
     },
     Scan {
         reductions: u32,
+        /// The steps whose loads a thread starts at once.
+        points: u32,
     },
 }
 
@@ -86,9 +107,12 @@ pub struct GpuKernel {
     /// Each operand's number of indexed axes.
     pub indexed: Vec<usize>,
     pub schedule: Schedule,
+    /// Whether it also has [`Entry::Boxes`].
+    pub takes_boxes: bool,
 }
 
 impl GpuKernel {
+    /// Those that take one box.
     pub fn entries(&self) -> Vec<Entry> {
         match &self.schedule {
             Schedule::Map { lanes, staged, .. } => {
@@ -132,11 +156,14 @@ pub enum Word {
     /// Of the groups that share an item.
     ChunkShift,
     /// Of an element's threads, in all chunks, that share a row of the innermost reduced dimension.
+    /// In a scan, of the chunks in a section.
     RowShift,
     /// The number of such rows, or the steps that a scan's group takes through its chunk.
     Steps,
     /// Nonzero if the call leaves only its chunks' accumulators.
     Spills,
+    /// Nonzero if a scan's call only adds up the chunks of each section, and spills that after them.
+    Sections,
     /// The position of a [`Round`].
     Round,
     /// The ticket, in the scratch, of the element at each contested operand's address.

@@ -31,6 +31,12 @@ impl Buffer {
 }
 
 impl Plan {
+    /// The line of a step that computes. A copy has that of the exchange that it reads.
+    pub fn site_of<'a>(&'a self, step: &'a Step) -> Option<&'a Site> {
+        let read = step.accesses().iter().find_map(|access| access.exchange);
+        self.summary(step)?.site.or(read.map(|exchange| &self.exchanges[exchange].site))
+    }
+
     /// `None` for the steps that keep books, exchange or steer.
     pub fn summary<'a>(&self, step: &'a Step) -> Option<Summary<'a>> {
         let (what, site, writes) = match step {

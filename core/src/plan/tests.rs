@@ -1,5 +1,5 @@
 use super::*;
-use crate::forecast::forecast_sampled;
+use crate::forecast::{forecast_on, sampled_devices};
 use crate::{AxisSharding, Executable, MachineCode, forecast};
 
 /// A 2-D transform of `size × size` elements, with an all-to-all between its stages.
@@ -153,7 +153,7 @@ fn no_step_may_write_storage_that_is_shared_or_lent() {
 fn the_forecast_of_an_all_to_all_has_its_closed_form() {
     for (devices, size) in [(1, 5), (3, 10), (64, 1 << 20)] {
         let (plan, longest) = (transform(devices, size), size.div_ceil(devices as u64));
-        for forecast in [forecast(&plan), forecast_sampled(&plan)] {
+        for forecast in [forecast(&plan), forecast_on(&plan, sampled_devices(&plan.mesh))] {
             assert_eq!(forecast.bytes_received, 8 * longest * (size - longest));
             assert_eq!(forecast.live_at_peak, [(1, 8 * longest * size), (2, 8 * longest * size)]);
             assert_eq!(forecast.peak_bytes, 16 * longest * size);

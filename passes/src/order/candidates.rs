@@ -1,5 +1,6 @@
 //! The memory orders worth trying for each value: those that its neighbours suggest.
 
+use super::transforms::Runs;
 use super::{Order, port_order};
 use crate::cost;
 use crate::placement::Solution;
@@ -16,6 +17,7 @@ pub struct Candidates {
     orders: PerValue<Vec<Order>>,
     /// For each name in the signature, the fewest axes that follow it there.
     depths: FxHashMap<String, usize>,
+    pub transforms: Runs,
 }
 
 impl Candidates {
@@ -27,7 +29,8 @@ impl Candidates {
                 *least = depth.min(*least);
             }
         }
-        let mut all = Candidates { orders: PerValue::new(function.values.len(), vec![]), depths };
+        let orders = PerValue::new(function.values.len(), vec![]);
+        let mut all = Candidates { orders, depths, transforms: Runs::new(function, solution) };
         let set_params = |all: &mut Candidates| {
             for (port, &param) in function.params.iter().zip(&function.body.params) {
                 all.orders[param] = vec![port_order(port)];
@@ -83,6 +86,11 @@ impl Candidates {
             for order in self.orders[from].clone() {
                 self.offer(to, order, FROM_PRODUCERS - 1);
             }
+        }
+        if let Some(run) = self.transforms.of(node.outputs[0])
+            && let Some(order) = self.orders[node.inputs[0]].first()
+        {
+            self.offer(node.outputs[0], run.innermost(order.clone()), FROM_PRODUCERS);
         }
         if node.blocks.is_empty() {
             self.offer_from_inputs(function, node);

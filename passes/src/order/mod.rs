@@ -5,6 +5,7 @@
 
 mod candidates;
 mod penalty;
+mod transforms;
 
 pub use penalty::MANY_READS;
 
@@ -140,11 +141,14 @@ impl OrderSearch<'_> {
                 _ => matches!(op, Op::Loop(_)),
             }
         };
-        let costs = self
-            .candidates
-            .of(value)
-            .iter()
-            .map(|order| runs * (operand.awkwardness(order, is_blind_to) + picking(order)));
+        let copying = |order: &[Axis]| match self.candidates.transforms.of(value) {
+            Some(run) if !run.suits(&operand.real(order)) => operand.passes(2.0),
+            _ => 0.0,
+        };
+        let cost = |order: &Order| {
+            operand.awkwardness(order, is_blind_to) + picking(order) + copying(order)
+        };
+        let costs = self.candidates.of(value).iter().map(|order| runs * cost(order));
         self.variables[value] = self.problem.variable(costs.collect());
     }
 

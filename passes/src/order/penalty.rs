@@ -48,7 +48,7 @@ impl<'t> Operand<'t> {
     }
 
     /// The axes along which there is more than one element, in an order.
-    fn real<'o>(&self, order: &'o [Axis]) -> SmallVec<[&'o Axis; 6]> {
+    pub fn real<'o>(&self, order: &'o [Axis]) -> SmallVec<[&'o Axis; 6]> {
         order.iter().filter(|axis| self.extent(axis) > 1).collect()
     }
 

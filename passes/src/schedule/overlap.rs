@@ -43,7 +43,7 @@ pub fn plan_overlap(plan: &mut Plan, target: &Target) {
             let &[(reader, access)]: &[(&Step, &Access)] = readers.of(exchange) else {
                 return None;
             };
-            let mut options = Slicing::options(plan, reader, access);
+            let mut options = Slicing::options(plan, reader, access, target.platform);
             if let Some(tiled) = tiled {
                 let (.., dims) = tiled.members().find(|member| std::ptr::eq(member.1, reader))?;
                 options.retain(|option| [option.dim] == dims);

@@ -3,6 +3,7 @@
 use crate::order::Order;
 use crate::placed::{Block, Kind, Node, Placed, Placement, Tensor};
 use crate::walk::PerValue;
+use axloom_core::gpu::TRANSFORM_BYTES;
 use axloom_core::plan::FftKind;
 use axloom_ir::library::Fft;
 use axloom_ir::{Axis, Value};
@@ -65,7 +66,8 @@ fn passes(run: &[Node], placed: &mut Placed) -> Vec<Node> {
     let is_complex = |kind: &FftKind| matches!(kind, FftKind::Forward | FftKind::Inverse);
     stages.sort_by_key(|Fft { axis, kind, .. }| (is_complex(kind), depth(axis)));
 
-    let (whole, cache_bytes) = (placed.target.whole_transforms, placed.target.cache_bytes);
+    let target = &placed.target;
+    let most_bytes = if target.whole_transforms { TRANSFORM_BYTES } else { target.cache_bytes };
     let mut groups: Vec<Vec<Fft>> = Vec::new();
     for stage in stages {
         let tile_bytes = |group: &Vec<Fft>| {
@@ -75,7 +77,7 @@ fn passes(run: &[Node], placed: &mut Placed) -> Vec<Node> {
             sizes.fold(across * complex.ty.dtype.bytes() as u64, u64::saturating_mul)
         };
         match groups.last_mut() {
-            Some(group) if whole || tile_bytes(group) <= cache_bytes => group.push(stage),
+            Some(group) if tile_bytes(group) <= most_bytes => group.push(stage),
             _ => groups.push(vec![stage]),
         }
     }

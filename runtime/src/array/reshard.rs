@@ -2,6 +2,7 @@
 
 use crate::kernels::Kernels;
 use crate::{Array, ArrayType, Error, Loaded, Result};
+use axloom_core::Platform;
 use axloom_core::geometry::Slicing;
 use axloom_core::plan::{
     Access, Buffer, Coord, Exchange, Overlap, Pattern, Plan, Port, Site, Step,
@@ -71,7 +72,8 @@ impl Array {
             tilings: Vec::new(),
             rules: Vec::new(),
         };
-        let options = Slicing::options(&plan, &plan.steps[2], &plan.steps[2].accesses()[0]);
+        let options =
+            Slicing::options(&plan, &plan.steps[2], &plan.steps[2].accesses()[0], Platform::Ranks);
         plan.exchanges[0].overlap.slices = Slicing::best(&options, SLICES);
         plan
     }

@@ -169,6 +169,10 @@ struct Prepared {
 }
 
 impl Task for Prepared {
+    fn work_bytes(&self) -> usize {
+        self.job.scratch_bytes()
+    }
+
     unsafe fn run(&self, bases: &Bases) -> Result<()> {
         let Cores { workers, scratch } = &mut *lock(&self.cores);
         let scratch = SharedPointer(scratch.as_ref().map_or(std::ptr::null_mut(), Pages::pointer));

@@ -2,21 +2,25 @@
 
 use super::DeviceContext;
 use super::api::{Fft, Function, Gemm, Gpu, Module};
-use super::strided::{Axis, Strided};
+use super::contract::Lists;
+use super::launch::Launch;
 use crate::device::{Bases, StridedView, Task};
 use crate::kernels::Kernels;
 use crate::memory::Storage;
-use crate::{Error, Result};
+use crate::{Error, Result, lock};
 use axloom_core::DType;
-use axloom_core::gpu::{GpuCode, GpuKernel, HELPER_DIMS, Helper, Word};
+use axloom_core::gpu::{GpuCode, GpuKernel, Helper};
 use axloom_core::plan::Check;
 use smallvec::{SmallVec, smallvec};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 /// The base of the memory that a list of commands has while it is queued.
 pub(super) const SCRATCH: usize = usize::MAX;
 /// As the driver aligns an allocation, which is what the libraries ask of their work areas.
 const ALIGNMENT: usize = 256;
+
+/// Held from a command to the wait for it, so that another device's isn't blamed.
+static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
 
 /// A base, and an offset in bytes.
 pub(super) type Place = (usize, i64);
@@ -28,38 +32,75 @@ pub(crate) struct Code {
     modules: Vec<Vec<Module>>,
 }
 
+fn lacking(index: usize) -> Error {
+    Error::executable(format!("the executable has no kernel {index}"))
+}
+
 impl Code {
     pub(super) fn load(gpus: &[&'static Gpu], code: &GpuCode) -> Result<Code> {
         let on = |&gpu| code.modules.iter().map(|ptx| Module::load(gpu, ptx)).collect();
         let modules = gpus.iter().map(on).collect::<Result<_>>()?;
         Ok(Code { kernels: code.kernels.clone(), helpers: code.helpers.clone(), modules })
     }
+
+    /// It must take so many words.
+    pub(super) fn kernel(&self, index: usize, words: usize) -> Result<&GpuKernel> {
+        self.kernels
+            .get(index)
+            .filter(|it| it.slots().words() == words)
+            .ok_or_else(|| lacking(index))
+    }
+
+    /// With its position among the kernels.
+    pub(super) fn helper(&self, helper: Helper) -> Result<(usize, &GpuKernel)> {
+        let found = self.helpers.iter().position(|known| *known == helper);
+        let lacking = || Error::executable(format!("the executable has no kernel for {helper:?}"));
+        let index = self.kernels.len() - self.helpers.len() + found.ok_or_else(lacking)?;
+        Ok((index, &self.kernels[index]))
+    }
+
+    /// An entry point of a kernel, on the GPU at this position.
+    pub(super) fn function(&self, gpu: usize, index: usize, symbol: &str) -> Result<Function> {
+        self.modules[gpu]
+            .get(self.kernels[index].module)
+            .ok_or_else(|| lacking(index))?
+            .function(symbol)
+    }
 }
 
 pub(super) enum Command {
     Clear(Place, usize),
-    Launch {
-        grid: (Function, u32),
-        words: Vec<i64>,
-        /// The words that are offsets, and their bases.
-        addresses: Vec<(usize, usize)>,
-        tag: usize,
-    },
+    Launch(Launch),
     /// From, to, and the work area.
-    Fft(Fft, [Place; 3]),
-    Gemm(Gemm, [Place; 3]),
+    Fft(Arc<Fft>, [Place; 3]),
+    Gemm(Gemm, [Place; 3], Option<Lists>),
+}
+
+impl Command {
+    fn name(&self) -> &str {
+        match self {
+            Command::Clear(..) => "a memset",
+            Command::Launch(launch) => &launch.symbol,
+            Command::Fft(..) => "cuFFT",
+            Command::Gemm(..) => "cuBLAS",
+        }
+    }
 }
 
 pub(super) struct Commands {
     pub context: Arc<DeviceContext>,
-    code: Arc<Code>,
+    pub code: Arc<Code>,
     pub list: Vec<Command>,
     pub checks: Option<Arc<[Check]>>,
-    scratch_bytes: usize,
+    /// What they are for, in the program's terms.
+    purpose: String,
+    /// The scratch that is reserved now, and the most that ever was.
+    reserved: usize,
+    pub scratch_bytes: usize,
 }
 
 impl Commands {
-    pub fn new(context: &Arc<DeviceContext>, kernels: &Kernels) -> Commands {
+    pub fn new(context: &Arc<DeviceContext>, kernels: &Kernels, purpose: String) -> Commands {
         Commands {
             context: Arc::clone(context),
             code: kernels
@@ -69,14 +110,17 @@ impl Commands {
                 .expect("a mesh of GPUs loads only code for them"),
             list: Vec::new(),
             checks: None,
+            purpose,
+            reserved: 0,
             scratch_bytes: 0,
         }
     }
 
     /// The offset of new room in the scratch.
     pub fn reserve(&mut self, bytes: usize) -> i64 {
-        let offset = self.scratch_bytes;
-        self.scratch_bytes += bytes.max(1).next_multiple_of(ALIGNMENT);
+        let offset = self.reserved;
+        self.reserved += bytes.max(1).next_multiple_of(ALIGNMENT);
+        self.scratch_bytes = self.scratch_bytes.max(self.reserved);
         offset as i64
     }
 
@@ -86,104 +130,61 @@ impl Commands {
         StridedView { base: SCRATCH, offset, strides: dense_strides(dtype, extents, order) }
     }
 
-    /// Calls a kernel on a box. `words` have an offset from each operand's base.
-    pub fn launch(&mut self, index: usize, words: &[i64], bases: &[usize]) -> Result<()> {
-        let code = Arc::clone(&self.code);
-        let kernel = code.kernels.get(index).filter(|it| it.slots().words() == words.len());
-        let lacking = || Error::executable(format!("the executable has no kernel {index}"));
-        let kernel = kernel.ok_or_else(lacking)?;
-        let module = code.modules[self.context.position].get(kernel.module).ok_or_else(lacking)?;
-        let (slots, calls) = (kernel.slots(), kernel.calls(words));
-        let mut addresses: Vec<_> = (0..)
-            .map(|it| slots.pointer(it))
-            .take(bases.len())
-            .zip(bases.iter().copied())
-            .collect();
-        let (scratch, spills) = (kernel.words().of(Word::Scratch), calls[0].scratch_bytes as usize);
-        let offset = if spills > 0 { self.reserve(spills) } else { 0 };
-        addresses.push((scratch, SCRATCH));
-        for mut call in calls {
-            let blocks = i32::try_from(call.blocks).map_err(|_| {
-                Error::resources(format!(
-                    "a kernel needs {} blocks, past a GPU's limit",
-                    call.blocks
-                ))
-            })?;
-            call.words[scratch] = offset;
-            self.list.push(Command::Launch {
-                grid: (module.function(&call.entry.symbol(index))?, blocks as u32),
-                words: call.words,
-                addresses: addresses.clone(),
-                tag: kernel.words().of(Word::Tag),
-            });
-        }
-        Ok(())
-    }
-
-    /// Runs a helper over a box of any rank.
-    pub fn help(
+    /// The room that `record` reserves serves later commands too.
+    pub fn borrowing_scratch(
         &mut self,
-        helper: Helper,
-        extents: &[u64],
-        operands: &[&StridedView],
+        record: impl FnOnce(&mut Commands) -> Result<()>,
     ) -> Result<()> {
-        if extents.contains(&0) {
-            return Ok(());
-        }
-        let found = self.code.helpers.iter().position(|known| *known == helper);
-        let lacking = || Error::executable(format!("the executable has no kernel for {helper:?}"));
-        let index =
-            self.code.kernels.len() - self.code.helpers.len() + found.ok_or_else(lacking)?;
-        let (slots, width) = (self.code.kernels[index].slots(), helper.dtype().bytes() as i64);
-        let bases = Vec::from_iter(operands.iter().map(|it| it.base));
-        Strided::new(extents, operands).split(HELPER_DIMS, i32::MAX.into(), &mut |part| {
-            let (mut words, unused) = (vec![0; slots.words()], HELPER_DIMS - part.axes.len());
-            (0..unused).for_each(|dim| words[slots.extent(dim)] = 1);
-            for (dim, (extent, strides)) in (unused..).zip(&part.axes) {
-                words[slots.extent(dim)] = *extent as i64;
-                (0..).zip(strides).for_each(|(it, by)| words[slots.stride(it, dim)] = by / width);
-            }
-            (0..).zip(&part.offsets).for_each(|(it, &at)| words[slots.pointer(it)] = at);
-            self.launch(index, &words, &bases)
-        })
-    }
-
-    pub fn copy(
-        &mut self,
-        dtype: DType,
-        extents: &[u64],
-        from: &StridedView,
-        to: &StridedView,
-    ) -> Result<()> {
-        let is_dense = |axis: &Axis| axis.1.iter().all(|&stride| stride == dtype.bytes() as i64);
-        let dense = Strided::new(extents, &[to, from]).axes.last().is_some_and(is_dense);
-        self.help(Helper::copy(dtype, dense), extents, &[to, from])
-    }
-
-    pub fn allocate_scratch(&self) -> Result<Option<Storage>> {
-        (self.scratch_bytes > 0).then(|| self.context.pool.allocate(self.scratch_bytes)).transpose()
+        let before = self.reserved;
+        record(self).map(|()| self.reserved = before)
     }
 
     /// # Safety
     /// `base` must give the addresses for which the commands were recorded.
     pub unsafe fn queue(&self, base: &dyn Fn(usize) -> *mut u8) -> Result<()> {
-        let DeviceContext { gpu, fault, .. } = &*self.context;
         let number = self.checks.as_ref().map_or(0, |checks| self.context.tag(checks));
+        self.list.iter().try_for_each(|command| {
+            if !self.context.settings.waits {
+                // SAFETY: as the caller says.
+                return unsafe { self.queue_one(command, number, base) };
+            }
+            let _turn = lock(&ONE_AT_A_TIME);
+            // SAFETY: as above.
+            let outcome = unsafe { self.queue_one(command, number, base) };
+            outcome.and_then(|()| self.context.gpu.finish()).map_err(|why| {
+                Error::new(
+                    why.kind,
+                    format!("{why}\n  in {}, for {}", command.name(), self.purpose),
+                )
+            })
+        })
+    }
+
+    unsafe fn queue_one(
+        &self,
+        command: &Command,
+        number: i64,
+        base: &dyn Fn(usize) -> *mut u8,
+    ) -> Result<()> {
+        let DeviceContext { gpu, fault, .. } = &*self.context;
         let at = |(from, offset): Place| base(from).wrapping_offset(offset as isize);
-        // SAFETY: as the caller says.
-        self.list.iter().try_for_each(|command| unsafe {
+        // SAFETY: as for `queue`.
+        unsafe {
             match command {
                 Command::Clear(place, bytes) => gpu.clear(at(*place), *bytes),
-                Command::Launch { grid, words, addresses, tag } => {
+                Command::Launch(Launch { grid, words, addresses, tag, .. }) => {
                     let mut words = SmallVec::<[i64; 256]>::from_slice(words);
                     addresses.iter().for_each(|&(word, from)| words[word] += base(from) as i64);
                     words[*tag] = number;
                     gpu.launch(*grid, &words, fault.pointer())
                 }
                 Command::Fft(fft, [from, to, work]) => fft.run(at(*from), at(*to), at(*work)),
-                Command::Gemm(gemm, places) => gpu.multiply(gemm, places.map(at)),
+                Command::Gemm(gemm, places, None) => gpu.multiply(gemm, places.map(at)),
+                Command::Gemm(gemm, places, Some(lists)) => {
+                    gpu.multiply(gemm, lists.of(&self.context, places.map(at))?)
+                }
             }
-        })
+        }
     }
 }
 
@@ -198,8 +199,21 @@ pub(super) fn dense_strides(dtype: DType, extents: &[u64], order: &[usize]) -> S
 }
 
 impl Task for Commands {
+    fn work_bytes(&self) -> usize {
+        self.scratch_bytes
+    }
+
+    fn kept_bytes(&self) -> usize {
+        let of = |command: &Command| match command {
+            Command::Launch(launch) => launch.table.as_ref().map_or(0, Storage::len),
+            Command::Gemm(.., Some(lists)) => lists.bytes(),
+            _ => 0,
+        };
+        self.list.iter().map(of).sum()
+    }
+
     unsafe fn run(&self, bases: &Bases) -> Result<()> {
-        let storage = self.allocate_scratch()?;
+        let storage = self.context.allocate_any(self.scratch_bytes)?;
         let scratch = storage.as_ref().map_or(std::ptr::null_mut(), Storage::pointer);
         // SAFETY: the caller vouches for the bases, and the scratch's next user queues later.
         unsafe { self.queue(&|base| if base == SCRATCH { scratch } else { bases.at(base, 0) }) }

@@ -9,11 +9,11 @@ use super::network::Network;
 use super::{Code, Cuda, DeviceContext, channel};
 use crate::device::Device;
 use crate::kernels::Kernels;
-use crate::memory::{Pool, Storage};
+use crate::memory::{Pool, Storage, check_on};
 use crate::mesh::Gpus;
 use crate::ranks::fingerprint;
 use crate::transport::{Channel, Clock, Halt, Segment, Segments, Transport};
-use crate::{Error, Mesh, Ranks, Result, lock};
+use crate::{Error, Mesh, Ranks, Result, lock, settings};
 use axloom_core::gpu::GpuCode;
 use axloom_core::plan::Plan;
 use std::ops::Range;
@@ -25,8 +25,7 @@ pub(crate) struct GpuGroup {
     pub(super) local: Range<usize>,
     contexts: Vec<Arc<DeviceContext>>,
     gpus: Vec<&'static Gpu>,
-    /// Whether even the devices of one GPU exchange by NCCL.
-    always_sends: bool,
+    pub(super) settings: Settings,
     pub(super) network: Option<Network>,
     /// What each local device sends in a ragged exchange. A rendezvous orders the stores and the loads.
     offers: Vec<Mutex<Vec<Segment>>>,
@@ -70,11 +69,30 @@ fn ordinal_of_rank(ranks: &Ranks, seen: &[[u8; 16]]) -> Result<usize> {
     Ok(earlier)
 }
 
-fn always_sends() -> Result<bool> {
-    match std::env::var_os("AXLOOM_NCCL").unwrap_or_default().to_string_lossy().as_ref() {
-        "" | "auto" => Ok(false),
-        "always" => Ok(true),
-        other => Err(Error::argument(format!("AXLOOM_NCCL is `{other}`, not `auto` or `always`"))),
+#[derive(Clone, Copy)]
+pub(super) struct Settings {
+    /// Whether even the devices of one GPU exchange by NCCL.
+    always_sends: bool,
+    /// Whether the host waits for each command, to find the one that fails.
+    pub waits: bool,
+    /// Of a slice of an exchange, and of a chunk of a transform.
+    pub slice_bytes: Option<u64>,
+}
+
+impl Settings {
+    /// They are those of rank 0, as a launcher needn't pass its environment to other hosts.
+    fn read(ranks: &Ranks) -> Result<Settings> {
+        let words = ranks.from_first("reading its settings", || {
+            let is_always = |text: &str| ["auto", "always"].iter().position(|it| *it == text);
+            let always_sends = settings::setting("AXLOOM_NCCL", is_always, "`auto` or `always`")?;
+            let waits = settings::switch("AXLOOM_CUDA_SYNC")?;
+            let words =
+                [always_sends.map(|it| it as u64), waits.map(u64::from), settings::slice_bytes()?];
+            Ok(words.map(|word| word.unwrap_or(0).to_ne_bytes()).concat())
+        })?;
+        let word = |nth: usize| u64::from_ne_bytes(words.as_chunks().0[nth]);
+        let slice_bytes = Some(word(2)).filter(|&bytes| bytes > 0);
+        Ok(Settings { always_sends: word(0) > 0, waits: word(1) > 0, slice_bytes })
     }
 }
 
@@ -82,7 +100,7 @@ impl GpuGroup {
     /// For the devices that a mesh on the CPU has.
     pub fn new(host: Mesh) -> Result<Arc<GpuGroup>> {
         let (doing, ranks, local) = ("finding GPUs", host.ranks(), host.local_devices());
-        let always_sends = ranks.agree(doing, always_sends())?;
+        let settings = Settings::read(ranks)?;
         let seen = ranks.agree(doing, Gpu::identities())?;
         let first = ranks.agree(doing, ordinal_of_rank(ranks, &seen))?;
         let used = seen.len().min(local.len());
@@ -90,12 +108,12 @@ impl GpuGroup {
             let gpus = (first..first + used).map(Gpu::get).collect::<Result<Vec<_>>>()?;
             let pools: Vec<_> = gpus.iter().map(|&gpu| Pool::on(gpu)).collect();
             let positions = (0..local.len()).map(|nth| nth * used / local.len());
-            let contexts =
-                positions.map(|at| DeviceContext::new(gpus[at], at, &pools[at]).map(Arc::new));
+            let contexts = positions
+                .map(|at| DeviceContext::new(gpus[at], at, &pools[at], settings).map(Arc::new));
             Ok((contexts.collect::<Result<_>>()?, gpus))
         };
         let (contexts, gpus) = ranks.agree(doing, open())?;
-        let sends = always_sends || used > 1 || ranks.count() > 1;
+        let sends = settings.always_sends || used > 1 || ranks.count() > 1;
         Ok(Arc::new(GpuGroup {
             network: sends.then(|| Network::new(ranks, &gpus)).transpose()?,
             offers: local.clone().map(|_| Mutex::default()).collect(),
@@ -103,7 +121,7 @@ impl GpuGroup {
             local,
             contexts,
             gpus,
-            always_sends,
+            settings,
             rendezvous: Mutex::default(),
             ended: Condvar::new(),
         }))
@@ -127,7 +145,7 @@ impl GpuGroup {
 
     /// Whether one device reads the other's block where it lies.
     pub(super) fn share_memory(&self, one: usize, other: usize) -> bool {
-        !self.always_sends && self.rank_of(one) == self.rank_of(other)
+        !self.settings.always_sends && self.rank_of(one) == self.rank_of(other)
     }
 
     /// Whether no two devices have the same GPU, and so the same rank.
@@ -161,7 +179,13 @@ impl GpuGroup {
 
     /// Waits for all that a device's GPU has queued.
     pub(super) fn wait(&self, context: &DeviceContext) -> Result<()> {
-        context.gpu.finish().and_then(|()| self.network.iter().try_for_each(Network::outcome))
+        let finish = || {
+            context.gpu.finish().map_err(|why| {
+                let help = "with AXLOOM_CUDA_SYNC=1, the error names the kernel and its line";
+                Error::new(why.kind, format!("{why}\n  help: {help}"))
+            })
+        };
+        self.network.as_ref().map_or_else(finish, |network| network.watching(finish))
     }
 
     /// A rendezvous that has nothing to decide, unless a device has failed.
@@ -176,13 +200,7 @@ impl Gpus for GpuGroup {
     }
 
     fn upload(&self, device: usize, from: &Storage) -> Result<Storage> {
-        let context = self.context(device);
-        let copy = context.pool.allocate(from.len())?;
-        if from.len() > 0 {
-            // SAFETY: the new storage is on this GPU, and as long.
-            unsafe { context.gpu.upload(from.bytes(), copy.pointer()) }?;
-        }
-        Ok(copy)
+        self.context(device).upload(from.bytes())
     }
 
     fn download(&self, device: usize, from: &Storage) -> Result<Storage> {
@@ -193,6 +211,16 @@ impl Gpus for GpuGroup {
 
     fn load(&self, code: &GpuCode) -> Result<Kernels> {
         Code::load(&self.gpus, code).map(Kernels::on_gpus)
+    }
+
+    fn check_fits(&self, needed: &[u64], what: &str) -> Result<()> {
+        let devices = Vec::from_iter(self.contexts.iter().zip(needed));
+        devices.chunk_by(|one, other| one.0.position == other.0.position).try_for_each(|sharing| {
+            let DeviceContext { gpu, pool, .. } = &**sharing[0].0;
+            let most = gpu.free_bytes()? + pool.held_bytes();
+            let bytes = sharing.iter().map(|it| u128::from(*it.1)).sum();
+            check_on("the GPU", bytes, most as u64, || what.to_owned())
+        })
     }
 }
 

@@ -9,9 +9,12 @@ mod channel;
 mod commands;
 mod contract;
 mod group;
+mod launch;
+mod leg;
 mod network;
 mod route;
 mod steps;
+mod stopwatch;
 mod strided;
 mod transform;
 
@@ -19,17 +22,21 @@ pub use api::missing_gpu_libraries;
 pub(crate) use commands::Code;
 pub(crate) use group::GpuGroup;
 
-use crate::device::{Device, Map, Task};
+use crate::device::{Device, Map, Stopwatch, Task};
 use crate::memory::{Pool, Storage};
 use crate::partition::failed_check;
 use crate::transport::Halt;
 use crate::{Error, Result, lock};
-use api::Gpu;
+use api::{Fft, FftLayout, Gpu};
 use axloom_core::abi::Fault;
+use axloom_core::geometry::Subdomain;
 use axloom_core::plan::{Check, Step};
 use commands::Commands;
+use group::Settings;
 use network::Network;
-use std::sync::{Arc, Mutex};
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, Weak};
+use std::time::Instant;
 
 /// A fault's number has a launch's position in [`DeviceContext::checked`] above these bits.
 const CHECK_BITS: u32 = 32;
@@ -42,6 +49,9 @@ struct DeviceContext {
     /// The GPU's position among those that the mesh has in this process.
     position: usize,
     pool: Pool,
+    settings: Settings,
+    /// cuFFT's plans that some step has. The chunks and slices of a transform mostly share one.
+    ffts: Mutex<HashMap<FftLayout, Weak<Fft>>>,
     /// Where its kernels report a [`Fault`].
     fault: Storage,
     /// The checks of each launch that has any, since the fault was last read.
@@ -49,11 +59,42 @@ struct DeviceContext {
 }
 
 impl DeviceContext {
-    fn new(gpu: &'static Gpu, position: usize, pool: &Pool) -> Result<DeviceContext> {
+    fn new(
+        gpu: &'static Gpu,
+        position: usize,
+        pool: &Pool,
+        settings: Settings,
+    ) -> Result<DeviceContext> {
         let fault = pool.allocate(size_of::<Fault>())?;
-        let context =
-            DeviceContext { gpu, position, pool: pool.clone(), fault, checked: Mutex::default() };
+        let (pool, (ffts, checked)) = (pool.clone(), Default::default());
+        let context = DeviceContext { gpu, position, pool, settings, ffts, fault, checked };
         context.forget_faults().map(|()| context)
+    }
+
+    /// `None` for no bytes.
+    fn allocate_any(&self, bytes: usize) -> Result<Option<Storage>> {
+        (bytes > 0).then(|| self.pool.allocate(bytes)).transpose()
+    }
+
+    fn upload(&self, bytes: &[u8]) -> Result<Storage> {
+        let copy = self.pool.allocate(bytes.len())?;
+        if !bytes.is_empty() {
+            // SAFETY: the new storage is on this GPU, and as long.
+            unsafe { self.gpu.upload(bytes, copy.pointer()) }?;
+            self.gpu.finish()?;
+        }
+        Ok(copy)
+    }
+
+    fn fft(&self, layout: FftLayout) -> Result<Arc<Fft>> {
+        let mut known = lock(&self.ffts);
+        if let Some(fft) = known.get(&layout).and_then(Weak::upgrade) {
+            return Ok(fft);
+        }
+        let fft = Arc::new(Fft::new(self.gpu, layout.clone())?);
+        known.retain(|_, fft| fft.strong_count() > 0);
+        known.insert(layout, Arc::downgrade(&fft));
+        Ok(fft)
     }
 
     fn forget_faults(&self) -> Result<()> {
@@ -163,9 +204,23 @@ impl Device for Cuda {
     }
 
     fn prepare(&self, step: &Step, map: &Map) -> Result<Box<dyn Task>> {
-        let mut commands = Commands::new(&self.context, map.kernels);
-        steps::record(&mut commands, step, map)?;
-        Ok(Box::new(commands))
+        Ok(self.prepare_parts(step, map, std::slice::from_ref(map.subdomain))?.remove(0))
+    }
+
+    fn prepare_parts(
+        &self,
+        step: &Step,
+        map: &Map,
+        parts: &[Subdomain],
+    ) -> Result<Vec<Box<dyn Task>>> {
+        let mut commands =
+            Commands::new(&self.context, map.kernels, steps::purpose(map.plan, step));
+        steps::record(&mut commands, step, map, parts)?;
+        Ok(vec![Box::new(commands)])
+    }
+
+    fn stopwatch(&self, origin: Instant) -> Box<dyn Stopwatch> {
+        Box::new(stopwatch::Events::new(self.context.gpu, origin))
     }
 }
 

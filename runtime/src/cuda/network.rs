@@ -2,9 +2,11 @@
 //!
 //! The other GPUs then wait for ever, and the threads of their devices wait for them, anywhere in the
 //! driver. So another thread watches while transfers are under way. Within one process it ends them.
-//! Other processes can't be told, so there it ends the job, as an error in MPI does.
+//! Other processes can't be told, so there it ends the job, as an error in MPI does. A rank that is
+//! stopped or cut off is no error to NCCL, so that thread also looks for one while a wait is long.
 
 use super::api::{Circle, Gpu, Message, Nccl};
+use crate::place::Place;
 use crate::{Error, Ranks, Result, lock};
 use axloom_core::{MeshAxes, MeshShape};
 use std::collections::HashMap;
@@ -12,7 +14,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::mpsc::{RecvTimeoutError, Sender, channel};
 use std::sync::{Arc, Mutex};
 use std::thread::{Builder, JoinHandle};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 const BETWEEN_LOOKS: Duration = Duration::from_millis(100);
 /// How long NCCL may take to end, before the process is ended instead.
@@ -48,9 +50,18 @@ struct Watched {
     ranks: Ranks,
     /// Between calls a peer may exit, or the driver be unloaded, and that is no failure.
     is_busy: AtomicBool,
+    /// Since when, and where, a device's thread has been waiting for its GPU.
+    wait: Mutex<Option<(Instant, Place)>>,
 }
 
 impl Watched {
+    fn look(&self) {
+        _ = self.nccl.health().inspect_err(|why| self.fail(why));
+        let (since, place) = lock(&self.wait).clone().unzip();
+        let _there = place.unwrap_or_default().enter();
+        self.ranks.peers().inspect(|peers| peers.look_out(since));
+    }
+
     fn fail(&self, why: &Error) {
         match self.ranks.count() {
             1 => self.close(why),
@@ -85,11 +96,12 @@ impl Network {
     pub fn new(ranks: &Ranks, gpus: &[&'static Gpu]) -> Result<Network> {
         let doing = "starting NCCL";
         let nccl = ranks.agree(doing, Nccl::new(gpus, ranks.rank() * gpus.len()))?;
-        let watched = Arc::new(Watched { nccl, ranks: ranks.clone(), is_busy: false.into() });
+        let (is_busy, wait) = Default::default();
+        let watched = Arc::new(Watched { nccl, ranks: ranks.clone(), is_busy, wait });
         let seen = Arc::clone(&watched);
         let watchdog = Timer::every(BETWEEN_LOOKS, move || {
             if seen.is_busy.load(Relaxed) {
-                _ = seen.nccl.health().inspect_err(|why| seen.fail(why));
+                seen.look();
             }
         });
         let _watchdog = ranks.agree(doing, watchdog)?;
@@ -121,9 +133,12 @@ impl Network {
         unsafe { self.watched.nccl.exchange(messages) }.inspect_err(|why| self.watched.fail(why))
     }
 
-    /// Whether the transfers that have ended were done, and not given up.
-    pub fn outcome(&self) -> Result<()> {
-        self.watched.nccl.outcome()
+    /// Waits for a GPU by `finish`, and then says whether the transfers were done, and not given up.
+    pub fn watching(&self, finish: impl FnOnce() -> Result<()>) -> Result<()> {
+        *lock(&self.watched.wait) = Some((Instant::now(), Place::current()));
+        let finished = finish();
+        *lock(&self.watched.wait) = None;
+        finished.and_then(|()| self.watched.nccl.outcome())
     }
 
     /// Notes that every transfer of this process has ended.

@@ -5,7 +5,8 @@ use super::group::GpuGroup;
 use crate::mesh::Gpus;
 use crate::transport::message::{Frame, PackedMessage};
 use crate::{Error, Result};
-use axloom_core::geometry::{Readers, Region, Subdomain, disjoint};
+use axloom_core::Platform;
+use axloom_core::geometry::{Readers, Region, Slicing, Subdomain, disjoint};
 use axloom_core::plan::{Exchange, ExchangeId, Plan};
 use std::collections::BTreeSet;
 
@@ -19,7 +20,7 @@ pub(super) struct Inbound {
     pub packed: PackedMessage,
 }
 
-/// One device's part in one exchange. Both lists are in the order of the peers.
+/// One device's part in one slice of an exchange. Both lists are in the order of the peers.
 #[derive(Default)]
 pub(super) struct Route {
     pub inbound: Vec<Inbound>,
@@ -29,35 +30,56 @@ pub(super) struct Route {
 
 /// The local devices' parts in one exchange.
 pub(super) struct Routes {
-    pub of_devices: Vec<Route>,
-    /// Set if an all-gather does all.
+    pub slicing: Option<Slicing>,
+    /// Each device has a route for each slice, or just one.
+    pub of_devices: Vec<Vec<Route>>,
+    /// Set if all-gathers do all.
     pub circle: Option<Circle>,
 }
 
 /// For each of the plan's exchanges. Every process must call it at once.
 pub(super) fn routes(gpus: &GpuGroup, plan: &Plan) -> Result<Vec<Routes>> {
-    let readers = Readers::new(plan);
-    let found: Vec<_> =
-        (0..plan.exchanges.len()).map(|id| find(gpus, plan, &readers, id)).collect();
-    let objects = |(exchange, found): (&Exchange, &Result<Vec<Route>>)| {
+    let (readers, ranks) = (Readers::new(plan), gpus.host().ranks());
+    let bytes = |id| gpus.local.clone().map(|device| readers.bytes(id, device)).max().unwrap_or(0);
+    let mut most = Vec::from_iter((0..plan.exchanges.len()).map(bytes));
+    ranks.all_reduce_max(&mut most);
+    let find = |(id, bytes)| {
+        let slicing = Platform::Gpus.slicing(&readers, id, bytes, gpus.settings.slice_bytes);
+        let slicing = slicing.filter(|_| gpus.network.is_some());
+        let mut of_devices = Vec::from_iter(gpus.local.clone().map(|_| Vec::new()));
+        for slice in 0..slicing.map_or(1, |slicing| slicing.count) {
+            let subdomain = slicing.map_or(Subdomain::All, |it| Subdomain::Slice(it, slice));
+            let routes = find(gpus, &readers, id, &subdomain)?;
+            of_devices.iter_mut().zip(routes).for_each(|(all, route)| all.push(route));
+        }
+        Ok(Routes { slicing, of_devices, circle: None })
+    };
+    let mut found: Vec<Result<Routes>> = most.into_iter().enumerate().map(find).collect();
+    let objects = |(exchange, found): (&Exchange, &Result<Routes>)| {
         let members = plan.mesh.extent(&exchange.mesh);
-        let differ = |routes: &Vec<Route>| routes.iter().any(|it| !it.is_all_gather(members));
+        let differ =
+            |it: &Routes| it.of_devices.iter().flatten().any(|it| !it.is_all_gather(members));
         let is_odd = found.as_ref().map_or(true, differ);
         u64::from(members < FEWEST_TO_GATHER || !gpus.is_one_to_one() || is_odd)
     };
     let mut objections: Vec<u64> = plan.exchanges.iter().zip(&found).map(objects).collect();
-    gpus.host().ranks().all_reduce_max(&mut objections);
+    ranks.all_reduce_max(&mut objections);
     // All that the processes do together comes before any error of one's own.
-    let mut circles = Vec::new();
-    for (exchange, objections) in plan.exchanges.iter().zip(objections) {
-        let network = gpus.network.as_ref().filter(|_| objections == 0);
-        circles.push(network.map(|it| it.circle(&plan.mesh, &exchange.mesh)).transpose()?);
+    for ((exchange, objections), found) in plan.exchanges.iter().zip(objections).zip(&mut found) {
+        if let (Some(network), 0, Ok(routes)) = (&gpus.network, objections, found) {
+            routes.circle = Some(network.circle(&plan.mesh, &exchange.mesh)?);
+        }
     }
-    let routes = found.into_iter().zip(circles);
-    routes.map(|(found, circle)| Ok(Routes { of_devices: found?, circle })).collect()
+    found.into_iter().collect()
 }
 
-fn find(gpus: &GpuGroup, plan: &Plan, readers: &Readers, id: ExchangeId) -> Result<Vec<Route>> {
+fn find(
+    gpus: &GpuGroup,
+    readers: &Readers,
+    id: ExchangeId,
+    subdomain: &Subdomain,
+) -> Result<Vec<Route>> {
+    let plan = readers.plan();
     let (mesh, axes) = (&plan.mesh, &plan.exchanges[id].mesh);
     let buffer = &plan.buffers[plan.exchanges[id].buffer];
     let mut routes: Vec<Route> = gpus.local.clone().map(|_| Route::default()).collect();
@@ -67,7 +89,7 @@ fn find(gpus: &GpuGroup, plan: &Plan, readers: &Readers, id: ExchangeId) -> Resu
         PackedMessage::new(frame, regions, buffer.dtype.bytes())
     };
     for reader in gpus.local.clone().flat_map(group).collect::<BTreeSet<_>>() {
-        let touched = readers.touched(id, reader, &Subdomain::All);
+        let touched = readers.touched(id, reader, subdomain);
         for touched in touched.chunk_by(|a, b| a.device == b.device) {
             let holder = touched[0].device;
             if mesh.moved(holder, axes, 0) != mesh.moved(reader, axes, 0) {

@@ -9,7 +9,7 @@ use std::cmp::Reverse;
 const GRAIN: u64 = 32;
 
 /// An extent of at least 2, with each operand's stride in bytes.
-pub(super) type Axis = (u64, SmallVec<[i64; 2]>);
+type Axis = (u64, SmallVec<[i64; 2]>);
 
 #[derive(Clone)]
 pub(super) struct Strided {
@@ -20,7 +20,7 @@ pub(super) struct Strided {
 
 impl Strided {
     /// In as few dimensions as may be, ordered by the first operand's strides.
-    pub fn new(extents: &[u64], operands: &[&StridedView]) -> Strided {
+    pub fn new(extents: &[u64], operands: &[StridedView]) -> Strided {
         let axis = |dim: usize| (extents[dim], operands.iter().map(|it| it.strides[dim]).collect());
         let mut axes: Vec<Axis> =
             (0..extents.len()).filter(|&dim| extents[dim] > 1).map(axis).collect();
@@ -34,6 +34,11 @@ impl Strided {
             spans
         });
         Strided { offsets: operands.iter().map(|it| it.offset).collect(), axes }
+    }
+
+    /// Whether all operands are contiguous along the last dimension.
+    pub fn is_dense(&self, width: i64) -> bool {
+        self.axes.last().is_some_and(|axis| axis.1.iter().all(|&stride| stride == width))
     }
 
     /// The dimension that takes an operand furthest, if all of them take it `limit` bytes or more.
@@ -92,7 +97,7 @@ mod tests {
             offset,
             strides: strides[..].into(),
         };
-        let whole = Strided::new(&[3, 5, 70], &[&view(0, [350, 70, 1]), &view(9, [-1, 3, 15])]);
+        let whole = Strided::new(&[3, 5, 70], &[view(0, [350, 70, 1]), view(9, [-1, 3, 15])]);
         for (dims, limit, parts) in
             [(3, 1050, 1..2), (2, 1050, 3..4), (3, 300, 4..64), (1, 1, 1050..1051)]
         {

@@ -9,23 +9,26 @@ mod tests;
 mod watch;
 
 pub use watch::Progress;
-pub(crate) use watch::{Recorder, Span, Work, ticks};
+use watch::Recorder;
+pub(crate) use watch::{Span, Work, ticks};
 
 use crate::device::{Bases, Device, Map, Task};
 use crate::error::catching;
 use crate::kernels::Kernels;
 use crate::memory::Storage;
 use crate::outlet::Outlet;
+use crate::place::Place;
 use crate::transport::{Channel, Clock, Halt, Transport};
 use crate::{Error, Result};
-use axloom_core::Collective;
 use axloom_core::geometry::Subdomain;
-use axloom_core::plan::{BufferId, ExchangeId, Plan, Step, TripCount};
+use axloom_core::plan::{BufferId, Exchange, ExchangeId, Plan, Step, TripCount};
+use axloom_core::{Collective, staged_peak_bytes};
 use output::Statement;
 use ragged::Trade;
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Instant;
 use temporal::TemporalBlocking;
 
 /// A step, with all that doesn't change from call to call worked out.
@@ -92,9 +95,35 @@ fn prepare(steps: &[Step], device: &dyn Device, map: &Map) -> Result<Vec<Op>> {
     steps.iter().map(op).collect()
 }
 
+/// The largest work area of some ops, and all that they keep.
+fn work_and_kept_bytes(ops: &[Op]) -> [usize; 2] {
+    let join = |one: [usize; 2], other: [usize; 2]| [one[0].max(other[0]), one[1] + other[1]];
+    let of = |op: &Op| match op {
+        Op::Compute(task) => [task.work_bytes(), task.kept_bytes()],
+        Op::Sequence(body)
+        | Op::Loop { body, .. }
+        | Op::TemporalBlocking(TemporalBlocking { body, .. }) => work_and_kept_bytes(body),
+        Op::Branch { then, otherwise, .. } => {
+            join(work_and_kept_bytes(then), work_and_kept_bytes(otherwise))
+        }
+        _ => [0; 2],
+    };
+    ops.iter().map(of).fold([0; 2], join)
+}
+
+/// The most memory that a device has held in a call.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Peaks {
+    pub tensors: u64,
+    pub with_staging: u64,
+}
+
 /// One device's share of a loaded plan.
 pub(crate) struct Executor {
     ops: Vec<Op>,
+    /// The largest work area of a step, and the tables of all.
+    pub work_bytes: u64,
+    place: Place,
     pub state: CallState,
 }
 
@@ -109,12 +138,15 @@ pub(crate) struct CallState {
     bases: Bases,
     clock: Clock,
     live_bytes: u64,
-    pub peak_bytes: u64,
+    staged_bytes: u64,
+    pub peaks: Peaks,
+    /// One for each exchange, if a rank may wait for another there.
+    places: Vec<Place>,
     pub collectives: Vec<Collective>,
     pub failure: Option<(Clock, Error)>,
     /// A copy of the clock, if another thread watches it.
     pub shown_clock: Option<Arc<AtomicU64>>,
-    pub recorder: Option<Recorder>,
+    recorder: Option<Recorder>,
     /// That of the call under way, if it has outputs or may be cancelled.
     pub outlet: Option<Arc<Outlet>>,
 }
@@ -126,6 +158,7 @@ impl Executor {
         kernels: &Kernels,
         (index, device): (usize, Arc<dyn Device>),
         (transport, channels): (Arc<dyn Transport>, Vec<Box<dyn Channel>>),
+        has_ranks: bool,
     ) -> Result<Executor> {
         let mut first_windows = vec![Bases::of_slot(plan.buffers.len())];
         for (exchange, channel) in channels.iter().enumerate() {
@@ -142,6 +175,9 @@ impl Executor {
             first_windows: &first_windows,
         };
         let ops = prepare(&plan.steps, &*device, &map)?;
+        let place = |Exchange { pattern, site, .. }: &Exchange| {
+            Place::new(has_ranks, || format!("in the exchange ({pattern}) at {site}"))
+        };
         let state = CallState {
             device,
             transport,
@@ -152,22 +188,40 @@ impl Executor {
             channels,
             clock: 0,
             live_bytes: 0,
-            peak_bytes: 0,
+            staged_bytes: 0,
+            peaks: Peaks::default(),
+            places: plan.exchanges.iter().map(place).collect(),
             failure: None,
             shown_clock: None,
             recorder: None,
             outlet: None,
         };
-        Ok(Executor { ops, state })
+        let work_bytes = work_and_kept_bytes(&ops).iter().sum::<usize>() as u64;
+        let place = Place::new(has_ranks, || format!("in a call of `{}`", plan.name));
+        Ok(Executor { ops, work_bytes, place, state })
+    }
+
+    /// The most memory that a call can need on this device.
+    pub fn total_bytes(&self, plan: &Plan, device: usize) -> u64 {
+        let staging =
+            Vec::from_iter(self.state.channels.iter().map(|it| it.staging_bytes() as u64));
+        staged_peak_bytes(plan, device, &staging).saturating_add(self.work_bytes)
+    }
+
+    /// Notes the next call's spans, as many as there is room for.
+    pub fn record(&mut self, origin: Instant, room: usize) {
+        self.state.recorder = Some(Recorder::new(self.state.device.stopwatch(origin), room));
     }
 
     /// Ends the recording of a call of this plan. Gives its spans, and how many had no room.
-    pub fn take_spans<'a>(&mut self, plan: &'a Plan) -> Option<(Vec<Span<&'a Step>>, u64)> {
-        self.state.recorder.take().map(|it| (it.spans(&self.ops, &plan.steps), it.dropped))
+    pub fn take_spans<'a>(&mut self, plan: &'a Plan) -> Result<(Vec<Span<&'a Step>>, u64)> {
+        let Some(recorder) = self.state.recorder.take() else { return Ok((Vec::new(), 0)) };
+        Ok((recorder.spans(&self.ops, &plan.steps)?, recorder.dropped))
     }
 
     /// After a failure the slots stay as they are, as peers may still be reading them.
     pub fn run(&mut self) {
+        let _here = self.place.enter();
         let outcome = catching(|| {
             self.state.run(&self.ops)?;
             self.state.device.catch_up(true)
@@ -181,8 +235,8 @@ impl Executor {
 
 impl CallState {
     pub fn begin(&mut self, outlet: Option<Arc<Outlet>>) {
-        self.outlet = outlet;
-        (self.clock, self.live_bytes, self.peak_bytes) = (0, 0, 0);
+        (self.outlet, self.recorder, self.peaks) = (outlet, None, Peaks::default());
+        (self.clock, self.live_bytes, self.staged_bytes) = (0, 0, 0);
         self.collectives.fill(Collective::default());
     }
 
@@ -196,8 +250,14 @@ impl CallState {
     /// Fills a slot with storage that wasn't live before.
     pub fn admit(&mut self, buffer: BufferId, storage: Storage) {
         self.live_bytes += storage.len() as u64;
-        self.peak_bytes = self.peak_bytes.max(self.live_bytes);
+        self.note_peaks();
         self.fill(buffer, storage);
+    }
+
+    fn note_peaks(&mut self) {
+        let Peaks { tensors, with_staging } = &mut self.peaks;
+        *tensors = self.live_bytes.max(*tensors);
+        *with_staging = (self.live_bytes + self.staged_bytes).max(*with_staging);
     }
 
     pub fn take(&mut self, buffer: BufferId) -> Storage {
@@ -250,11 +310,13 @@ impl CallState {
         buffer: BufferId,
         windows: Range<usize>,
     ) -> Result<(), Halt> {
-        let own = self.bases.slot(buffer);
+        let (own, _here) = (self.bases.slot(buffer), self.places[exchange].enter());
         let fetch = |it: &mut CallState| {
             it.channels[exchange].fetch(own, &mut it.bases.0[windows], it.clock)
         };
         let bytes = self.timed(|| Some(Work::Fetch(exchange)), fetch)?;
+        self.staged_bytes += self.channels[exchange].staging_bytes() as u64;
+        self.note_peaks();
         self.collectives[exchange].runs += 1;
         self.collectives[exchange].bytes_received += bytes;
         Ok(())
@@ -299,8 +361,15 @@ impl CallState {
             Op::Fetch { exchange, buffer, ref windows } => {
                 self.fetch(exchange, buffer, windows.clone())?
             }
-            Op::Release(exchange) => self.channels[exchange].release(self.clock)?,
-            Op::Wait { exchange, slice } => self.channels[exchange].wait(slice, self.clock)?,
+            Op::Release(exchange) => {
+                let _here = self.places[exchange].enter();
+                self.channels[exchange].release(self.clock)?;
+                self.staged_bytes -= self.channels[exchange].staging_bytes() as u64;
+            }
+            Op::Wait { exchange, slice } => {
+                let _here = self.places[exchange].enter();
+                self.channels[exchange].wait(slice, self.clock)?;
+            }
             Op::Advance(exchange) => self.channels[exchange].advance(),
             Op::Trade(ref trade) => self.trade(trade)?,
             Op::Output(ref statement) => self.output(statement)?,

@@ -2,6 +2,7 @@
 
 use super::CallState;
 use crate::device::Map;
+use crate::place::Place;
 use crate::transport::{Halt, Segment, Segments};
 use crate::{ArrayType, Error, ErrorKind, Result};
 use axloom_core::plan::{BufferId, LibraryCall, Output, Site};
@@ -11,6 +12,7 @@ use std::sync::Arc;
 pub(super) struct Statement {
     output: Output,
     site: Site,
+    place: Place,
     values: Vec<(BufferId, DType)>,
     /// That of an emitted value.
     ty: Option<Arc<ArrayType>>,
@@ -34,12 +36,21 @@ impl Statement {
             _ => None,
         };
         let devices = (map.device, map.plan.mesh.devices());
-        Ok(Statement { output: output.clone(), site: call.site.clone(), values, ty, devices })
+        let place = Place::new(devices.1 > 1, || format!("at {}", call.site));
+        Ok(Statement {
+            output: output.clone(),
+            site: call.site.clone(),
+            place,
+            values,
+            ty,
+            devices,
+        })
     }
 }
 
 impl CallState {
     pub(super) fn output(&mut self, statement: &Statement) -> Result<(), Halt> {
+        let _here = statement.place.enter();
         // An earlier step's failure comes first, even if that step is still queued.
         self.device.catch_up(true)?;
         let outlet = self.outlet.clone().ok_or_else(|| Error::internal("a call has no outlet"))?;

@@ -60,8 +60,6 @@ pub(super) fn prepare(step: &Step, device: &dyn Device, map: &Map) -> Result<Op>
         later = boundary;
     }
     ops.extend(waits);
-    for subdomain in later {
-        ops.push(compute(subdomain, 0)?);
-    }
+    ops.extend(device.prepare_parts(step, map, &later)?.into_iter().map(Op::Compute));
     Ok(Op::Sequence(ops))
 }

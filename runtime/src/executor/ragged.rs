@@ -34,6 +34,7 @@ impl Trade {
 
 impl CallState {
     pub(super) fn trade(&mut self, trade: &Trade) -> Result<(), Halt> {
+        let _here = self.places[trade.exchange].enter();
         let [sent, received] = trade.sides.map(|side| self.segments(trade, side));
         let segments = Segments { sent: sent?, received: received? };
         let target = self.slot(trade.sides[1][0]);

@@ -93,13 +93,13 @@ impl CallState {
                     }
                     TripCount::While(_) => depth,
                 };
-            let (start, peak, mut batch) = (self.clock, self.peak_bytes, Batch::default());
+            let (start, peak, mut batch) = (self.clock, self.peaks, Batch::default());
             let mut noted = Ok(());
             while noted.is_ok() && done < last && self.goes_on(batches.trip_count, done)? {
                 (noted, done) = (self.note_iteration(batches, &mut batch), done + 1);
             }
             let end = std::mem::replace(&mut self.clock, start);
-            self.peak_bytes = peak;
+            self.peaks = peak;
             // SAFETY: each pass has the bases of its own moment, and the batch keeps their storage.
             let inside = unsafe { batches.wavefront.run_inside(&batch.passes) };
             // A failure while noting counts only once all that came before it has run.
@@ -193,7 +193,7 @@ impl CallState {
                 }
             }
             late_bytes = self.live_bytes.wrapping_sub(*live_bytes);
-            self.peak_bytes = self.peak_bytes.max(self.live_bytes);
+            self.note_peaks();
         }
         Ok(())
     }

@@ -59,9 +59,12 @@ fn reached(looped: Op, failure: Clock) -> Vec<Clock> {
     let plan = Plan { mesh: shape, ..Plan::default() };
     let channel: Box<dyn Channel> = Box::new(Reached(Arc::clone(&clocks)));
     let (device, transport) = (mesh.devices().next().unwrap(), Arc::clone(mesh.transport()));
-    let executor = Executor::new(&plan, &Kernels::of(&[]), device, (transport, vec![channel]));
+    let executor =
+        Executor::new(&plan, &Kernels::of(&[]), device, (transport, vec![channel]), false);
     mesh.transport().interrupt(failure);
-    Executor { ops: vec![looped], ..executor.unwrap() }.run();
+    let mut executor = Executor { ops: vec![looped], ..executor.unwrap() };
+    executor.state.places.push(Default::default());
+    executor.run();
     lock(&clocks).clone()
 }
 

@@ -1,12 +1,14 @@
 //! What can be seen of a call from outside: how far it has got, and when each step ran.
 
 use super::{CallState, Op, TemporalBlocking};
+use crate::Result;
+use crate::device::Stopwatch;
 use crate::transport::Clock;
 use axloom_core::plan::{ExchangeId, Step, TripCount};
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 /// How far one device has got in its latest call. Any thread may ask.
 pub struct Progress {
@@ -54,19 +56,30 @@ pub(crate) type Span<S> = (Work<S>, [Duration; 2]);
 
 /// The spans of one device in one call. While it runs, a step is known by its op's address.
 pub(crate) struct Recorder {
-    origin: Instant,
+    stopwatch: Box<dyn Stopwatch>,
     room: usize,
-    spans: Vec<Span<usize>>,
+    /// In the order in which they began, each with two marks of the stopwatch.
+    spans: Vec<(Work<usize>, [u64; 2])>,
     pub dropped: u64,
 }
 
 impl Recorder {
-    pub fn new(origin: Instant, room: usize) -> Recorder {
-        Recorder { origin, room, spans: Vec::new(), dropped: 0 }
+    pub fn new(stopwatch: Box<dyn Stopwatch>, room: usize) -> Recorder {
+        Recorder { stopwatch, room, spans: Vec::new(), dropped: 0 }
+    }
+
+    /// The new span's position, if there is room for it.
+    fn begin(&mut self, work: Work<usize>) -> Option<usize> {
+        if self.spans.len() >= self.room {
+            self.dropped += 1;
+            return None;
+        }
+        self.spans.push((work, [self.stopwatch.mark(); 2]));
+        Some(self.spans.len() - 1)
     }
 
     /// `ops` are those that were prepared from `steps`.
-    pub(super) fn spans<'a>(&self, ops: &[Op], steps: &'a [Step]) -> Vec<Span<&'a Step>> {
+    pub(super) fn spans<'a>(&self, ops: &[Op], steps: &'a [Step]) -> Result<Vec<Span<&'a Step>>> {
         let mut known = HashMap::new();
         ops.iter().zip(steps).for_each(|(op, step)| pair(op, step, &mut known));
         let name = |work| match work {
@@ -76,7 +89,11 @@ impl Recorder {
             Work::Wait(exchange) => Work::Wait(exchange),
             Work::Release(exchange) => Work::Release(exchange),
         };
-        self.spans.iter().map(|&(work, times)| (name(work), times)).collect()
+        let time = |mark| self.stopwatch.time(mark);
+        self.spans
+            .iter()
+            .map(|&(work, [start, end])| Ok((name(work), [time(start)?, time(end)?])))
+            .collect()
     }
 }
 
@@ -119,15 +136,10 @@ impl CallState {
         work: impl FnOnce() -> Option<Work<usize>>,
         run: impl FnOnce(&mut CallState) -> T,
     ) -> T {
-        let begun = self.recorder.as_ref().and_then(|it| Some((work()?, it.origin.elapsed())));
+        let begun = self.recorder.as_mut().and_then(|recorder| recorder.begin(work()?));
         let outcome = run(self);
-        if let (Some((work, start)), Some(recorder)) = (begun, &mut self.recorder) {
-            // A loop ends last, but it is kept if it began while there was room.
-            let began_in_time = recorder.spans.last().is_some_and(|(_, [last, _])| start <= *last);
-            match recorder.spans.len() < recorder.room || began_in_time {
-                true => recorder.spans.push((work, [start, recorder.origin.elapsed()])),
-                false => recorder.dropped += 1,
-            }
+        if let (Some(span), Some(recorder)) = (begun, &mut self.recorder) {
+            recorder.spans[span].1[1] = recorder.stopwatch.mark();
         }
         outcome
     }

@@ -3,6 +3,8 @@
 mod pages;
 
 pub use pages::check_fits;
+#[cfg(feature = "cuda")]
+pub(crate) use pages::check_on;
 pub(crate) use pages::{Heap, Pages, check_is_free};
 
 use crate::{Result, lock};
@@ -10,15 +12,17 @@ use std::sync::{Arc, Mutex};
 
 /// Idle bytes that a pool may keep at first, beyond the most that was ever in use.
 const FIRST_ALLOWANCE: usize = 32 << 20;
-/// Size classes between one power of two and the next.
-const STEPS: usize = 8;
+/// Size classes between one power of two and the next. The host pays only for the pages that are
+/// touched, and a GPU for all of a block.
+const HOST_STEPS: usize = 8;
+const HEAP_STEPS: usize = 256;
 
 /// The class that serves a request, and the capacity of its blocks.
-fn class_of(bytes: usize) -> (usize, usize) {
+fn class_of(bytes: usize, classes: usize) -> (usize, usize) {
     let lines = bytes.div_ceil(64).max(1);
-    let shift = lines.ilog2().saturating_sub(STEPS.ilog2());
+    let shift = lines.ilog2().saturating_sub(classes.ilog2());
     let steps = lines.div_ceil(1 << shift);
-    (shift as usize * STEPS + steps, (steps << shift).saturating_mul(64))
+    (shift as usize * classes + steps, (steps << shift).saturating_mul(64))
 }
 
 #[derive(Default)]
@@ -43,6 +47,10 @@ struct Shelves {
 }
 
 impl Shelves {
+    fn class_of(&self, bytes: usize) -> (usize, usize) {
+        class_of(bytes, if self.heap.is_some() { HEAP_STEPS } else { HOST_STEPS })
+    }
+
     fn take(&mut self, class: usize) -> Option<Arc<Pages>> {
         if self.classes.len() < class + 2 {
             self.classes.resize_with(class + 2, Class::default);
@@ -83,10 +91,17 @@ impl Pool {
         Pool(Arc::new(Mutex::new(Shelves { heap: Some(heap), ..Shelves::default() })))
     }
 
+    /// All that it has taken from its heap, in use or not.
+    #[cfg(feature = "cuda")]
+    pub fn held_bytes(&self) -> usize {
+        let shelves = lock(&self.0);
+        shelves.used + shelves.idle
+    }
+
     /// Storage whose contents are arbitrary.
     pub fn allocate(&self, bytes: usize) -> Result<Storage> {
-        let (class, capacity) = class_of(bytes);
         let mut shelves = lock(&self.0);
+        let (class, capacity) = shelves.class_of(bytes);
         let pages = match shelves.take(class) {
             Some(pages) => pages,
             None => {
@@ -159,7 +174,7 @@ impl Drop for Storage {
         shelves.used -= pages.capacity();
         shelves.idle += pages.capacity();
         shelves.clock += 1;
-        let (now, (class, _)) = (shelves.clock, class_of(pages.capacity()));
+        let (now, (class, _)) = (shelves.clock, shelves.class_of(pages.capacity()));
         shelves.classes[class].last_used = now;
         shelves.classes[class].idle.push(pages);
     }
@@ -170,11 +185,13 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_class_holds_its_requests_and_wastes_an_eighth_at_most() {
-        for bytes in (0..5000).chain([1 << 20, (1 << 20) + 1, (1 << 33) - 1]) {
-            let (class, capacity) = class_of(bytes);
-            assert!(capacity >= bytes && capacity <= bytes + bytes / 8 + 72, "{bytes}");
-            assert_eq!(class_of(capacity), (class, capacity));
+    fn a_class_holds_its_requests_and_wastes_one_step_at_most() {
+        for bytes in (0..50_000).chain([1 << 20, (1 << 20) + 1, (1 << 33) - 1, (1 << 33) + 1]) {
+            for steps in [HOST_STEPS, HEAP_STEPS] {
+                let (class, capacity) = class_of(bytes, steps);
+                assert!(capacity >= bytes && capacity <= bytes + bytes / steps + 72, "{bytes}");
+                assert_eq!(class_of(capacity, steps), (class, capacity));
+            }
         }
     }
 

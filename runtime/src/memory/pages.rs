@@ -33,13 +33,22 @@ pub(crate) fn check_is_free(bytes: u64, what: impl FnOnce() -> String) -> Result
 }
 
 fn check(bytes: u128, most: Option<u64>, what: impl FnOnce() -> String) -> Result<()> {
-    let most = most.unwrap_or(isize::MAX as u64);
+    check_on("this machine", bytes, most.unwrap_or(isize::MAX as u64), what)
+}
+
+/// Refuses more bytes than the `most` that a place has.
+pub(crate) fn check_on(
+    place: &str,
+    bytes: u128,
+    most: u64,
+    what: impl FnOnce() -> String,
+) -> Result<()> {
     if bytes <= most.into() {
         return Ok(());
     }
     let gib = |bytes: f64| bytes / f64::from(1 << 30);
     Err(Error::resources(format!(
-        "out of memory: {} need {bytes} bytes ({:.1} GiB), and this machine has {:.1} GiB for them",
+        "out of memory: {} need {bytes} bytes ({:.1} GiB), and {place} has {:.1} GiB for them",
         what(),
         gib(bytes as f64),
         gib(most as f64),

@@ -101,6 +101,10 @@ impl Channel for End {
         }
     }
 
+    fn staging_bytes(&self) -> usize {
+        self.route.staging_bytes
+    }
+
     fn locate(
         &self,
         _: &Plan,

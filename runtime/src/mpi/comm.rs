@@ -1,12 +1,14 @@
-//! Communicators and requests. Every call into MPI is here or in `world`, and an error in one
+//! Communicators and requests. Every call into MPI is here, in `start` or in `world`, and an error in one
 //! aborts the job.
 
+use super::roster::{Roster, Wait};
 use crate::lock;
 use crate::threads::IS_BACKGROUND;
 use mpi::ffi;
+use std::collections::BTreeSet;
 use std::ffi::c_int;
 use std::mem::MaybeUninit;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 /// The most bytes in one call, as MPI counts in 32 bits.
@@ -15,6 +17,9 @@ pub(super) const MOST_BYTES: usize = 1 << 30;
 const AWAKE: Duration = Duration::from_millis(5);
 const SHORTEST_SLEEP: Duration = Duration::from_micros(200);
 const LONGEST_SLEEP: Duration = Duration::from_millis(2);
+
+/// How long a failed process waits for the others, so that rank 0 gets to print the reason.
+const GRACE: Duration = Duration::from_secs(2);
 
 /// Lets one thread at a time call MPI.
 pub(super) static SERIAL: Mutex<()> = Mutex::new(());
@@ -28,6 +33,24 @@ pub(super) unsafe fn output<T>(call: impl FnOnce(*mut T) -> c_int) -> T {
     call(result.as_mut_ptr());
     // SAFETY: as the caller says.
     unsafe { result.assume_init() }
+}
+
+/// Ends this process with a status after a short time, unless it has ended by then. It is false if it can't.
+pub(super) fn exit_soon(status: c_int) -> bool {
+    let watchdog = move || {
+        std::thread::sleep(GRACE);
+        // SAFETY: the process is ending already.
+        unsafe { libc::_exit(status) }
+    };
+    std::thread::Builder::new().spawn(watchdog).is_ok()
+}
+
+/// Ends every process of the job. MPI may wait for a link that is cut, so this one doesn't count on it.
+pub(super) fn abort_job() {
+    exit_soon(1);
+    let _turn = lock(&SERIAL);
+    // SAFETY: MPI has been started.
+    unsafe { ffi::MPI_Abort(ffi::RSMPI_COMM_WORLD, 1) };
 }
 
 fn int(number: usize) -> c_int {
@@ -56,20 +79,6 @@ impl Request {
         unsafe { output(|done| ffi::MPI_Test(&mut self.0, done, ffi::RSMPI_STATUS_IGNORE)) != 0 }
     }
 
-    /// For a wait that may be long, as while rank 0 compiles.
-    pub fn wait(mut self) {
-        let since = Instant::now();
-        while !self.is_complete() {
-            match since.elapsed() {
-                waited if waited < AWAKE && IS_BACKGROUND.get() => {
-                    std::thread::sleep(SHORTEST_SLEEP)
-                }
-                waited if waited < AWAKE => std::thread::yield_now(),
-                waited => std::thread::sleep(LONGEST_SLEEP.min(waited / 64)),
-            }
-        }
-    }
-
     /// Takes back a receive that hasn't completed. It is false if its message came after all.
     pub fn cancel(mut self) -> bool {
         let mut status = MaybeUninit::uninit();
@@ -96,6 +105,8 @@ pub(super) struct Comm {
     raw: ffi::MPI_Comm,
     pub rank: usize,
     pub size: usize,
+    /// It is shared with its duplicates. A part of a communicator has none.
+    pub roster: Option<Arc<Roster>>,
 }
 
 // SAFETY: it is a handle, which any thread may use while it holds `SERIAL`.
@@ -113,7 +124,9 @@ impl Comm {
 
     pub fn duplicate(&self) -> Comm {
         // SAFETY: it is live.
-        unsafe { Comm::copy_of(self.raw) }
+        let mut copy = unsafe { Comm::copy_of(self.raw) };
+        copy.roster.clone_from(&self.roster);
+        copy
     }
 
     /// The ranks that give the same `group`, in the order of their `position`.
@@ -131,7 +144,37 @@ impl Comm {
                 ffi::MPI_Comm_rank(raw, rank)
             });
             let size = output(|size| ffi::MPI_Comm_size(raw, size));
-            Comm { raw, rank: rank as usize, size: size as usize }
+            Comm { raw, rank: rank as usize, size: size as usize, roster: None }
+        }
+    }
+
+    /// For a wait that may be long, as while rank 0 compiles.
+    pub fn wait(&self, mut request: Request) {
+        let since = Instant::now();
+        while !request.is_complete() {
+            self.keep_watch(since, BTreeSet::new);
+            match since.elapsed() {
+                waited if waited < AWAKE && IS_BACKGROUND.get() => {
+                    std::thread::sleep(SHORTEST_SLEEP)
+                }
+                waited if waited < AWAKE => std::thread::yield_now(),
+                waited => std::thread::sleep(LONGEST_SLEEP.min(waited / 64)),
+            }
+        }
+    }
+
+    /// Called often during a wait. `awaited` gives the ranks that may hold it up, or none if any may.
+    pub fn keep_watch(&self, since: Instant, awaited: impl FnOnce() -> BTreeSet<usize>) {
+        self.roster.as_ref().inspect(|roster| roster.keep_watch(since, || Wait::Ranks(awaited())));
+    }
+
+    /// Sends a message that is only a tag, and doesn't wait for it to arrive.
+    pub fn signal(&self, peer: usize, tag: c_int) {
+        // SAFETY: it has no bytes that could go away, and MPI completes a send whose request is freed.
+        unsafe {
+            let mut request = self.send(peer, tag, std::ptr::dangling(), 0);
+            let _turn = lock(&SERIAL);
+            ffi::MPI_Request_free(&mut request.0);
         }
     }
 
@@ -173,8 +216,9 @@ impl Comm {
     pub fn take(&self, envelope: &Envelope) -> Vec<u8> {
         let mut bytes = vec![0; envelope.bytes];
         // SAFETY: the bytes outlive the wait.
-        unsafe { self.receive(envelope.peer, envelope.tag, bytes.as_mut_ptr(), bytes.len()) }
-            .wait();
+        self.wait(unsafe {
+            self.receive(envelope.peer, envelope.tag, bytes.as_mut_ptr(), bytes.len())
+        });
         bytes
     }
 
@@ -204,8 +248,9 @@ impl Comm {
         let each = if kind == Native::AllToAll { words.len() / self.size } else { words.len() };
         let mut traded = vec![0u64; each * self.size];
         // SAFETY: both have the lengths for the kind, and outlive the wait.
-        unsafe { self.start(kind, words.as_ptr().cast(), traded.as_mut_ptr().cast(), each * 8) }
-            .wait();
+        self.wait(unsafe {
+            self.start(kind, words.as_ptr().cast(), traded.as_mut_ptr().cast(), each * 8)
+        });
         traded
     }
 
@@ -222,7 +267,7 @@ impl Comm {
             // SAFETY: the stretch is borrowed until after the wait.
             requests.push(unsafe { self.send(peer, 0, from.as_ptr(), length) });
         }
-        requests.into_iter().for_each(Request::wait);
+        requests.into_iter().for_each(|request| self.wait(request));
     }
 
     /// Replaces each value by its greatest over all members.
@@ -236,7 +281,7 @@ impl Comm {
             let (word, max) = (ffi::RSMPI_INT64_T, ffi::RSMPI_MAX);
             output(|it| ffi::MPI_Iallreduce(from, to, count, word, max, self.raw, it))
         };
-        Request(request).wait();
+        self.wait(Request(request));
         values.iter_mut().for_each(|value| *value = flip(value));
     }
 
@@ -248,7 +293,7 @@ impl Comm {
             let request = unsafe {
                 output(|it| ffi::MPI_Ibcast(start, count, ffi::RSMPI_UINT8_T, from, self.raw, it))
             };
-            Request(request).wait();
+            self.wait(Request(request));
         };
         let mut length = bytes.len().to_ne_bytes();
         spread(&mut length);

@@ -6,26 +6,22 @@
 mod channel;
 mod comm;
 mod pack;
+mod roster;
 mod route;
+mod start;
 mod wire;
 mod world;
 
 use crate::kernels::Kernels;
 use crate::memory::Pool;
 use crate::transport::{Channel, Clock, Halt, Segments, Transport};
-use crate::{Error, Ranks, Result, lock};
-use axloom_core::Number;
+use crate::{Ranks, Result, lock, settings};
 use axloom_core::plan::Plan;
+use axloom_core::{Platform, RANK_SLICE_BYTES};
 use channel::End;
 use comm::Comm;
 use std::sync::{Arc, Mutex};
 use wire::Wire;
-
-/// What a rank receives in one slice of a large exchange, for each of its threads.
-const SLICE_BYTES: u64 = 1 << 20;
-/// The slices under way at once. A long message takes three messages between its two ranks, and each
-/// rank answers only between slices.
-const DEPTH: u64 = 4;
 
 /// The transport between ranks.
 #[derive(Clone)]
@@ -41,29 +37,15 @@ impl Mpi {
     /// The settings are those of rank 0, as a launcher needn't pass its environment to other hosts.
     fn new(ranks: &Ranks, comm: Comm, pool: Pool, threads: usize) -> Result<Mpi> {
         let settings = ranks.from_first("reading its settings", || {
-            let bytes =
-                |text: &str| Number::bytes(text).filter(|bytes| (1..=1 << 60).contains(bytes));
-            let slice_bytes = setting("AXLOOM_SLICE_BYTES", bytes, "a positive number")?;
-            let switch = |text: &str| Number::parse(text)?.whole().filter(|&it: &u64| it <= 1);
-            let overlap = setting("AXLOOM_OVERLAP", switch, "0 or 1")?;
-            let slice_bytes = slice_bytes.unwrap_or(SLICE_BYTES * threads as u64);
-            let depth = if overlap == Some(0) { 1 } else { DEPTH };
+            let slice_bytes = settings::slice_bytes()?.unwrap_or(RANK_SLICE_BYTES * threads as u64);
+            let overlaps = settings::switch("AXLOOM_OVERLAP")?.unwrap_or(true);
+            let depth = if overlaps { Platform::Ranks.staged_slices() as u64 } else { 1 };
             Ok([slice_bytes, depth].map(u64::to_ne_bytes).concat())
         })?;
         let word = |nth: usize| u64::from_ne_bytes(settings.as_chunks().0[nth]);
         let wire = Arc::new(Mutex::new(Wire::new(comm)));
         Ok(Mpi { wire, pool, slice_bytes: word(0), depth: word(1) as usize })
     }
-}
-
-fn setting(name: &str, read: fn(&str) -> Option<u64>, wanted: &str) -> Result<Option<u64>> {
-    let Some(text) = std::env::var_os(name).filter(|text| !text.is_empty()) else {
-        return Ok(None);
-    };
-    let text = text.to_string_lossy();
-    read(&text)
-        .map(Some)
-        .ok_or_else(|| Error::argument(format!("{name} is `{text}`, not {wanted}")))
 }
 
 impl Transport for Mpi {

@@ -4,15 +4,9 @@
 use super::comm::{MOST_BYTES, Native};
 use super::wire::Wire;
 use crate::transport::message::{Frame, PackedMessage};
+use axloom_core::Platform;
 use axloom_core::geometry::{Readers, Region, Slicing, Span, Subdomain, disjoint};
 use axloom_core::plan::{ExchangeId, Pattern, Plan};
-
-/// Past this many slices, preparing them would cost more than they save.
-const MOST_SLICES: u64 = 256;
-/// A slice is made larger where it is shared out among more peers than this.
-const PEERS: usize = 4;
-/// A halo stays whole up to this many slices, as a stencil hides it better behind its inside.
-const HALO_SLICES: u64 = 16;
 
 /// What comes from one peer.
 pub(super) struct Inbound {
@@ -55,21 +49,12 @@ pub(super) struct Route {
 /// All ranks call it at once. `depth` slices are staged at a time.
 pub(super) fn routes(wire: &mut Wire, plan: &Plan, slice_bytes: u64, depth: usize) -> Vec<Route> {
     let (readers, rank) = (Readers::new(plan), wire.comm.rank);
-    let slices = |(id, exchange): (ExchangeId, &axloom_core::plan::Exchange)| {
-        let shares = match exchange.pattern {
-            Pattern::Halo => HALO_SLICES,
-            _ => plan.mesh.extent(&exchange.mesh).div_ceil(PEERS) as u64,
-        };
-        readers.bytes(id, rank).div_ceil(slice_bytes.saturating_mul(shares)).min(MOST_SLICES)
-    };
-    let mut wanted: Vec<u64> = plan.exchanges.iter().enumerate().map(slices).collect();
-    wire.comm.all_reduce_max(&mut wanted);
+    let mut most = Vec::from_iter((0..plan.exchanges.len()).map(|id| readers.bytes(id, rank)));
+    wire.comm.all_reduce_max(&mut most);
 
     let mut wishes = vec![Vec::new(); wire.comm.size];
-    let slicings = plan.exchanges.iter().zip(wanted).map(|(exchange, wanted)| {
-        let allowed = exchange.overlap.slices.filter(|_| wanted > 1)?;
-        Some(Slicing { count: allowed.count.min(wanted as usize), ..allowed })
-    });
+    let slicing = |(id, bytes)| Platform::Ranks.slicing(&readers, id, bytes, Some(slice_bytes));
+    let slicings = most.into_iter().enumerate().map(slicing);
     let mut routes: Vec<Route> = slicings
         .enumerate()
         .map(|(id, slicing)| Route::inbound(plan, &readers, (id, rank), slicing, &mut wishes))

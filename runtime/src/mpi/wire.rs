@@ -5,6 +5,7 @@
 use super::comm::{Comm, Native, Request};
 use crate::transport::{Clock, Halt};
 use axloom_core::{MeshAxes, MeshShape};
+use std::collections::BTreeSet;
 use std::ffi::c_int;
 use std::time::{Duration, Instant};
 
@@ -23,6 +24,13 @@ struct Transfer {
     ticket: Ticket,
     request: Request,
     is_receive: bool,
+    with: Partner,
+}
+
+enum Partner {
+    Rank(usize),
+    /// A position in [`Wire::groups`].
+    Group(usize),
 }
 
 /// The ranks that differ from this one along some mesh axes alone.
@@ -90,7 +98,12 @@ impl Wire {
         for (done, bytes) in messages(bytes) {
             // SAFETY: as the caller says.
             let request = unsafe { self.comm.send(peer, DATA, from.add(done), bytes) };
-            self.transfers.push(Transfer { ticket, request, is_receive: false });
+            self.transfers.push(Transfer {
+                ticket,
+                request,
+                is_receive: false,
+                with: Partner::Rank(peer),
+            });
             self.sent[peer] += 1;
         }
     }
@@ -101,7 +114,12 @@ impl Wire {
         for (done, bytes) in messages(bytes) {
             // SAFETY: as the caller says.
             let request = unsafe { self.comm.receive(peer, DATA, to.add(done), bytes) };
-            self.transfers.push(Transfer { ticket, request, is_receive: true });
+            self.transfers.push(Transfer {
+                ticket,
+                request,
+                is_receive: true,
+                with: Partner::Rank(peer),
+            });
             self.received += 1;
         }
     }
@@ -124,12 +142,18 @@ impl Wire {
             [group as u64, *collectives, (kind == Native::AllGather).into(), bytes as u64];
         // SAFETY: as the caller says.
         let request = unsafe { comm.start(kind, from, to, bytes) };
-        self.transfers.push(Transfer { ticket, request, is_receive: false });
+        self.transfers.push(Transfer {
+            ticket,
+            request,
+            is_receive: false,
+            with: Partner::Group(group),
+        });
         self.wait(ticket, now)
     }
 
     /// Returns once the ticket's transfers are complete, or a rank has failed by step `now`.
     pub fn wait(&mut self, ticket: Ticket, now: Clock) -> Result<(), Halt> {
+        let mut since = None;
         loop {
             let mut is_done = true;
             self.transfers.retain_mut(|transfer| {
@@ -143,6 +167,16 @@ impl Wire {
             if self.failed_at() <= now {
                 return Err(Halt::Interrupted);
             }
+            let Wire { comm, groups, transfers, .. } = self;
+            comm.keep_watch(*since.get_or_insert_with(Instant::now), || {
+                transfers.retain_mut(|transfer| !transfer.request.is_complete());
+                let due = transfers.iter().filter(|transfer| transfer.ticket == ticket);
+                let ranks = due.flat_map(|transfer| match transfer.with {
+                    Partner::Rank(rank) => vec![rank],
+                    Partner::Group(group) => groups[group].members.clone(),
+                });
+                ranks.collect()
+            });
             std::thread::yield_now();
         }
     }
@@ -174,7 +208,12 @@ impl Wire {
         for peer in (0..self.comm.size).filter(|&peer| peer != self.comm.rank) {
             // SAFETY: the notice stays until the wire has recovered.
             let request = unsafe { self.comm.send(peer, NOTICE, self.notice.as_ptr(), 8) };
-            self.transfers.push(Transfer { ticket, request, is_receive: false });
+            self.transfers.push(Transfer {
+                ticket,
+                request,
+                is_receive: false,
+                with: Partner::Rank(peer),
+            });
             self.sent[peer] += 1;
         }
     }
@@ -206,7 +245,9 @@ impl Wire {
             requests.push(request);
             fillers.push((from, to));
         }
+        let since = Instant::now();
         while self.received < sent_here {
+            self.comm.keep_watch(since, BTreeSet::new);
             match self.comm.probe(None) {
                 Some(envelope) => {
                     self.comm.take(&envelope);
@@ -215,7 +256,7 @@ impl Wire {
                 None => std::thread::yield_now(),
             }
         }
-        requests.into_iter().for_each(Request::wait);
+        requests.into_iter().for_each(|request| self.comm.wait(request));
         self.failed_at = Clock::MAX;
     }
 }

@@ -1,7 +1,10 @@
-//! Starts and ends MPI, and makes [`Ranks`] of a communicator.
+//! Makes [`Ranks`] of a communicator, and ends MPI at exit.
 
 use super::Mpi;
-use super::comm::{Comm, Native, SERIAL, output};
+use super::comm::{Comm, Native, SERIAL, exit_soon, output};
+use super::roster::{IS_EXITING, Roster, Wait};
+use super::start::{check_started, check_thread, low_thread_level, start};
+use crate::launcher::timeout;
 use crate::memory::Pool;
 use crate::ranks::{Peers, fingerprint};
 use crate::transport::Transport;
@@ -9,14 +12,34 @@ use crate::{Error, Ranks, Result, lock};
 use mpi::ffi;
 use mpi::topology::Communicator;
 use std::ffi::{c_int, c_void};
-use std::ptr::{null_mut, without_provenance_mut};
+use std::ptr::without_provenance_mut;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-/// How long a failed process waits for the others, so that rank 0 gets to print the reason.
-const GRACE: Duration = Duration::from_secs(2);
+static WORLD: OnceLock<Result<Ranks>> = OnceLock::new();
 
-static WORLD: OnceLock<Ranks> = OnceLock::new();
+/// A communicator with its roster.
+struct Job {
+    comm: Comm,
+    /// Set if only MPI's main thread may call it.
+    low_thread_level: Option<&'static str>,
+}
+
+impl Job {
+    /// # Safety
+    /// `raw` must be a live intra-communicator.
+    unsafe fn ranks(raw: ffi::MPI_Comm, timeout: Option<Duration>) -> Ranks {
+        // SAFETY: as the caller says.
+        let mut comm = unsafe { Comm::copy_of(raw) };
+        comm.roster = Some(Arc::new(Roster::new(comm.duplicate(), timeout)));
+        Ranks::of(Job { comm, low_thread_level: low_thread_level() })
+    }
+
+    fn roster(&self) -> &Roster {
+        self.comm.roster.as_ref().expect("a job has a roster")
+    }
+}
 
 unsafe extern "C" {
     /// The C library's `atexit` that tells the status.
@@ -31,15 +54,17 @@ impl Ranks {
             if output(|ended| ffi::MPI_Finalized(ended)) != 0 {
                 return Err(Error::argument("MPI has been finalised, and can't be started again"));
             }
+            let timeout = timeout()?;
             let world = WORLD.get_or_init(|| {
-                if output(|started| ffi::MPI_Initialized(started)) == 0 {
-                    let level = ffi::RSMPI_THREAD_SERIALIZED;
-                    output(|given| ffi::MPI_Init_thread(null_mut(), null_mut(), level, given));
-                    on_exit(leave, without_provenance_mut(std::process::id() as usize));
+                if output(|started| ffi::MPI_Initialized(started)) != 0 {
+                    return Ok(Job::ranks(ffi::RSMPI_COMM_WORLD, timeout));
                 }
-                Ranks::of(Comm::copy_of(ffi::RSMPI_COMM_WORLD))
+                let level = start(timeout)?;
+                on_exit(leave, without_provenance_mut(std::process::id() as usize));
+                let world = Job::ranks(ffi::RSMPI_COMM_WORLD, timeout);
+                world.agree("starting", check_started(level, world.count())).map(|()| world)
             });
-            Ok(world.clone())
+            world.clone()
         }
     }
 
@@ -62,7 +87,7 @@ impl Ranks {
                 raw.write(ffi::RSMPI_Comm_f2c(handle));
                 0
             });
-            Ok(Ranks::of(Comm::copy_of(raw)))
+            Ok(Job::ranks(raw, timeout()?))
         }
     }
 
@@ -74,7 +99,7 @@ impl Ranks {
             if output(|is_inter| ffi::MPI_Comm_test_inter(raw, is_inter)) != 0 {
                 return Err(Error::argument("a mesh can't lie on an inter-communicator"));
             }
-            Ok(Ranks::of(Comm::copy_of(raw)))
+            Ok(Job::ranks(raw, timeout()?))
         }
     }
 }
@@ -86,69 +111,75 @@ extern "C" fn leave(status: c_int, starter: *mut c_void) {
     if starter.addr() != std::process::id() as usize {
         return;
     }
-    if status != 0 {
-        let watchdog = move || {
-            std::thread::sleep(GRACE);
-            // SAFETY: the process is exiting already.
-            unsafe { libc::_exit(status) }
-        };
-        if std::thread::Builder::new().spawn(watchdog).is_err() {
-            return;
-        }
+    if status != 0 && !exit_soon(status) {
+        return;
     }
     // SAFETY: it is allowed at any time.
     if unsafe { output(|ended| ffi::MPI_Finalized(ended)) } != 0 {
         return;
     }
-    while WORLD.get().is_some_and(|world| world.agree("exiting", Ok(())).is_err()) {}
+    IS_EXITING.store(true, Relaxed);
+    if let Some(Ok(world)) = WORLD.get() {
+        while world.agree("exiting", Ok(())).is_err() {}
+        // MPI should end with no message left over.
+        world.peers().inspect(|peers| peers.look_out(None));
+    }
     let _turn = lock(&SERIAL);
     // SAFETY: we started MPI, and no call is under way.
     unsafe { ffi::MPI_Finalize() };
 }
 
-impl Peers for Comm {
+impl Peers for Job {
     fn rank(&self) -> usize {
-        self.rank
+        self.comm.rank
     }
 
     fn count(&self) -> usize {
-        self.size
+        self.comm.size
+    }
+
+    fn host(&self, rank: usize) -> &str {
+        &self.roster().hosts[rank]
+    }
+
+    fn look_out(&self, since: Option<Instant>) {
+        match since {
+            _ if self.low_thread_level.is_some() => {}
+            Some(since) => self.roster().keep_watch(since, || Wait::Gpu),
+            None => self.roster().answer(),
+        }
     }
 
     #[cfg(feature = "cuda")]
     fn abort(&self) {
-        let _turn = lock(&SERIAL);
-        // SAFETY: MPI has been started.
-        unsafe { ffi::MPI_Abort(ffi::RSMPI_COMM_WORLD, 1) };
+        super::comm::abort_job();
     }
 
     fn all_reduce_max(&self, values: &mut [u64]) {
-        Comm::all_reduce_max(self, values);
+        self.low_thread_level.inspect(|level| check_thread(level));
+        self.comm.all_reduce_max(values);
     }
 
     fn broadcast(&self, from: usize, bytes: Vec<u8>) -> Vec<u8> {
-        Comm::broadcast(self, from, bytes)
+        self.comm.broadcast(from, bytes)
     }
 
     fn all_to_all(&self, sent: (&[u8], &[usize]), received: (&mut [u8], &[usize])) {
-        Comm::all_to_all(self, sent, received);
+        self.comm.all_to_all(sent, received);
     }
 
     fn rivals(&self) -> usize {
         let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
         let cores = status.lines().find(|line| line.starts_with("Cpus_allowed:"));
-        let mut host = [0u8; 256];
-        // SAFETY: it writes no more than the length.
-        unsafe { libc::gethostname(host.as_mut_ptr().cast(), host.len()) };
-        let own = fingerprint((host, cores));
-        self.trade(Native::AllGather, &[own]).into_iter().filter(|&other| other == own).count()
+        let own = fingerprint((self.host(self.rank()), cores));
+        self.comm.trade(Native::AllGather, &[own]).into_iter().filter(|&other| other == own).count()
     }
 
     fn duplicate(&self) -> Ranks {
-        Ranks::of(Comm::duplicate(self))
+        Ranks::of(Job { comm: self.comm.duplicate(), ..*self })
     }
 
     fn transport(&self, ranks: &Ranks, pool: Pool, threads: usize) -> Result<Arc<dyn Transport>> {
-        Ok(Arc::new(Mpi::new(ranks, self.duplicate(), pool, threads)?))
+        Ok(Arc::new(Mpi::new(ranks, self.comm.duplicate(), pool, threads)?))
     }
 }

@@ -203,8 +203,12 @@ impl Builder {
         let step = reader(Some(id));
         let mut readers = step.accesses().iter().filter(|access| access.exchange.is_some());
         let only = readers.next().filter(|_| readers.next().is_none());
-        let slices =
-            only.and_then(|access| Slicing::best(&Slicing::options(&self.plan, &step, access), 8));
+        let slices = only.and_then(|access| {
+            Slicing::best(
+                &Slicing::options(&self.plan, &step, access, axloom_core::Platform::Ranks),
+                8,
+            )
+        });
         let overlap = Overlap { slices, interior_first: true };
         self.plan.exchanges.push(Exchange {
             buffer,

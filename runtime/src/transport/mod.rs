@@ -93,7 +93,10 @@ pub(crate) trait Transport: Send + Sync {
 
 /// How the elements of an exchange come.
 #[derive(Clone, Copy, PartialEq, Eq)]
-#[cfg_attr(not(feature = "mpi"), expect(dead_code, reason = "threads have all elements at once"))]
+#[cfg_attr(
+    not(any(feature = "cuda", feature = "mpi")),
+    expect(dead_code, reason = "threads have all elements at once")
+)]
 pub(crate) enum Arrival {
     /// Together, as slice 0.
     Prompt,
@@ -111,6 +114,11 @@ pub(crate) trait Channel: Send {
 
     fn arrival(&self) -> Arrival {
         Arrival::Prompt
+    }
+
+    /// The memory that it holds from a fetch to the release.
+    fn staging_bytes(&self) -> usize {
+        0
     }
 
     /// The window in which some elements of another device will be, and where in it.

@@ -1,6 +1,6 @@
 //! Libraries that are missing or fail, and programs that do.
 
-use super::{AXLOOM, MIX, RAMP, WALK};
+use super::{AXLOOM, MIX, RAMP, SMOOTH, WALK};
 use crate::{Folder, assert_fails, finish};
 
 #[test]
@@ -28,7 +28,7 @@ fn what_is_missing_is_named() {
     assert_fails(&mut folder.run_on(0, &mix), 1, "finds no GPU");
     assert_fails(folder.run_on(1, &mix).env("AXLOOM_NCCL", "yes"), 1, "AXLOOM_NCCL is `yes`");
     let huge = "p.axl --fn ramp --size x=2e9 --in start=0";
-    assert_fails(&mut folder.run_on(1, huge), 1, "out of memory: the GPU refused");
+    assert_fails(&mut folder.run_on(1, huge), 1, "and the GPU has 1.0 GiB for them");
 }
 
 #[test]
@@ -38,6 +38,19 @@ fn a_failed_check_ends_an_endless_loop_as_on_the_cpu() {
     assert!(on_cpu.contains("gpu.axl:"), "{on_cpu}");
     assert_eq!(finish(&mut folder.run_on(2, WALK), 1).1, on_cpu);
     assert!(folder.files_in("gpu").is_empty());
+}
+
+#[test]
+fn a_wait_after_each_launch_names_the_kernel_with_a_bad_access() {
+    let folder = Folder::with_gpus(&[]);
+    for (setting, words) in [
+        ("", "help: with AXLOOM_CUDA_SYNC=1"),
+        ("1", "in axloom_kernel_1_points, for the kernel at gpu.axl:31"),
+    ] {
+        let mut run = folder.run_on(1, SMOOTH);
+        run.env("AXLOOM_EMULATOR_FAILS", "axloom_kernel_1_points").env("AXLOOM_CUDA_SYNC", setting);
+        assert_fails(&mut run, 1, words);
+    }
 }
 
 #[test]

@@ -2,6 +2,8 @@
 
 mod exchanges;
 mod failures;
+mod launches;
+mod memory;
 
 use crate::{Folder, assert_fails, finish};
 use std::fs;
@@ -50,6 +52,33 @@ pub fn smooth() -> (values: f64[x, y, z]) {
 const MIX: &str = "gpu.axl --fn mix --size k=41 --latency 0 --bandwidth 1e6";
 const SMOOTH: &str = "gpu.axl --fn smooth --size x=16,y=5,z=6 --latency 0 --bandwidth 1e13";
 const WALK: &str = "gpu.axl --fn walk --mesh a=2 --size x=8 --in bad=3 --latency 0 --bandwidth 1e6";
+/// Each makes its own argument, so that no file need be large, and then has it to itself.
+const SPECTRAL: &str = "\
+mesh a, b;
+
+fn solve(rho: f32[x, y, z]) -> f32[x, y, z] {
+    let k2 = (pow(freq(x), 2) + pow(freq(y), 2) + pow(rfreq(z), 2)) as f32;
+    irfft(rfft(rho, x, y, z) * select(k2 > 0.0, -1.0 / k2, 0.0), x, y, z)
+}
+
+pub fn donated_poisson(#[donate] rho: f32[x @ a, y @ b, z]) -> f32[x @ a, y @ b, z] {
+    solve(rho)
+}
+
+pub fn poisson() -> f32[x @ a, y @ b] {
+    let rho = shard(sin((index(x) + index(y) * index(z)) as f32), x @ a, y @ b, z @ ());
+    max(abs(shard(solve(rho), x @ a, y @ b, z @ ())), z)
+}
+
+pub fn donated_fft3d(#[donate] u: cf32[x @ a, y @ b, z]) -> cf32[x, y @ a, z @ b] {
+    fft(u, x, y, z)
+}
+
+pub fn fft3d() -> f32[y @ a, z @ b] {
+    let u = shard(sin((index(x) + index(y) * index(z)) as f32) as cf32, x @ a, y @ b, z @ ());
+    max(abs(shard(fft(u, x, y, z), x @ (), y @ a, z @ b)), x)
+}
+";
 const RAMP: &str = "p.axl --fn ramp --size x=5 --mesh a=2";
 
 impl Folder {
@@ -57,6 +86,7 @@ impl Folder {
         let folder = Folder::new();
         axloom_emulator::install(&folder.path("libraries"), missing);
         fs::write(folder.path("gpu.axl"), PROGRAM).unwrap();
+        fs::write(folder.path("spectral.axl"), SPECTRAL).unwrap();
         folder
     }
 
@@ -73,6 +103,13 @@ impl Folder {
 
     fn run_on(&self, gpus: usize, words: &str) -> Command {
         self.on_gpus(gpus, AXLOOM, &format!("run {words} --backend cuda --out gpu"))
+    }
+
+    /// With no arithmetic, on GPUs of so many bytes.
+    fn dry_run(&self, gpus: usize, bytes: u64, words: &str) -> Command {
+        let mut run = self.run_on(gpus, words);
+        run.env("AXLOOM_EMULATOR_ARITHMETIC", "0").env("AXLOOM_EMULATOR_MEMORY", bytes.to_string());
+        run
     }
 
     /// `$0` in the command is axloom.
@@ -124,6 +161,18 @@ fn a_stencil_on_whole_axes_is_one_launch() {
     finish(&mut folder.run_on(1, SMOOTH), 0);
     folder.assert_right(SMOOTH, &["values"]);
     assert_eq!(folder.journals()[0].matches("cuLaunchKernel").count(), 1 + 2);
+}
+
+#[test]
+fn a_trace_has_the_times_of_the_gpu() {
+    let folder = Folder::with_gpus(&[]);
+    finish(&mut folder.run_on(1, &format!("{SMOOTH} --trace trace.json")), 0);
+    let trace: serde_json::Value =
+        serde_json::from_slice(&fs::read(folder.path("trace.json")).unwrap()).unwrap();
+    let kernels =
+        trace["traceEvents"].as_array().unwrap().iter().filter(|it| it["cat"] == "compute");
+    // In the emulator, a launch and an event take a millisecond each.
+    assert_eq!(Vec::from_iter(kernels.map(|it| it["dur"].as_f64().unwrap().round())), [2000.0; 3]);
 }
 
 #[test]

@@ -29,7 +29,7 @@ impl<'b> Thread<'b> {
         let [group, items, extent, thread] =
             [self.word(Word::GroupShift), self.word(Word::Items), nest.extent(last), b.thread()]
                 .map(counted);
-        let [rows, stretch] = self.digit(b.block().to(NARROW), last).map(counted);
+        let [rows, stretch] = self.digit(self.block.to(NARROW), last).map(counted);
         let row = (rows << (group.lit(i64::from(BLOCK_SHIFT)) - group)) + (thread >> group);
         let runs = i64::from(points) / lanes;
         let is_wide = |operand: usize| wide.iter().any(|wide| wide.0 == operand);
@@ -70,7 +70,7 @@ impl<'b> Thread<'b> {
     pub fn tiles(&self, staged: &[usize]) {
         let (b, nest, side) = (self.nest.b, &self.nest, 1i64 << WARP_SHIFT);
         let (last, across) = (nest.kernel.dims.len() - 1, self.word(Word::Across));
-        let tile = self.decoded(&self.origin(), &Vec::from_iter(0..=last), b.block().to(NARROW));
+        let tile = self.decoded(&self.origin(), &Vec::from_iter(0..=last), self.block.to(NARROW));
         let counted = |value: Value<'b>| value.to(self.counter());
         let point = |along_across: Value<'b>, along_last: Value<'b>| {
             let (mut at, mut is_inside): (Point<'b>, _) = (tile.clone(), b.bool(true));

@@ -3,6 +3,7 @@
 //! A thread that falls outside the box repeats a point inside it, and has no effect. So its loads
 //! need no branch, and it still takes part in shuffles and barriers.
 
+mod boxes;
 mod maps;
 mod reductions;
 mod schedule;
@@ -17,7 +18,7 @@ use crate::ops::Number;
 use axloom_core::DType;
 use axloom_core::ScatterOp;
 use axloom_core::abi::Fault;
-use axloom_core::gpu::{Entry, GpuKernel, Round, Schedule, Word};
+use axloom_core::gpu::{Entry, GpuKernel, Round, Schedule, Table, Word};
 use axloom_core::kernel::{Effect, Kernel, Reg};
 use std::cell::Cell;
 use std::mem::offset_of;
@@ -28,22 +29,27 @@ const WIDE: Elem = Elem::Unsigned(64);
 /// The entry points of the kernel at this position, and their shared memory.
 pub fn build(b: &Builder, kernel: &Kernel, described: &GpuKernel, index: usize) -> Vec<Symbol> {
     let mut symbols = Vec::new();
-    for entry in described.entries() {
+    for entry in
+        described.entries().into_iter().chain(described.takes_boxes.then_some(Entry::Boxes))
+    {
         let name = entry.symbol(index);
         let (shared_name, shared_bytes) = (&format!("{name}_shared"), &Cell::new(0));
         // A tile's few loads keep the memory busy only if many blocks run at once.
         let roomy = entry != Entry::Tiles;
-        symbols.push(b.entry_point(&name, described.words().count(), roomy, |arguments, fault| {
-            let nest = Nest::new(b, kernel, Loops::scalar(kernel), arguments, fault);
-            let thread = Thread { nest, described, shared_name, shared_bytes };
-            match (&described.schedule, entry) {
-                (Schedule::Map { staged, .. }, Entry::Tiles) => thread.tiles(staged),
-                (Schedule::Map { points, lanes, wide, .. }, Entry::Wide) => {
-                    thread.map(*points, *lanes, wide);
-                }
-                (Schedule::Map { points, .. }, _) => thread.map(*points, 1, &[]),
-                (Schedule::Reduce { .. }, _) => thread.reduce(),
-                (Schedule::Scan { .. }, _) => thread.scan(),
+        let words = match entry {
+            Entry::Boxes => Table::of(described).arguments(),
+            _ => described.words().count(),
+        };
+        symbols.push(b.entry_point(&name, words, roomy, |arguments, fault| {
+            let thread = |arguments, block| {
+                let nest = Nest::new(b, kernel, Loops::scalar(kernel), arguments, fault);
+                Thread { nest, block, described, shared_name, shared_bytes }
+            };
+            match entry {
+                Entry::Boxes => boxes::dispatch(described, arguments, |entry, words, block| {
+                    thread(words, block).run(entry)
+                }),
+                _ => thread(arguments, b.block()).run(entry),
             }
         }));
         if shared_bytes.get() > 0 {
@@ -55,6 +61,8 @@ pub fn build(b: &Builder, kernel: &Kernel, described: &GpuKernel, index: usize) 
 
 struct Thread<'b> {
     nest: Nest<'b>,
+    /// Its block's number, among those of its box.
+    block: Value<'b>,
     described: &'b GpuKernel,
     shared_name: &'b str,
     shared_bytes: &'b Cell<usize>,
@@ -124,6 +132,18 @@ fn low_bits(shift: Value<'_>) -> Value<'_> {
 }
 
 impl<'b> Thread<'b> {
+    fn run(&self, entry: Entry) {
+        match (&self.described.schedule, entry) {
+            (Schedule::Map { staged, .. }, Entry::Tiles) => self.tiles(staged),
+            (Schedule::Map { points, lanes, wide, .. }, Entry::Wide) => {
+                self.map(*points, *lanes, wide)
+            }
+            (Schedule::Map { points, .. }, _) => self.map(*points, 1, &[]),
+            (Schedule::Reduce { .. }, _) => self.reduce(),
+            (Schedule::Scan { points, .. }, _) => self.scan(*points),
+        }
+    }
+
     fn word(&self, word: Word) -> Value<'b> {
         self.nest.argument(self.described.words().of(word))
     }

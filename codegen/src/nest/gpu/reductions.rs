@@ -1,7 +1,7 @@
 //! Reductions and scans. They use no atomics, so their order depends on sizes alone.
 //!
 //! With few elements to reduce, each is cut into chunks, and the entry point is launched twice: first
-//! to spill each chunk's accumulators, and then to use them.
+//! to spill each chunk's accumulators, and then to use them. Between those, a scan with many chunks adds them up in sections.
 
 use super::{Array, Thread, divide, low_bits};
 use crate::ir::{Elem, Value};
@@ -59,10 +59,14 @@ impl<'b> Thread<'b> {
             .collect()
     }
 
-    /// A member's share of what the chunks of an item below `end` have spilled.
-    fn spilled(&self, item: Value<'b>, member: Value<'b>, end: Value<'b>) -> Accumulators<'b> {
-        let chunks = (member, end, self.word(Word::GroupShift));
-        self.strided(chunks, &self.nest.identities(), |chunk, totals| {
+    /// Adds to `totals` a member's share of what some chunks of an item have spilled.
+    fn spilled(
+        &self,
+        (item, member): (Value<'b>, Value<'b>),
+        [first, end]: [Value<'b>; 2],
+        totals: &[Number<'b>],
+    ) -> Accumulators<'b> {
+        self.strided((first + member, end, self.word(Word::GroupShift)), totals, |chunk, totals| {
             self.joined(&get_all(&self.spills(item, chunk)), &totals)
         })
     }
@@ -115,7 +119,11 @@ impl<'b> Thread<'b> {
         let element = self.decoded(&self.origin(), &kept, item);
 
         let totals = self.update_if(is_inside, &nest.identities(), || {
-            let totals = self.spilled(item, member, self.word(Word::Spilled));
+            let totals = self.spilled(
+                (item, member),
+                [b.index(0), self.word(Word::Spilled)],
+                &nest.identities(),
+            );
             let (worker, in_row) = ((chunk << group) + member, self.word(Word::RowShift));
             let rows = (worker >> in_row, self.word(Word::Steps), group + chunks - in_row);
             self.strided(rows, &totals, |row, totals| {
@@ -158,11 +166,41 @@ impl<'b> Thread<'b> {
         b.when(!spills & whole, || self.nest.finish(element, totals));
     }
 
-    pub fn scan(&self) {
+    /// The total of what comes before a chunk of a line, or else that of a section's chunks.
+    fn earlier(
+        &self,
+        (line, member): (Value<'b>, Value<'b>),
+        chunk: Value<'b>,
+    ) -> Accumulators<'b> {
+        let (b, shift, spilled) =
+            (self.nest.b, self.word(Word::RowShift), self.word(Word::Spilled));
+        let adds_sections = self.word(Word::Sections).ne(0);
+        let section = (chunk.at_most(spilled) >> shift).unless(adds_sections, b.index(0));
+        let first = section.unless(adds_sections, chunk) << shift;
+        let end = chunk.at_most(spilled).unless(adds_sections, (chunk + 1) << shift);
+        let totals =
+            self.spilled((line, member), [spilled, spilled + section], &self.nest.identities());
+        let totals = self.spilled((line, member), [first, end], &totals);
+        self.across_warp(low_bits(self.word(Word::GroupShift)), totals)
+    }
+
+    /// Each member's term, after those of the members before it.
+    fn along_group(&self, member: Value<'b>, terms: Accumulators<'b>) -> Accumulators<'b> {
+        (0..WARP_SHIFT).fold(terms, |sums, bit| {
+            self.update_if(self.word(Word::GroupShift).gt(i64::from(bit)), &sums, || {
+                let below = of_lane(&sums, "up", self.nest.b.index(1 << bit));
+                only_if(member.ge(1 << bit), &self.joined(&sums, &below), &sums)
+            })
+        })
+    }
+
+    /// A thread starts the loads of `points` steps at once, as each step must wait for the one before.
+    pub fn scan(&self, points: u32) {
         let (b, nest) = (self.nest.b, &self.nest);
         let (reduced, kept) = self.described.reduced_and_kept();
         let (dim, extent) = (reduced[0], nest.extent(reduced[0]));
         let reverse = |effect: &Effect| matches!(effect, Effect::Scan { reverse: true, .. });
+        let is_reversed = nest.kernel.effects.iter().any(reverse);
         let (group, steps) = (self.word(Word::GroupShift), self.word(Word::Steps));
         let thread = (b.block() << i64::from(BLOCK_SHIFT)) + b.thread();
         let (member, lines) = (thread & low_bits(group), self.word(Word::Items));
@@ -170,38 +208,41 @@ impl<'b> Thread<'b> {
         let last_chunk = low_bits(self.word(Word::ChunkShift));
         let first = self.decoded(&self.origin(), &kept, line);
 
-        let earlier = self.spilled(line, member, chunk.at_most(self.word(Word::Spilled)));
-        let earlier = self.across_warp(low_bits(group), earlier);
-        let totals = nest.carry((steps, 1), &earlier, |step, earlier| {
+        let load = |step: Value<'b>| {
             let count = ((chunk * steps + step) << group) + member;
             let (is_inside, count) = (count.lt(extent), count.at_most(extent - 1));
             let mut at = first.clone();
-            let is_reversed = nest.kernel.effects.iter().any(reverse);
             at.index[dim] = if is_reversed { extent - 1 - count } else { count };
-            let values = self.evaluate(&at, |_| None);
-            let terms = only_if(is_inside, &self.terms(&values), &nest.identities());
-            let sums = (0..WARP_SHIFT).fold(terms, |sums, bit| {
-                self.update_if(group.gt(i64::from(bit)), &sums, || {
-                    let joined = self.joined(&sums, &of_lane(&sums, "up", b.index(1 << bit)));
-                    only_if(member.ge(1 << bit), &joined, &sums)
+            (step, is_inside, self.evaluate(&at, |_| None), at)
+        };
+        let earlier = self.earlier((line, member), chunk.at_most(last_chunk));
+        let totals = nest.carry((steps, points as usize), &earlier, |step, earlier| {
+            let loaded = Vec::from_iter((0..i64::from(points)).map(|nth| load(step + nth)));
+            loaded.into_iter().fold(earlier, |earlier, (step, is_inside, values, at)| {
+                self.update_if(step.lt(steps), &earlier, || {
+                    let terms = only_if(is_inside, &self.terms(&values), &nest.identities());
+                    let sums = self.joined(&self.along_group(member, terms), &earlier);
+                    let stores = is_inside & self.word(Word::Spills).eq(0);
+                    b.when(stores, || self.store_scans(&at, &values, &sums));
+                    let last_member = (b.thread() | low_bits(group)) & ((1 << WARP_SHIFT) - 1);
+                    self.update_if(group.gt(0), &sums, || of_lane(&sums, "idx", last_member))
                 })
-            });
-            let sums = self.joined(&sums, &earlier);
-            b.when(is_inside & self.word(Word::Spills).eq(0), || {
-                self.act_all(&at, &values);
-                for (reduction, &sum) in nest.reductions.iter().zip(&sums) {
-                    let Kind::Scan { start } = reduction.kind else { continue };
-                    let sum =
-                        start.map_or(sum, |start| reduction.join(values[start as usize], sum));
-                    nest.locate(reduction.operand, &[], &at).write(&[sum.cast(reduction.dtype)]);
-                }
-            });
-            let last_member = (b.thread() | low_bits(group)) & ((1 << WARP_SHIFT) - 1);
-            self.update_if(group.gt(0), &sums, || of_lane(&sums, "idx", last_member))
+            })
         });
+        // Only the launch that adds up sections spills after another has.
+        let spill = chunk + self.word(Word::Spilled);
         b.when(member.eq(0) & chunk.le(last_chunk), || {
-            self.conclude(&first, (line, chunk), &totals, chunk.eq(last_chunk));
+            self.conclude(&first, (line, spill), &totals, chunk.eq(last_chunk));
         });
+    }
+
+    fn store_scans(&self, at: &Point<'b>, values: &[Number<'b>], sums: &[Number<'b>]) {
+        self.act_all(at, values);
+        for (reduction, &sum) in self.nest.reductions.iter().zip(sums) {
+            let Kind::Scan { start } = reduction.kind else { continue };
+            let sum = start.map_or(sum, |start| reduction.join(values[start as usize], sum));
+            self.nest.locate(reduction.operand, &[], at).write(&[sum.cast(reduction.dtype)]);
+        }
     }
 }
 

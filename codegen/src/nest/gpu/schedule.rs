@@ -17,7 +17,7 @@ const PARAMETER_BYTES: usize = 32_764 - 8;
 pub const TILE_PITCH: usize = (1 << WARP_SHIFT) + 1;
 
 /// Refuses a kernel that is malformed, or too large for a GPU.
-pub fn describe(kernel: &Kernel, module: usize) -> Result<GpuKernel, String> {
+pub fn describe(kernel: &Kernel, module: usize, meets_boxes: bool) -> Result<GpuKernel, String> {
     kernel.verify().map_err(|why| format!("is malformed: {why}"))?;
     if kernel.reduces_rows() {
         return Err("reduces rows, which is for CPUs only".to_owned());
@@ -25,15 +25,19 @@ pub fn describe(kernel: &Kernel, module: usize) -> Result<GpuKernel, String> {
     let count = |is: fn(&Effect) -> bool| kernel.effects.iter().filter(|it| is(it)).count() as u32;
     let scans = count(|effect| matches!(effect, Effect::Scan { .. }));
     let reductions = scans + count(|effect| matches!(effect, Effect::Reduce { .. }));
+    let schedule = match (scans, reductions) {
+        (_, 0) => map(kernel),
+        (0, _) => Schedule::Reduce { reductions },
+        _ => Schedule::Scan { reductions, points: points(kernel) },
+    };
+    // The boxes of any other kernel must take turns.
+    let is_free = matches!(&schedule, Schedule::Map { contested, .. } if contested.is_empty());
     let described = GpuKernel {
         module,
         roles: kernel.dims.iter().map(|dim| dim.role).collect(),
         indexed: kernel.operands.iter().map(|operand| operand.indexed.len()).collect(),
-        schedule: match (scans, reductions) {
-            (_, 0) => map(kernel),
-            (0, _) => Schedule::Reduce { reductions },
-            _ => Schedule::Scan { reductions },
-        },
+        schedule,
+        takes_boxes: meets_boxes && is_free && !kernel.dims.is_empty(),
     };
     match 8 * described.words().count() {
         ..=PARAMETER_BYTES => Ok(described),
@@ -45,8 +49,12 @@ pub fn describe(kernel: &Kernel, module: usize) -> Result<GpuKernel, String> {
     }
 }
 
+fn points(kernel: &Kernel) -> u32 {
+    if arithmetic(kernel) < HEAVY && !kernel.dims.is_empty() { POINTS } else { 1 }
+}
+
 fn map(kernel: &Kernel) -> Schedule {
-    let points = if arithmetic(kernel) < HEAVY && !kernel.dims.is_empty() { POINTS } else { 1 };
+    let points = points(kernel);
     let bytes = |operand: usize| kernel.operands[operand].dtype.bytes();
     let plain = || (0..kernel.operands.len()).filter(|&at| kernel.operands[at].indexed.is_empty());
     let step = |operand: usize| kernel.operands[operand].strides.last().copied();

@@ -10,6 +10,7 @@ use crate::{Result, lock};
 use axloom_core::DType;
 use axloom_core::Encoding::*;
 use axloom_core::Precision::{Brain, Double, Half, Single};
+use axloom_core::gpu::Factor;
 use cudarc::cublas::sys::{self, cublasComputeType_t as Compute, cudaDataType as Data};
 use std::ffi::c_void;
 use std::ptr::null_mut;
@@ -26,15 +27,6 @@ pub(super) static LIBRARY: Library = Library {
 
 pub(super) type Blas = Handle<sys::cublasHandle_t>;
 
-/// A batch of matrices.
-#[derive(Clone, Copy)]
-pub(in crate::cuda) struct Factor {
-    /// Whether rows are contiguous, and not columns. A product's never are.
-    pub transposed: bool,
-    pub leading: i64,
-    pub batch_stride: i64,
-}
-
 /// `c = a · b`, where `a` is `m` by `k` and `b` is `k` by `n`.
 pub(in crate::cuda) struct Gemm {
     /// That of both factors. The product of 16-bit floats is an `f32`, and any other has their dtype.
@@ -42,6 +34,13 @@ pub(in crate::cuda) struct Gemm {
     /// `m`, `n`, `k` and the batch.
     pub sizes: [i64; 4],
     pub factors: [Factor; 3],
+}
+
+impl Gemm {
+    /// Whether it takes lists of its matrices' addresses.
+    pub fn is_listed(&self) -> bool {
+        self.factors.iter().any(|factor| factor.batch_stride.is_none())
+    }
 }
 
 impl Gpu {
@@ -60,8 +59,10 @@ impl Gpu {
         Ok(())
     }
 
+    /// `at` has the first matrix of each operand, or its list.
+    ///
     /// # Safety
-    /// The matrices must lie in this GPU's memory, and the product apart from its factors.
+    /// The matrices and the lists must lie in this GPU's memory, and the product apart from its factors.
     pub(in crate::cuda) unsafe fn multiply(&self, gemm: &Gemm, at: [*mut u8; 3]) -> Result<()> {
         // A real is the first half of a complex number. These compute types don't ask for TF32.
         let single = (Compute::CUBLAS_COMPUTE_32F, [1f32, 0.0].map(f32::to_ne_bytes).concat());
@@ -89,16 +90,23 @@ impl Gpu {
         };
         let ([m, n, k, batch], [a, b, c], blas) = (gemm.sizes, gemm.factors, lock(&self.blas));
         self.enter()?;
+        let (blas, usual) =
+            (blas.expect("it was prepared").0, sys::cublasGemmAlgo_t::CUBLAS_GEMM_DEFAULT);
         // SAFETY: as the caller says. With a second scalar of zero, the product isn't read.
         #[rustfmt::skip]
         return unsafe {
-            call!(cublasGemmStridedBatchedEx_64(
-                blas.expect("it was prepared").0, operation(a), operation(b), m, n, k,
-                one, at[0].cast(), data, a.leading, a.batch_stride,
-                at[1].cast(), data, b.leading, b.batch_stride,
-                zero, at[2].cast(), sums, c.leading, c.batch_stride,
-                batch, compute, sys::cublasGemmAlgo_t::CUBLAS_GEMM_DEFAULT,
-            ))
+            match gemm.factors.map(|factor| factor.batch_stride) {
+                [Some(a_stride), Some(b_stride), Some(c_stride)] => call!(cublasGemmStridedBatchedEx_64(
+                    blas, operation(a), operation(b), m, n, k,
+                    one, at[0].cast(), data, a.leading, a_stride, at[1].cast(), data, b.leading, b_stride,
+                    zero, at[2].cast(), sums, c.leading, c_stride, batch, compute, usual,
+                )),
+                _ => call!(cublasGemmBatchedEx_64(
+                    blas, operation(a), operation(b), m, n, k,
+                    one, at[0].cast(), data, a.leading, at[1].cast(), data, b.leading,
+                    zero, at[2].cast(), sums, c.leading, batch, compute, usual,
+                )),
+            }
         };
     }
 }

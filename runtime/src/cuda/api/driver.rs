@@ -1,7 +1,7 @@
 //! The driver: memory, kernels, and a GPU's two streams.
 //!
 //! The runtime assumes this of it, from the reference in `cuda.h` of CUDA 12.9 and 13.5:
-//! - A launch copies its parameters.
+//! - A launch copies its parameters, and an upload from pageable memory its bytes.
 //! - No allocation is of 0 bytes, and each is aligned to 256.
 //! - A grid has fewer than 2³¹ blocks, or is refused.
 //! - A wait for an event keeps to the record that came before it.
@@ -15,6 +15,7 @@ use cudarc::driver::sys;
 use std::ffi::{CStr, CString, c_char, c_void};
 use std::ptr::null_mut;
 use std::sync::{Mutex, OnceLock};
+use std::time::Duration;
 
 /// CUDA 12.1 brought the version of PTX that the compiler writes.
 const OLDEST_DRIVER: i32 = 12_010;
@@ -188,6 +189,14 @@ impl Gpu {
         }
     }
 
+    /// The bytes that could still be allocated.
+    pub fn free_bytes(&self) -> Result<usize> {
+        let (mut free, mut total) = (0, 0);
+        self.enter()?;
+        // SAFETY: it only sets the numbers.
+        unsafe { call!(cuMemGetInfo_v2(&mut free, &mut total)) }.map(|()| free)
+    }
+
     /// Gives something up once the queued work is done. A GPU that has failed keeps it.
     pub(super) fn dispose(&self, free: impl FnOnce() -> Result<()>) {
         if self.finish().is_ok() {
@@ -210,12 +219,12 @@ impl Gpu {
         unsafe { call!(cuMemcpyDtoDAsync_v2(to as u64, from as u64, bytes, stream)) }
     }
 
+    /// Up to 64 KiB, the host doesn't wait for what has been queued.
     pub unsafe fn upload(&self, from: &[u8], to: *mut u8) -> Result<()> {
         let (bytes, from) = (from.len(), from.as_ptr().cast());
         let stream = self.enter()?;
-        // SAFETY: as the caller says, and the slice outlives the wait.
-        unsafe { call!(cuMemcpyHtoDAsync_v2(to as u64, from, bytes, stream)) }?;
-        self.finish()
+        // SAFETY: as the caller says. The slice is pageable, so the driver has its own copy when it returns.
+        unsafe { call!(cuMemcpyHtoDAsync_v2(to as u64, from, bytes, stream)) }
     }
 
     /// After all that has been queued.
@@ -258,6 +267,43 @@ impl Heap for Gpu {
     unsafe fn free(&self, address: *mut u8) {
         // SAFETY: as the caller says, and the queued work is done.
         self.dispose(|| unsafe { call!(cuMemFree_v2(address as u64)) });
+    }
+}
+
+/// The moment at which a GPU's main stream gets to some point.
+pub(in crate::cuda) struct TimedEvent(Handle<sys::CUevent>);
+
+impl TimedEvent {
+    /// After all that has been queued.
+    pub fn record(gpu: &Gpu) -> Result<TimedEvent> {
+        let (stream, mut raw) = (gpu.enter()?, null_mut());
+        // SAFETY: the first call sets the handle that the second takes.
+        unsafe {
+            call!(cuEventCreate(&mut raw, sys::CUevent_flags::CU_EVENT_DEFAULT as u32))?;
+            let event = TimedEvent(Handle(raw));
+            call!(cuEventRecord(raw, stream)).map(|()| event)
+        }
+    }
+
+    /// The GPU must have got to both.
+    pub fn since(&self, start: &TimedEvent, gpu: &Gpu) -> Result<Duration> {
+        // Drivers have the second version from CUDA 12.8 on.
+        let ask: unsafe extern "C" fn(&mut f32, sys::CUevent, sys::CUevent) -> Status = LIBRARY
+            .symbol("cuEventElapsedTime_v2")
+            .or_else(|_| LIBRARY.symbol("cuEventElapsedTime"))?;
+        let mut milliseconds = 0.0;
+        gpu.enter()?;
+        // SAFETY: both events are live, and it only sets the number.
+        let status = unsafe { ask(&mut milliseconds, start.0.0, self.0.0) };
+        LIBRARY.check("cuEventElapsedTime", status)?;
+        Ok(Duration::from_secs_f64(f64::from(milliseconds.max(0.0)) / 1e3))
+    }
+}
+
+impl Drop for TimedEvent {
+    fn drop(&mut self) {
+        // SAFETY: the handle is ours. The driver keeps an event until its stream has got to it.
+        _ = unsafe { call!(cuEventDestroy_v2(self.0.0)) };
     }
 }
 

@@ -1,8 +1,8 @@
 //! cuFFT. It has NumPy's signs, and scales nothing.
 //!
 //! The runtime also assumes this of it, from its release notes and from what others quote of its guide:
-//! - A complex-to-real transform overwrites its input and needs symmetric modes, so it gets a copy, one
-//!   axis, and real end modes. No other kind touches its input.
+//! - A complex-to-real transform overwrites its input and needs symmetric modes, so it gets a copy whose end
+//!   modes are made so. No other kind touches its input.
 //! - Real transforms are dense, out of place, and aligned as complex numbers.
 //! - Plans take 64-bit sizes.
 //! - Two threads may not use a plan at once, so each device has its own.
@@ -40,7 +40,8 @@ fn describe(status: Status) -> Option<String> {
     Some(why.to_owned())
 }
 
-/// Transforms of dense memory.
+/// A batch of transforms.
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub(in crate::cuda) struct FftLayout {
     pub kind: FftKind,
     /// The real type.
@@ -48,8 +49,9 @@ pub(in crate::cuda) struct FftLayout {
     /// At most three, the outermost first. A real transform is along the last, and counts reals.
     pub lengths: Vec<i64>,
     pub batch: i64,
-    /// Whether the batch is the innermost axis rather than the outermost. Not for real transforms.
-    pub interleaved: bool,
+    /// For the input and the output: `None` if they are dense, one after the other. Else the batch is
+    /// contiguous, and this is the stride of the one complex axis, in elements.
+    pub strides: [Option<i64>; 2],
 }
 
 pub(in crate::cuda) struct Fft {
@@ -74,10 +76,12 @@ impl Fft {
             Precision::Half | Precision::Brain => unreachable!("the verifier admits no 16-bit FFT"),
         };
         let direction = if layout.kind == FftKind::Inverse { 1 } else { -1 };
+        let length = layout.lengths[0];
         let (rank, n, batch) =
             (layout.lengths.len() as i32, layout.lengths.as_mut_ptr(), layout.batch);
         // With no embedding, cuFFT takes dense transforms one after the other, whatever the strides.
-        let (embed, stride) = if layout.interleaved { (n, batch) } else { (null_mut(), 1) };
+        let embed = if layout.strides == [None; 2] { null_mut() } else { n };
+        let [from, to] = layout.strides.map(|it| it.map_or((1, length), |stride| (stride, 1)));
         let (stream, mut plan) = (gpu.enter()?, 0);
         // SAFETY: the lengths outlive the calls.
         unsafe {
@@ -86,7 +90,7 @@ impl Fft {
             let work = &mut fft.work_bytes;
             call!(cufftSetAutoAllocation(plan, 0))?;
             call!(cufftMakePlanMany64(
-                plan, rank, n, embed, stride, 1, embed, stride, 1, ty, batch, work
+                plan, rank, n, embed, from.0, from.1, embed, to.0, to.1, ty, batch, work
             ))
             .map_err(|why| {
                 let lengths = &layout.lengths;
@@ -97,7 +101,7 @@ impl Fft {
         }
     }
 
-    /// A `RealInverse` overwrites its source, and needs the first and the middle mode to be real.
+    /// A `RealInverse` overwrites its source, and needs the first and the middle modes to be symmetric.
     ///
     /// # Safety
     /// The addresses must be of this GPU's memory, and aligned as complex numbers. Only a complex

@@ -6,8 +6,8 @@ mod fft;
 mod library;
 mod nccl;
 
-pub(super) use blas::{Factor, Gemm};
-pub(super) use driver::{Function, Gpu, Module};
+pub(super) use blas::Gemm;
+pub(super) use driver::{Function, Gpu, Module, TimedEvent};
 pub(super) use fft::{Fft, FftLayout};
 pub(super) use nccl::{Action, Circle, Message, Nccl};
 

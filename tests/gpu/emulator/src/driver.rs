@@ -2,7 +2,7 @@
 
 use crate::order::{Order, Task, Use, Uses};
 use crate::ptx::Module;
-use crate::require;
+use crate::{computes, require};
 use num_complex::Complex64;
 use std::cell::Cell;
 use std::collections::BTreeMap;
@@ -11,8 +11,7 @@ use std::sync::{LazyLock, Mutex};
 
 /// No address of the host's is this high.
 const FIRST_ADDRESS: u64 = 1 << 60;
-/// The most that one allocation may have.
-const MOST_BYTES: usize = 1 << 30;
+const OUT_OF_MEMORY: i32 = 2;
 
 pub static STATE: LazyLock<Mutex<State>> = LazyLock::new(Mutex::default);
 
@@ -25,6 +24,10 @@ thread_local! {
 pub struct State {
     allocations: BTreeMap<u64, Allocation>,
     used: u64,
+    /// The bytes that each context has.
+    taken: BTreeMap<usize, usize>,
+    /// Whether a kernel has made a bad access, which the host learns only when it waits.
+    pub is_broken: bool,
     modules: Vec<(usize, Option<Module>)>,
     functions: Vec<(usize, String)>,
     pub order: Order,
@@ -35,6 +38,8 @@ pub struct State {
 
 struct Allocation {
     context: usize,
+    len: usize,
+    /// Empty if nothing is computed.
     bytes: Vec<u8>,
     uses: Uses,
 }
@@ -54,7 +59,14 @@ pub struct Format {
     pub complex: bool,
 }
 
+impl Format {
+    pub fn bytes(self) -> usize {
+        4 << (u32::from(self.double) + u32::from(self.complex))
+    }
+}
+
 impl State {
+    /// It checks the use, but gives no bytes if nothing is computed.
     pub fn bytes(
         &mut self,
         task: &Task,
@@ -66,11 +78,27 @@ impl State {
         let found = self.allocations.range_mut(..=address).next_back();
         let (first, found) = found.filter(|it| it.1.context == task.context).ok_or_else(foreign)?;
         task.add_to(&mut found.uses, kind)?;
-        found
-            .bytes
-            .get_mut((address - first) as usize..)
-            .and_then(|it| it.get_mut(..len))
-            .ok_or_else(foreign)
+        let start = (address - first) as usize;
+        if start.saturating_add(len) > found.len {
+            return Err(foreign());
+        }
+        Ok(if computes() { &mut found.bytes[start..][..len] } else { &mut [] })
+    }
+
+    pub fn write(
+        &mut self,
+        task: &Task,
+        address: u64,
+        len: usize,
+        from: &[u8],
+    ) -> Result<(), String> {
+        let to = self.bytes(task, Use::Write, address, len)?;
+        to.copy_from_slice(&from[..to.len()]);
+        Ok(())
+    }
+
+    fn free_bytes(&self) -> usize {
+        memory() - self.taken.get(&context()).unwrap_or(&0)
     }
 
     fn element(
@@ -80,7 +108,7 @@ impl State {
         index: i64,
         format: Format,
     ) -> Result<&mut [u8], String> {
-        let width = 4 << (u32::from(format.double) + u32::from(format.complex));
+        let width = format.bytes();
         require(first.is_multiple_of(width as u64), "an address is misaligned")?;
         self.bytes(task, kind, first.wrapping_add_signed(index * width as i64), width)
     }
@@ -132,12 +160,37 @@ fn text<'a>(first: *const c_char) -> &'a str {
     unsafe { CStr::from_ptr(first) }.to_str().unwrap()
 }
 
-fn setting(name: &str, usual: i32) -> i32 {
+pub fn setting(name: &str, usual: usize) -> usize {
     std::env::var(name).map_or(usual, |number| number.parse().unwrap())
 }
 
 fn gpus() -> i32 {
-    setting("AXLOOM_EMULATED_GPUS", 1)
+    setting("AXLOOM_EMULATED_GPUS", 1) as i32
+}
+
+fn memory() -> usize {
+    setting("AXLOOM_EMULATOR_MEMORY", 1 << 30)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn cuMemAlloc_v2(address: &mut u64, len: usize) -> i32 {
+    let mut fits = true;
+    let status = crate::status("cuMemAlloc_v2", |state| {
+        is_current(context()).and(require(len > 0, "it can't give 0 bytes"))?;
+        fits = len <= state.free_bytes();
+        if fits {
+            *address = FIRST_ADDRESS + state.used;
+            state.used += len.next_multiple_of(256) as u64 + 256;
+            *state.taken.entry(context()).or_default() += len;
+            let bytes = vec![0xff; if computes() { len } else { 0 }];
+            state.allocations.insert(
+                *address,
+                Allocation { context: context(), len, bytes, uses: Uses::default() },
+            );
+        }
+        Ok(())
+    });
+    if fits { status } else { OUT_OF_MEMORY }
 }
 
 #[unsafe(no_mangle)]
@@ -148,7 +201,7 @@ extern "C" fn cuInit(flags: u32) -> i32 {
 }
 
 exports! {
-    fn cuDriverGetVersion(_, version: &mut i32) { *version = setting("AXLOOM_EMULATOR_CUDA", 13_000) }
+    fn cuDriverGetVersion(_, version: &mut i32) { *version = setting("AXLOOM_EMULATOR_CUDA", 13_000) as i32 }
     fn cuDeviceGetCount(_, count: &mut i32) { *count = gpus() }
     fn cuDeviceGet(_, device: &mut i32, ordinal: i32) {
         require((0..gpus()).contains(&ordinal), "there is no such GPU")?;
@@ -162,16 +215,13 @@ exports! {
     fn cuDevicePrimaryCtxRetain(_, context: &mut usize, device: i32) { *context = device as usize + 1 }
     fn cuCtxSetCurrent(_, context: usize) { CONTEXT.set(context) }
 
-    fn cuMemAlloc_v2(state, address: &mut u64, len: usize) {
+    fn cuMemGetInfo_v2(state, free: &mut usize, total: &mut usize) {
         is_current(context())?;
-        require((1..=MOST_BYTES).contains(&len), "it can't give so many bytes")?;
-        *address = FIRST_ADDRESS + state.used;
-        state.used += len.next_multiple_of(256) as u64 + 256;
-        let allocation = Allocation { context: context(), bytes: vec![0xff; len], uses: Uses::default() };
-        state.allocations.insert(*address, allocation);
+        (*free, *total) = (state.free_bytes(), memory());
     }
     fn cuMemFree_v2(state, address: u64) {
         let freed = state.allocations.remove(&address).ok_or("it isn't allocated")?;
+        *state.taken.entry(freed.context).or_default() -= freed.len;
         is_current(freed.context).and(require(state.order.has_ended(&freed.uses), "it is in use"))?;
     }
     fn cuMemsetD8Async(state, to: u64, byte: u8, len: usize, stream: usize) {
@@ -180,18 +230,18 @@ exports! {
     }
     fn cuMemcpyHtoDAsync_v2(state, to: u64, from: *const u8, len: usize, stream: usize) {
         let task = state.order.queue(stream)?;
-        state.bytes(&task, Use::Write, to, len)?.copy_from_slice(given(from, len));
+        state.write(&task, to, len, given(from, len))?;
     }
     fn cuMemcpyDtoHAsync_v2(state, to: *mut u8, from: u64, len: usize, stream: usize) {
         let task = state.order.queue(stream)?;
         let from = state.bytes(&task, Use::Read, from, len)?;
         // SAFETY: the caller gives room for so many bytes.
-        unsafe { to.copy_from(from.as_ptr(), len) };
+        unsafe { if computes() { to.copy_from(from.as_ptr(), len) } else { to.write_bytes(0, len) } };
     }
     fn cuMemcpyDtoDAsync_v2(state, to: u64, from: u64, len: usize, stream: usize) {
         let task = state.order.queue(stream)?;
         let bytes = state.bytes(&task, Use::Read, from, len)?.to_vec();
-        state.bytes(&task, Use::Write, to, len)?.copy_from_slice(&bytes);
+        state.write(&task, to, len, &bytes)?;
     }
 
     fn cuModuleLoadDataEx(state, module: &mut usize, ptx: *const c_char, _: u32, _: usize, _: usize) {
@@ -214,6 +264,11 @@ exports! {
         let (owner, module) = &state.modules[*module];
         let task = is_current(*owner).and(state.order.queue(stream))?;
         require([grid_y, grid_z, block_y, block_z] == [1; 4], "grids have one dimension")?;
+        crate::note(format_args!("- gpu {} runs {name}", owner - 1));
+        state.is_broken |= crate::fails(name);
+        if !computes() {
+            return Ok(());
+        }
         let module = module.as_ref().ok_or("its module isn't loaded")?;
         let sizes = module.parameters(name).unwrap_or_default();
         let parameters = given(parameters, sizes.len()).iter().zip(sizes);

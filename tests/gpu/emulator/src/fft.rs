@@ -11,7 +11,6 @@ const C2C: u32 = 0x29;
 const R2C: u32 = 0x2a;
 const C2R: u32 = 0x2c;
 const DOUBLE: u32 = 0x40;
-const WORK_BYTES: usize = 1000;
 
 #[derive(Clone, Default)]
 pub struct Plan {
@@ -21,10 +20,11 @@ pub struct Plan {
     sides: [Side; 2],
     stream: usize,
     work: u64,
+    work_bytes: usize,
 }
 
 /// The input or the output.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, PartialEq)]
 struct Side {
     extents: Vec<i64>,
     embedding: Vec<i64>,
@@ -87,34 +87,49 @@ fn execute(
     [from, to]: [u64; 2],
     sign: i32,
 ) -> Result<(), String> {
-    let Plan { lengths, batch, sides: [input, output], stream, work, .. } =
+    let Plan { lengths, batch, sides: [input, output], stream, work, work_bytes, .. } =
         state.plans[plan as usize].clone();
     require(
         state.plans[plan as usize].ty == ty && sign.abs() == 1,
         "the plan is for another type",
     )?;
-    let (kind, double, last) = (ty & !DOUBLE, ty & DOUBLE != 0, lengths[lengths.len() - 1]);
+    let (kind, double) = (ty & !DOUBLE, ty & DOUBLE != 0);
     let task = &state.order.queue(stream)?;
-    state.bytes(task, Use::Write, work, WORK_BYTES)?.fill(0xff);
+    state.bytes(task, Use::Write, work, work_bytes)?.fill(0xff);
     require(kind == C2C || from != to, "a real transform in place needs padding")?;
-    require(kind != C2R || lengths.len() == 1, "modes of several axes must be symmetric")?;
+    require(from != to || input == output, "a transform in place must keep its layout")?;
     require((from | to).is_multiple_of(if double { 16 } else { 8 }), "reals are misaligned")?;
     let [read, written] = [R2C, C2R].map(|real| Format { double, complex: kind != real });
+    for (side, first, kind, format) in
+        [(&input, from, Use::Read, read), (&output, to, Use::Write, written)]
+    {
+        let last = side.index(batch - 1, &Vec::from_iter(side.extents.iter().map(|it| it - 1)));
+        state.bytes(task, kind, first, (last.unwrap_or(0) as usize + 1) * format.bytes())?;
+    }
+    if !crate::computes() {
+        return Ok(());
+    }
     let cells: Vec<_> =
         (0..lengths.iter().product()).map(|cell| coordinates(cell, &lengths)).collect();
     for nth in 0..batch {
         let mut values: Vec<Complex64> = Vec::new();
         for at in &cells {
-            let Some(index) = input.index(nth, at) else {
-                values.push(values[(last - at[0]) as usize].conj());
-                continue;
+            let opposite =
+                Vec::from_iter(at.iter().zip(&lengths).map(|(at, len)| (len - at) % len));
+            let get = |state: &mut State, at| {
+                input.index(nth, at).map(|it| state.get(task, from, it, read)).transpose()
             };
-            let value = state.get(task, from, index, read)?;
-            if kind == C2R {
-                require(2 * at[0] % last != 0 || value.im == 0.0, "a mode must be real")?;
-                state.set(task, from, index, read, f64::NAN.into())?;
-            }
-            values.push(value);
+            let mirrored =
+                if kind == C2R { get(state, &opposite)?.map(|it| it.conj()) } else { None };
+            let own = get(state, at)?;
+            let differ = |(one, other): (Complex64, Complex64)| {
+                one != other && one.is_finite() && other.is_finite()
+            };
+            require(!own.zip(mirrored).is_some_and(differ), "the modes must be symmetric")?;
+            values.extend(own.or(mirrored));
+        }
+        for index in cells.iter().filter(|_| kind == C2R).flat_map(|at| input.index(nth, at)) {
+            state.set(task, from, index, read, f64::NAN.into())?;
         }
         for (at, value) in cells.iter().zip(transform(values, &lengths, sign)) {
             output
@@ -147,8 +162,11 @@ exports! {
             Side::new(&lengths, ty & !DOUBLE == C2R, in_embed, in_stride, in_distance),
             Side::new(&lengths, ty & !DOUBLE == R2C, out_embed, out_stride, out_distance),
         ];
-        state.plans[plan as usize] = Plan { ty, lengths, batch, sides, ..Plan::default() };
-        *work_bytes = WORK_BYTES;
+        crate::note(format_args!("- {batch} of {lengths:?} with strides {} and {}", sides[0].stride, sides[1].stride));
+        // cuFFT commonly asks for as much as the modes take.
+        let modes = sides.iter().map(|side| side.extents.iter().product::<i64>()).min().unwrap_or(0);
+        *work_bytes = (modes * batch) as usize * Format { double: ty & DOUBLE != 0, complex: true }.bytes();
+        state.plans[plan as usize] = Plan { ty, lengths, batch, sides, work_bytes: *work_bytes, ..Plan::default() };
     }
     fn cufftExecC2C(state, plan: i32, from: u64, to: u64, sign: i32) { execute(state, plan, C2C, [from, to], sign)? }
     fn cufftExecZ2Z(state, plan: i32, from: u64, to: u64, sign: i32) {

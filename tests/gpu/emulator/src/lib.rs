@@ -4,14 +4,16 @@
 //! has those functions of the driver, cuFFT, cuBLAS and NCCL that axloom calls, so that the real
 //! back end runs on it. It keeps to what NVIDIA documents, and is as unkind as that allows: new
 //! memory holds junk, the host can't follow a GPU's address, and a wrong call fails with a reason
-//! on standard error. So does one that races with another stream. It shows nothing of timing.
+//! on standard error. So does one that races with another stream. Its clock counts tasks, and shows nothing of speed.
 //!
 //! | Variable | Meaning |
 //! |---|---|
 //! | `AXLOOM_EMULATED_GPUS` | The number of GPUs. |
+//! | `AXLOOM_EMULATOR_ARITHMETIC` | With 0, memory has no contents and nothing is computed, so that any size can be tried. |
 //! | `AXLOOM_EMULATOR_CUDA` | The driver's version of CUDA, such as 12010. |
-//! | `AXLOOM_EMULATOR_FAILS` | A function that gives a status which no library has yet, or `network`. |
+//! | `AXLOOM_EMULATOR_FAILS` | A function that gives a status which no library has yet, an entry point that makes a bad access, or `network`. |
 //! | `AXLOOM_EMULATOR_JOURNAL` | A folder, in which each process lists its calls. |
+//! | `AXLOOM_EMULATOR_MEMORY` | The bytes that each GPU has. The default is 1 GiB. |
 //! | `AXLOOM_EMULATOR_PTX` | A folder that gets each module that is loaded. |
 
 use std::fmt::Display;
@@ -68,6 +70,12 @@ fn fails(part: &str) -> bool {
     static FAILING: LazyLock<String> =
         LazyLock::new(|| env::var("AXLOOM_EMULATOR_FAILS").unwrap_or_default());
     *FAILING == part
+}
+
+fn computes() -> bool {
+    static COMPUTES: LazyLock<bool> =
+        LazyLock::new(|| driver::setting("AXLOOM_EMULATOR_ARITHMETIC", 1) != 0);
+    *COMPUTES
 }
 
 fn status(name: &str, body: impl FnOnce(&mut driver::State) -> Result<(), String>) -> i32 {

@@ -1,4 +1,4 @@
-//! NCCL, through files, so that ranks may be processes.
+//! NCCL. Between processes it goes through files.
 //!
 //! A collective is a letter from each rank to each. The n-th letter of a kind from one rank to
 //! another meets the n-th that is expected there. Where NCCL would hang or overrun, because the two
@@ -29,6 +29,8 @@ pub struct Nccl {
     group: Option<Vec<Call>>,
     /// The letters so far, by their kind and way, and whether they were sent.
     counts: HashMap<(String, bool), u64>,
+    /// The letters between ranks of this process.
+    local: HashMap<PathBuf, Vec<u8>>,
 }
 
 #[derive(Clone, Default)]
@@ -63,10 +65,12 @@ struct Letter {
 }
 
 impl Letter {
-    /// Until the file is there, or is gone.
-    fn wait(&self, exists: bool) -> Result<(), String> {
+    /// Until it is there, or is gone.
+    fn wait(&self, nccl: &Nccl, exists: bool) -> Result<(), String> {
         let since = Instant::now();
-        while self.file.exists() != exists {
+        let is_there =
+            || if self.is_local { nccl.local.contains_key(&self.file) } else { self.file.exists() };
+        while is_there() != exists {
             if self.is_local || since.elapsed() > PATIENCE {
                 _ = fs::remove_file(&self.file);
                 return Err(format!("{} has no match", self.file.display()));
@@ -76,17 +80,26 @@ impl Letter {
         Ok(())
     }
 
-    fn write(&self, bytes: &[u8]) -> Result<(), String> {
-        let draft = self.file.with_extension("draft");
-        let written = fs::write(&draft, bytes).and_then(|()| fs::rename(draft, &self.file));
-        written.map_err(|why| why.to_string())
+    /// It starts with its length, as it has no bytes if nothing is computed.
+    fn write(&self, nccl: &mut Nccl, len: usize, bytes: &[u8]) -> Result<(), String> {
+        let (draft, text) =
+            (self.file.with_extension("draft"), [&len.to_ne_bytes(), bytes].concat());
+        if self.is_local {
+            nccl.local.insert(self.file.clone(), text);
+            return Ok(());
+        }
+        fs::write(&draft, text)
+            .and_then(|()| fs::rename(draft, &self.file))
+            .map_err(|why| why.to_string())
     }
 
-    fn take(&self, len: usize) -> Result<Vec<u8>, String> {
-        self.wait(true)?;
-        let bytes = fs::read(&self.file).and_then(|it| fs::remove_file(&self.file).map(|()| it));
-        let bytes = bytes.map_err(|why| why.to_string())?;
-        require(bytes.len() == len, "two ranks differ in the size of a message").map(|()| bytes)
+    fn take(&self, nccl: &mut Nccl, len: usize) -> Result<Vec<u8>, String> {
+        self.wait(nccl, true)?;
+        let read = || fs::read(&self.file).and_then(|it| fs::remove_file(&self.file).map(|()| it));
+        let text =
+            nccl.local.remove(&self.file).map_or_else(read, Ok).map_err(|why| why.to_string())?;
+        let bytes = text.strip_prefix(&len.to_ne_bytes());
+        Ok(bytes.ok_or("two ranks differ in the size of a message")?.to_vec())
     }
 }
 
@@ -139,19 +152,27 @@ impl Call {
     fn send(&self, state: &mut State) -> Result<(), String> {
         self.sent.iter().try_for_each(|letter| match self.work {
             Work::Move { ref task, from, bytes, .. } => {
-                letter.write(state.bytes(task, Use::Read, from, bytes)?)
+                let sent = state.bytes(task, Use::Read, from, bytes)?.to_vec();
+                letter.write(&mut state.nccl, bytes, &sent)
             }
-            Work::Split { seat, .. } => letter.write(&seat.map(i32::to_ne_bytes).concat()),
+            Work::Split { seat, .. } => {
+                letter.write(&mut state.nccl, 8, &seat.map(i32::to_ne_bytes).concat())
+            }
         })
     }
 
     fn receive(&self, state: &mut State) -> Result<(), String> {
-        let take = |len| self.expected.iter().map(|it| it.take(len)).collect::<Result<Vec<_>, _>>();
+        let mut take = |len| {
+            self.expected
+                .iter()
+                .map(|it| it.take(&mut state.nccl, len))
+                .collect::<Result<Vec<_>, _>>()
+        };
         match self.work {
             Work::Move { .. } if self.expected.is_empty() => {}
             Work::Move { ref task, to, bytes, .. } => {
                 let all = take(bytes)?.concat();
-                state.bytes(task, Use::Write, to, all.len())?.copy_from_slice(&all);
+                state.write(task, to, bytes * self.expected.len(), &all)?;
             }
             Work::Split { parent, child, seat: [colour, key] } => {
                 let number = |seat: &[u8], nth: usize| i32::from_ne_bytes(seat.as_chunks().0[nth]);
@@ -238,6 +259,6 @@ exports! {
         let group = state.nccl.group.take().ok_or("no group is open")?;
         group.iter().try_for_each(|call| call.send(state))?;
         group.iter().try_for_each(|call| call.receive(state))?;
-        group.iter().flat_map(|call| &call.sent).try_for_each(|letter| letter.wait(false))?;
+        group.iter().flat_map(|call| &call.sent).try_for_each(|letter| letter.wait(&state.nccl, false))?;
     }
 }

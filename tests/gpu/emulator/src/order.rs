@@ -5,9 +5,11 @@
 
 use crate::driver::{STATE, context, is_current};
 use crate::{PATIENCE, require};
+use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 const NOT_READY: i32 = 600;
+const NO_TIMING: u32 = 2;
 
 /// For each stream, how many of its tasks are known to be done.
 #[derive(Clone, Default)]
@@ -71,6 +73,8 @@ impl Task {
 pub struct Order {
     streams: Vec<(usize, Clock)>,
     events: Vec<(usize, Clock)>,
+    /// For each event that keeps a time and isn't destroyed, its stream.
+    timed: BTreeMap<usize, usize>,
     /// What the host has waited for.
     host: Clock,
 }
@@ -120,6 +124,7 @@ extern "C" fn cuStreamSynchronize(stream: usize) -> i32 {
     }
     crate::status("cuStreamSynchronize", |state| {
         assert!(!state.nccl.is_stuck(), "a GPU would wait for ever");
+        require(!state.is_broken, "a kernel has made a bad access")?;
         let last = state.order.queue(stream)?;
         state.order.host.advance_to(&last.clock);
         Ok(())
@@ -131,12 +136,26 @@ exports! {
     fn cuStreamCreateWithPriority(state, stream: &mut usize, _: u32, _: i32) {
         *stream = add(&mut state.order.streams)?
     }
-    fn cuEventCreate(state, event: &mut usize, _: u32) { *event = add(&mut state.order.events)? }
+    fn cuEventCreate(state, event: &mut usize, flags: u32) {
+        *event = add(&mut state.order.events)?;
+        state.order.timed.extend((flags & NO_TIMING == 0).then_some((*event, 0)));
+    }
+    fn cuEventDestroy_v2(state, event: usize) { state.order.timed.remove(&event).ok_or("it is gone")? }
+    fn cuEventElapsedTime_v2(state, milliseconds: &mut f32, start: usize, end: usize) {
+        let Order { events, timed, host, .. } = &mut state.order;
+        let mut time = |event: usize| {
+            let (stream, (_, clock)) = (*timed.get(&event).ok_or("an event keeps no time")?, find(events, event)?);
+            require(host.covers(clock, None), "an event may not have been reached").map(|()| *clock.at(stream))
+        };
+        // Each task of a stream takes a millisecond.
+        *milliseconds = time(end)? as f32 - time(start)? as f32;
+    }
     fn cuEventRecord(state, event: usize, stream: usize) {
         let now = state.order.queue(stream)?;
         let (context, clock) = find(&mut state.order.events, event)?;
         require(*context == now.context, "the event and the stream are of different contexts")?;
         *clock = now.clock;
+        state.order.timed.entry(event).and_modify(|stream| *stream = now.stream);
     }
     fn cuStreamWaitEvent(state, stream: usize, event: usize, flags: u32) {
         require(flags == 0, "it takes no flags outside a capture")?;
