@@ -110,7 +110,6 @@ impl Platform {
                 Routine::Product => gpu_product(plan, call, device),
                 _ => 0,
             },
-            (_, Step::Tiled(tiled)) if tiled.skew.is_none() => tiled.tile_bytes,
             (_, Step::Library(call)) => cpu_routine(plan, call, device),
             _ => 0,
         }

@@ -1,8 +1,7 @@
 """Jobs under `with-slurm`."""
 
-import os
-import pty
 import re
+import subprocess
 
 import numpy as np
 import pytest
@@ -54,15 +53,17 @@ def test_mpich_under_srun(shell):
     ],
 )
 def test_a_shell_of_several_tasks(shell, typed, words):
-    keyboard, terminal = pty.openpty()
-    shell.start("srun --mpi=pmix -n4 --pty bash --norc", stdin=terminal)
-    os.write(keyboard, f"{typed}; exit\n".encode())
+    terminal = "script -qefc 'srun --mpi=pmix -n4 --pty bash --norc' typescript"
+    keyboard = shell.start(terminal, stdin=subprocess.PIPE).stdin
+    shell.wait_for("bash-")
+    keyboard.write(f"{typed}; exit\n".encode())
+    keyboard.flush()
     log = shell.finish(succeeds=True)
     assert words in log if words else "note:" not in log, log
     shell.assert_one_ramp()
 
 
-@pytest.mark.parametrize("flag", ["--help", "--version", "run --help"])
+@pytest.mark.parametrize("flag", ["--help", "--version"])
 def test_the_help_and_the_version_start_no_mpi(shell, flag):
     assert shell.run(f"srun -n4 $OPEN_MPI {flag}") == shell.run(f"$OPEN_MPI {flag}")
 

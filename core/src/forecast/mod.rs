@@ -117,7 +117,9 @@ pub fn total_bytes(plan: &Plan, platform: Platform) -> u64 {
         let readers = &readers;
         steps.iter().map(move |step| platform.work_bytes(readers, step, device))
     });
-    peaks.max().unwrap_or(0).saturating_add(work.max().unwrap_or(0))
+    // A tile's scratch lies beside the work areas of its steps.
+    let tiles = plan.tilings.iter().flat_map(|it| &it.outcome).map(|gain| gain.scratch_bytes);
+    [peaks.max(), work.max(), tiles.max()].into_iter().flatten().fold(0, u64::saturating_add)
 }
 
 /// For each exchange and device, the bytes of one run.

@@ -26,7 +26,7 @@ pub const WARP_SHIFT: u32 = 5;
 /// The room for one accumulator of one chunk in a launch's scratch.
 pub const PARTIAL_BYTES: u64 = 16;
 /// cuFFT is given about this much at once at most, as its work area is as large.
-pub const TRANSFORM_BYTES: u64 = 256 << 20;
+pub const TRANSFORM_BYTES: u64 = 128 << 20;
 
 /// Whether cuFFT is fast on some axes of dense memory as it lies. They must be the innermost, with a
 /// real one last. Only a single complex axis may instead have its batch inside it.

@@ -5,6 +5,7 @@
 
 mod channel;
 mod comm;
+mod mpirun;
 mod pack;
 mod roster;
 mod route;

@@ -168,6 +168,9 @@ impl Roster {
             "error: {text}\n  the timeout is {} s, so the job ends",
             timeout.as_secs_f64()
         ));
+        if silent.iter().any(|&other| self.hosts[other] != self.hosts[rank]) {
+            super::mpirun::end_if_it_lingers();
+        }
         abort_job();
     }
 
