@@ -169,6 +169,8 @@ run_cluster_checks() {
     step tests/loopback "${pytest[@]}" tests/cluster/test_mpich.py || status=1
     step tests/cluster/with-two-hosts "${pytest[@]}" tests/cluster/test_two_hosts.py || status=1
     slurm=$(mktemp -d)
+    # MUNGE refuses a socket that not everyone can reach.
+    chmod 755 "$slurm"
     step tests/cluster/with-slurm "$slurm" "${pytest[@]}" tests/cluster/test_slurm.py || status=1
     rm -r "$slurm"
     return $status

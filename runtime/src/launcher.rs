@@ -20,12 +20,13 @@ pub(crate) fn is_from_mpiexec() -> bool {
 /// Whether this process was typed into a shell from `srun --pty`, whose other tasks run nothing.
 /// A step that is started from such a shell inherits the variable, but its tasks have no terminal.
 pub(crate) fn is_in_slurm_shell() -> bool {
-    let task = number("SLURM_TASK_PID");
-    let input = task.and_then(|task| std::fs::read_link(format!("/proc/{task}/fd/0")).ok());
+    let is_a_shell = |task: usize| {
+        let input = std::fs::read_link(format!("/proc/{task}/fd/0"));
+        task != std::process::id() as usize && input.is_ok_and(|it| it.starts_with("/dev/pts"))
+    };
     var_os("SLURM_PTY_PORT").is_some()
         && !is_from_mpiexec()
-        && task != Some(std::process::id() as usize)
-        && input.is_none_or(|input| input.starts_with("/dev/pts"))
+        && number("SLURM_TASK_PID").is_none_or(is_a_shell)
 }
 
 /// How many processes the innermost launcher has started, if it says.

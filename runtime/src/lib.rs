@@ -4,6 +4,7 @@
 //! The interface may change in any release.
 
 mod array;
+mod budget;
 mod cpu;
 #[cfg(feature = "cuda")]
 mod cuda;

@@ -1,10 +1,10 @@
 //! An executable that is ready to be called.
 
 use crate::array::Blocks;
+use crate::budget::{Budget, check_peak};
 use crate::error::catching;
 use crate::executor::{Executor, Progress, ticks};
 use crate::kernels::Kernels;
-use crate::memory::check_fits;
 use crate::outlet::{Hooks, Outlet, refuse_from_receiver};
 use crate::place::Place;
 use crate::ranks::fingerprint;
@@ -12,7 +12,7 @@ use crate::trace::Trace;
 use crate::transport::Clock;
 use crate::{Array, ArrayType, Error, Mesh, Result, lock};
 use axloom_core::plan::{Plan, Port, Step};
-use axloom_core::{Code, Collective, Executable, peak_bytes};
+use axloom_core::{Code, Collective, Executable};
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
@@ -45,6 +45,7 @@ pub struct Loaded {
     /// What ranks compare, to know that they run the same plan.
     identity: String,
     has_outputs: bool,
+    budget: Budget,
     params: Vec<Arc<ArrayType>>,
     results: Vec<Arc<ArrayType>>,
     /// One for each local device.
@@ -90,9 +91,9 @@ impl Loaded {
             };
             ends.map(executor).collect::<Result<Vec<_>>>()
         });
-        let executors =
-            executors.flatten().and_then(|all| check_total(mesh, &plan, &all).map(|()| all));
-        let executors = ranks.agree(&doing, executors)?.into_iter().map(Mutex::new).collect();
+        let prepared = executors.flatten().and_then(|all| Ok((budget(mesh, &plan, &all)?, all)));
+        let (budget, executors) = ranks.agree(&doing, prepared)?;
+        let executors = executors.into_iter().map(Mutex::new).collect();
         let types = |ports: &[Port]| {
             let ty = |port: &Port| ArrayType::of(&plan.buffers[port.buffer]).checked(mesh.shape());
             ports.iter().map(|port| ty(port).map(Arc::new)).collect::<Result<_>>()
@@ -104,6 +105,7 @@ impl Loaded {
             plan,
             identity,
             has_outputs,
+            budget,
             params,
             results,
             executors,
@@ -157,7 +159,7 @@ impl Loaded {
         refuse_from_receiver(&self.mesh)?;
         let conformed = self.conform(&mut arguments);
         let mut drivers = self.mesh.take_turn();
-        self.set_out(conformed, &arguments)?;
+        self.set_out(conformed.and_then(|()| self.budget.check_call(&self.mesh)), &arguments)?;
         let has_outlet = self.has_outputs || hooks.cancel.is_some() || hooks.host.is_some();
         let outlet =
             has_outlet.then(|| Outlet::new(&self.mesh, hooks).map(Arc::new)).transpose()?;
@@ -306,28 +308,16 @@ fn check(mesh: &Mesh, plan: &Plan) -> Result<()> {
     }
     let malformed = |why| Error::internal(format!("the plan of `{name}` is malformed: {why}"));
     plan.verify().map_err(malformed)?;
-    let peaks = Vec::from_iter(mesh.local_devices().map(|device| peak_bytes(plan, device)));
-    check_memory(mesh, &peaks, &format!("the tensors of `{name}` at their peak"))
+    check_peak(mesh, plan)
 }
 
-/// Staging and work areas are known only once the steps are prepared.
-fn check_total(mesh: &Mesh, plan: &Plan, executors: &[Executor]) -> Result<()> {
-    let needed = mesh.local_devices().zip(executors).map(|(device, executor)| {
+fn budget(mesh: &Mesh, plan: &Plan, executors: &[Executor]) -> Result<Budget> {
+    let totals = mesh.local_devices().zip(executors).map(|(device, executor)| {
         // A CPU has taken its work areas by now.
         let taken = if mesh.is_on_gpus() { 0 } else { executor.work_bytes };
         executor.total_bytes(plan, device) - taken
     });
-    let what =
-        format!("the tensors of `{}` at their peak, with staging and work areas,", plan.name);
-    check_memory(mesh, &Vec::from_iter(needed), &what)
-}
-
-/// `needed` has the bytes of each local device.
-fn check_memory(mesh: &Mesh, needed: &[u64], what: &str) -> Result<()> {
-    match mesh.gpus() {
-        Some(gpus) => gpus.check_fits(needed, what),
-        None => check_fits(needed.iter().copied().map(u128::from).sum(), || what.to_owned()),
-    }
+    Budget::new(mesh, plan, &Vec::from_iter(totals))
 }
 
 /// Its name and its sizes, and a number for all else.

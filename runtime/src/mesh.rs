@@ -47,8 +47,16 @@ pub(crate) trait Gpus: Send + Sync {
 
     fn load(&self, code: &GpuCode) -> Result<Kernels>;
 
-    /// Refuses more bytes, for each local device, than its GPU has free or has given to this mesh.
-    fn check_fits(&self, needed: &[u64], what: &str) -> Result<()>;
+    /// Refuses more bytes, for each local device, than its GPU has free or can reuse.
+    fn check_fits(&self, needed: &[u64], reusable: Reusable, what: &str) -> Result<()>;
+}
+
+/// Which of the memory that a mesh has taken counts as free.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Reusable {
+    Idle,
+    /// What is in use may be an argument, or be dropped before the call.
+    All,
 }
 
 impl Mesh {

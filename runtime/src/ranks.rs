@@ -21,8 +21,8 @@ pub(crate) trait Peers: Send + Sync {
     /// The name of a rank's host.
     fn host(&self, rank: usize) -> &str;
 
-    /// Tells the other ranks that this one is alive. If it has been waiting for its GPU since some
-    /// time, this also looks for a rank that isn't.
+    /// Answers the ranks that have asked whether this one is waiting. If it has been waiting for its
+    /// GPU since some time, this also looks for a rank that doesn't answer.
     #[cfg(any(feature = "cuda", feature = "mpi"))]
     fn look_out(&self, since: Option<std::time::Instant>);
 

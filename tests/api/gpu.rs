@@ -15,6 +15,10 @@ axloom::program! {
     pub fn grow(#[donate] t: f32[x, y], row: i32[]) -> (t: f32[x, y], sums: f32[y]) {
         (t + t[x = row], sum(t, x))
     }
+
+    pub fn add(p: f32[x @ a, y], q: f32[x @ a, y], r: f32[x @ a, y], s: f32[x @ a, y]) -> f32[x @ a, y] {
+        p + q + r + s
+    }
 }
 
 fn table(rows: usize) -> Array2<f32> {
@@ -49,6 +53,21 @@ fn a_mesh_takes_the_variant_for_its_back_end() {
             axloom::ErrorKind::NotCompiled,
             &["y = 4), backend = cuda)]\n"],
         );
+    });
+}
+
+#[cfg(feature = "jit")]
+#[test]
+fn a_call_is_refused_while_other_arrays_fill_the_gpu() {
+    let variables = [("AXLOOM_EMULATOR_MEMORY", "6000000"), ("AXLOOM_EMULATOR_ARITHMETIC", "0")];
+    in_child(&variables, || {
+        let mesh = Mesh::on_gpus([("a", 1)]).unwrap();
+        let place = || Array::from_ndarray(&mesh, "x @ a, y", &table(100_000)).unwrap();
+        let (t, others) = (place(), [place(), place()]);
+        let refusal = add(&mesh, &t, &t, &t, &t).unwrap_err().to_string();
+        assert!(refusal.contains("beside the arguments"), "{refusal}");
+        drop(others);
+        add(&mesh, &t, &t, &t, &t).unwrap();
     });
 }
 

@@ -178,6 +178,10 @@ impl Applier<Term, Machine> for EachClass {
     ) -> Vec<Id> {
         let mut changed = Vec::new();
         for term in graph[class].nodes.clone() {
+            // egg looks at its limit only between rules, and one rule can feed on its own terms.
+            if graph.total_size() > 4 * MOST_NODES {
+                break;
+            }
             for equal in (self.0)(graph, &term) {
                 // An operand may broadcast or change the dtype, so the two sides can differ in type.
                 if graph[equal].data.ty == graph[class].data.ty && graph.union(class, equal) {

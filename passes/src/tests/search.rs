@@ -52,3 +52,12 @@ fn the_search_comes_within_three_percent_of_an_exhaustive_one() {
         assert!(least * 0.999 <= found && found <= 1.03 * least, "{found} for {least}: {source}");
     }
 }
+
+#[test]
+fn a_rule_that_feeds_on_its_own_terms_is_stopped() {
+    let source = "pub fn f(u: cf64[x, y, z, w]) -> cf64[x, y, z, w] {
+        ifft(fft(u, w, y, z, x) * complex(0.3, 1.0), y, w, x, z)
+    }";
+    let plan = planned(source, [1, 1], &[("x", 8), ("y", 8), ("z", 8), ("w", 8)]).plan;
+    assert_eq!(count(&plan.steps, |step| matches!(step, Step::Library(_))), 0, "{plan}");
+}

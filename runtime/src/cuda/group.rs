@@ -10,7 +10,7 @@ use super::{Code, Cuda, DeviceContext, channel};
 use crate::device::Device;
 use crate::kernels::Kernels;
 use crate::memory::{Pool, Storage, check_on};
-use crate::mesh::Gpus;
+use crate::mesh::{Gpus, Reusable};
 use crate::ranks::fingerprint;
 use crate::transport::{Channel, Clock, Halt, Segment, Segments, Transport};
 use crate::{Error, Mesh, Ranks, Result, lock, settings};
@@ -213,13 +213,16 @@ impl Gpus for GpuGroup {
         Code::load(&self.gpus, code).map(Kernels::on_gpus)
     }
 
-    fn check_fits(&self, needed: &[u64], what: &str) -> Result<()> {
+    fn check_fits(&self, needed: &[u64], reusable: Reusable, what: &str) -> Result<()> {
         let devices = Vec::from_iter(self.contexts.iter().zip(needed));
         devices.chunk_by(|one, other| one.0.position == other.0.position).try_for_each(|sharing| {
             let DeviceContext { gpu, pool, .. } = &**sharing[0].0;
-            let most = gpu.free_bytes()? + pool.held_bytes();
-            let bytes = sharing.iter().map(|it| u128::from(*it.1)).sum();
-            check_on("the GPU", bytes, most as u64, || what.to_owned())
+            let ([used, idle], bytes) =
+                (pool.used_and_idle(), sharing.iter().map(|it| u128::from(*it.1)).sum());
+            let own = idle + if reusable == Reusable::All { used } else { 0 };
+            // A repeated call mostly needn't ask the driver.
+            let free = if bytes > own as u128 { gpu.free_bytes()? } else { 0 };
+            check_on("the GPU", bytes, (own + free) as u64, || what.to_owned())
         })
     }
 }

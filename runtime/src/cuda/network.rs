@@ -57,9 +57,11 @@ struct Watched {
 impl Watched {
     fn look(&self) {
         _ = self.nccl.health().inspect_err(|why| self.fail(why));
-        let (since, place) = lock(&self.wait).clone().unzip();
-        let _there = place.unwrap_or_default().enter();
-        self.ranks.peers().inspect(|peers| peers.look_out(since));
+        // Outside a wait the program may be calling MPI itself, so the lock keeps the wait from ending.
+        if let (Some((since, place)), Some(peers)) = (&*lock(&self.wait), self.ranks.peers()) {
+            let _there = place.enter();
+            peers.look_out(Some(*since));
+        }
     }
 
     fn fail(&self, why: &Error) {

@@ -241,35 +241,29 @@ pub(super) fn record(commands: &mut Commands, map: &Map, call: &LibraryCall) -> 
         let chunk = Subdomain::Stretches(
             (0..read.len()).filter(|&dim| call.may_cut(dim)).map(stretch).collect(),
         );
-        let source = Operand::new(map, &transform.source, &chunk.of(read.clone()))?;
-        let target =
-            Operand::new(map, &own_access(map, transform.target), &chunk.of(written.clone()))?;
+        let mut value = Operand::new(map, &transform.source, &chunk.of(read.clone()))?;
+        let (target, block) = target_of(map, transform, &chunk.of(written.clone()))?;
         commands.borrowing_scratch(|commands| {
-            record_chunk(commands, map, transform, source, &target)
+            for group in groups(transform, &target.extents) {
+                value = group.record(commands, &value, &target)?;
+            }
+            value.copy_to(commands, &block)
         })?;
     }
-    Ok(())
+    let Some(scale) = Helper::scale(map.plan, transform) else { return Ok(()) };
+    let (Operand { dtype, mut extents, .. }, mut reals) = target_of(map, transform, &written)?;
+    // One more dimension runs over the parts of a complex number.
+    extents.push((dtype.bytes() / scale.dtype().bytes()) as u64);
+    reals.strides.push(scale.dtype().bytes() as i64);
+    commands.help(scale, &[(extents, vec![reals])])
 }
 
-fn record_chunk(
-    commands: &mut Commands,
-    map: &Map,
-    transform: &Transform,
-    mut value: Operand,
-    target: &Operand,
-) -> Result<()> {
+/// A box of the target, and its one piece of memory.
+fn target_of(map: &Map, transform: &Transform, sides: &Sides) -> Result<(Operand, StridedView)> {
+    let target = Operand::new(map, &own_access(map, transform.target), sides)?;
     let [(_, _, block)] = &target.pieces[..] else {
         return Err(map.malformed(transform.target, "is written in several pieces"));
     };
-    for group in groups(transform, &target.extents) {
-        value = group.record(commands, &value, target)?;
-    }
-    value.copy_to(commands, block)?;
-    let Some(scale) = Helper::scale(map.plan, transform) else { return Ok(()) };
-    // One more dimension runs over the parts of a complex number.
-    let (width, mut extents, mut reals) =
-        (scale.dtype().bytes(), target.extents.clone(), block.clone());
-    extents.push((target.dtype.bytes() / width) as u64);
-    reals.strides.push(width as i64);
-    commands.help(scale, &[(extents, vec![reals])])
+    let block = block.clone();
+    Ok((target, block))
 }

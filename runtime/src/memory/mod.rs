@@ -91,11 +91,11 @@ impl Pool {
         Pool(Arc::new(Mutex::new(Shelves { heap: Some(heap), ..Shelves::default() })))
     }
 
-    /// All that it has taken from its heap, in use or not.
+    /// The bytes that it has taken from its heap.
     #[cfg(feature = "cuda")]
-    pub fn held_bytes(&self) -> usize {
+    pub fn used_and_idle(&self) -> [usize; 2] {
         let shelves = lock(&self.0);
-        shelves.used + shelves.idle
+        [shelves.used, shelves.idle]
     }
 
     /// Storage whose contents are arbitrary.

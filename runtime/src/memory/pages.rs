@@ -48,7 +48,7 @@ pub(crate) fn check_on(
     }
     let gib = |bytes: f64| bytes / f64::from(1 << 30);
     Err(Error::resources(format!(
-        "out of memory: {} need {bytes} bytes ({:.1} GiB), and {place} has {:.1} GiB for them",
+        "out of memory: {} need {bytes} bytes ({:.1} GiB), and {place} has {:.1} GiB for them ({most} bytes)",
         what(),
         gib(bytes as f64),
         gib(most as f64),

@@ -1,4 +1,4 @@
-//! Ends Open MPI's `mpirun` after a timeout, if it doesn't end by itself.
+//! Ends Open MPI 4's `mpirun` after a timeout, if it doesn't end by itself.
 //!
 //! Once its ranks have gone, it still waits for its daemon beyond a cut link, until TCP gives up some
 //! fifteen minutes later. By then no rank is left to tell it, so a shell stays behind for that.
@@ -17,8 +17,9 @@ fn launcher() -> Option<u32> {
     loop {
         let binary = std::fs::read_link(format!("/proc/{process}/exe")).ok()?;
         match binary.file_name()?.to_str()? {
-            "orterun" | "prte" => return Some(process),
-            "orted" | "prted" => return None,
+            "orterun" => return Some(process),
+            // Open MPI 5's `prte` may be shared with other jobs.
+            "orted" | "prte" | "prted" => return None,
             _ => {}
         }
         let status = std::fs::read_to_string(format!("/proc/{process}/status")).ok()?;

@@ -65,7 +65,7 @@ pub(super) fn host_name() -> String {
 
 /// How much later than rank 0 a rank speaks up.
 pub(super) fn deference(rank: usize) -> Duration {
-    Duration::from_millis(250) * (rank + 1).ilog2()
+    Duration::from_millis(250) * rank.min(3 + rank.max(1).ilog2() as usize) as u32
 }
 
 pub(super) fn tell(line: &str) {
