@@ -11,7 +11,7 @@
 //! | `AXLOOM_EMULATED_GPUS` | The number of GPUs. |
 //! | `AXLOOM_EMULATOR_ARITHMETIC` | With 0, memory has no contents and nothing is computed, so that any size can be tried. |
 //! | `AXLOOM_EMULATOR_CUDA` | The driver's version of CUDA, such as 12010. |
-//! | `AXLOOM_EMULATOR_FAILS` | A function that gives a status which no library has yet, an entry point that makes a bad access, or `network`. |
+//! | `AXLOOM_EMULATOR_FAILS` | A function that gives an unknown status, an entry point with a bad access, or `network`. |
 //! | `AXLOOM_EMULATOR_JOURNAL` | A folder, in which each process lists its calls. |
 //! | `AXLOOM_EMULATOR_MEMORY` | The bytes that each GPU has. The default is 1 GiB. |
 //! | `AXLOOM_EMULATOR_PTX` | A folder that gets each module that is loaded. |
