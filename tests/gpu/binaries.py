@@ -1,6 +1,7 @@
 """The bundle's binaries, which are kept as what each adds to its runner."""
 
 import gzip
+import lzma
 from dataclasses import dataclass
 from functools import cache
 from itertools import pairwise
@@ -30,7 +31,7 @@ class Binaries:
 
     def command(self, name: object, scratch: Path, ranks: int = 1) -> list[str]:
         """Puts a binary together, just as `axloom build` wrote it."""
-        added = gzip.decompress((HERE / self.backend / f"{name}.gz").read_bytes())
+        added = lzma.decompress((HERE / self.backend / f"{name}.xz").read_bytes())
         runner, binary = runner_of(self.backend), scratch / "binary"
         binary.write_bytes(added[:ELF_HEADER] + runner[ELF_HEADER:] + added[ELF_HEADER:])
         binary.chmod(0o700)
@@ -38,13 +39,13 @@ class Binaries:
         before = ["env", *self.settings, *(launcher if self.backend == "cuda-mpi" else [])]
         return [*before, *self.under, str(binary), "--out", str(scratch / "out")]
 
-    def attempt(self, number: int, job: Job, scratch: Path) -> str | None:
+    def attempt(self, number: int, job: Job, scratch: Path, seconds: float) -> str | None:
         """The reason why an acceptance run fails, or None."""
         run, words = job.run, job.arguments(scratch)
         inputs = [f"--in={value}" for flag, value in pairwise(words) if flag == "--in"]
         command = [*self.command(number, scratch, job.devices()), *inputs]
         try:
-            outcome = execute(command, 0 if run.error is None else 1)
+            outcome = execute(command, 0 if run.error is None else 1, seconds)
             if self.under:
                 print(f"{job}:\n{outcome.stdout}", flush=True)
             check_results(job, outcome.stderr, scratch / "out")

@@ -4,6 +4,7 @@
 import argparse
 import gzip
 import json
+import lzma
 import os
 import shutil
 import subprocess
@@ -19,7 +20,7 @@ ROOT = HERE.parent.parent
 sys.path.insert(0, str(ROOT / "tests" / "cases"))
 
 from binaries import ELF_HEADER, MANIFEST, RUNNERS
-from run import select
+from run import SLOW_LINKS, select
 
 MOST_BYTES = 50_000_000
 # The other back ends get one run in so many.
@@ -58,7 +59,7 @@ def build(axloom: Path, bundle: Path, backend: str, name: str, words: list[str])
         return outcome.stderr
     binary = built.read_bytes()
     added = binary[:ELF_HEADER] + binary[axloom.with_name(RUNNERS[backend]).stat().st_size :]
-    built.with_suffix(".gz").write_bytes(gzip.compress(added))
+    built.with_suffix(".xz").write_bytes(lzma.compress(added))
     built.unlink()
     return None
 
@@ -88,7 +89,9 @@ def main() -> None:
     def add_case(backend: str, number: int) -> bool:
         with tempfile.TemporaryDirectory() as scratch:
             words = jobs[number].arguments(Path(scratch))
-            refusal = build(axloom, bundle, backend, str(number), [*words, *FAST_LINKS])
+            # Routing pays only where bytes are dear.
+            links = SLOW_LINKS if jobs[number].program.stem.startswith("route_") else FAST_LINKS
+            refusal = build(axloom, bundle, backend, str(number), [*words, *links])
         if refusal is not None and jobs[number].run.error is None:
             raise SystemExit(f"{jobs[number]} doesn't build: {refusal}")
         return refusal is None

@@ -25,7 +25,7 @@ from pathlib import Path
 import numpy as np
 from binaries import HERE, MANIFEST, Binaries
 from driver import Driver
-from run import Failure, Job, execute, select
+from run import TIMEOUT_SECONDS, Failure, Job, execute, select
 from speeds import BANDWIDTH, against_a_copy, against_jax
 
 STAGES = ("smoke", "speeds", "large", "nccl", "mpi", "cases")
@@ -56,6 +56,8 @@ SMOKE = (
 )
 
 PROGRESS_SECONDS = 15
+# On a GPU, a run that goes on for so long after its time is up has hung.
+GRACE_SECONDS = 25
 
 Jobs = dict[int, Job]
 
@@ -64,8 +66,9 @@ def attempt(binaries: Binaries, deadline: float, number: int, job: Job) -> str |
     """Why a run fails, or "" if it passes, or None if there is no time for it."""
     if time.time() > deadline:
         return None
+    left = np.inf if binaries.under else deadline - time.time() + GRACE_SECONDS
     with tempfile.TemporaryDirectory() as folder:
-        return binaries.attempt(number, job, Path(folder)) or ""
+        return binaries.attempt(number, job, Path(folder), min(left, TIMEOUT_SECONDS)) or ""
 
 
 @dataclass
@@ -85,7 +88,7 @@ class Check:
     def wants(self, name: object) -> bool:
         return str(name).startswith(tuple(self.options.only or [""]))
 
-    def accept(self, stage: str, binaries: Binaries, jobs: Jobs, share: float = np.inf) -> None:
+    def accept(self, stage: str, binaries: Binaries, jobs: Jobs, share: float = 1) -> None:
         """Makes acceptance runs for this share of the time that is left."""
         # In a fixed random order, a run that is cut short is still a fair sample.
         chosen = [(number, job) for number, job in jobs.items() if self.wants(job)]
@@ -200,7 +203,7 @@ def main() -> int:
         else:
             print("mpi: not run, as that takes 4 GPUs and Open MPI")
     if "cases" in stages:
-        check.accept("cases", alone, own, 1)
+        check.accept("cases", alone, own)
     return 1 if check.failures else 0
 
 
